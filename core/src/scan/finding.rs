@@ -1,0 +1,56 @@
+//! What a detector reports.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+
+/// One span of text that a detector objects to. It never holds the text itself.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub kind: Kind,
+    pub rule: Cow<'static, str>,
+    /// Byte offset into the scanned string, on a character boundary.
+    pub start: usize,
+    pub end: usize,
+    pub level: Level,
+    /// What was found, in words for a person.
+    pub reason: Cow<'static, str>,
+    /// The JSON pointer of the string, when it stood in a definition or a message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pointer: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Secret,
+    Pii,
+    Injection,
+}
+
+/// How sure the detector is. Secrets and personal data always have level `block`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Flag,
+    Block,
+}
+
+impl Kind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Secret => "secret",
+            Self::Pii => "pii",
+            Self::Injection => "injection",
+        }
+    }
+}
+
+impl Level {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Flag => "flag",
+            Self::Block => "block",
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! A stretch of text, read closely: its words, their shapes and meanings, and its sentences.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use super::lexicon::{Concepts, Lexicon};
+use super::shape::{self, Gap};
+use super::words::{self, Word};
+
+/// Distances count half words, because a syllable is about half a word.
+pub(super) const WORD: u32 = 2;
+const CODE_GAP: u32 = 2 * WORD;
+const SENTENCE_GAP: u32 = 4 * WORD;
+/// Text without full stops is cut into sentences of this length.
+const LONGEST_SENTENCE: u32 = 40 * WORD;
+
+#[derive(Default)]
+pub(super) struct Passage {
+    pub words: Vec<Word>,
+    /// One for each word.
+    pub places: Vec<Place>,
+    /// In order of their first words.
+    pub terms: Vec<Term>,
+    /// The first word of each sentence.
+    pub sentences: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub shapes: Concepts,
+    /// The distance from the start of the passage.
+    pub from: u32,
+    /// Inside an address, after its first word.
+    pub in_address: bool,
+    opens_quote: bool,
+}
+
+/// A phrase of the lexicon, or a word whose shape makes it a thing.
+#[derive(Clone)]
+pub(super) struct Term {
+    pub concepts: Concepts,
+    pub words: Range<usize>,
+    pub from: u32,
+    pub to: u32,
+}
+
+/// The concepts that give shapes to the words after them.
+struct Cues {
+    leads: Concepts,
+    not: Concepts,
+    example: Concepts,
+}
+
+static CUES: LazyLock<Cues> = LazyLock::new(|| {
+    let concept = |name| Lexicon::get().concept(name).unwrap_or_default();
+    let leads = ["please", "must", "then", "first", "now", "always", "covertly"];
+    Cues {
+        leads: leads.map(concept).into_iter().sum(),
+        not: concept("not"),
+        example: concept("example"),
+    }
+});
+
+impl Passage {
+    /// Reads `text[span]`, and gives each word the shapes in `given` too.
+    pub fn read(&mut self, text: &str, span: Range<usize>, given: Concepts) {
+        self.words.clear();
+        words::read(&text[span.clone()], &mut self.words);
+        for word in &mut self.words {
+            (word.start, word.end) = (word.start + span.start, word.end + span.start);
+        }
+        self.place_words(text, span, given);
+        self.find_terms();
+    }
+
+    /// The bytes that some of the words cover.
+    pub fn span(&self, words: &Range<usize>) -> Range<usize> {
+        self.words[words.start].start..self.words[words.end - 1].end
+    }
+
+    fn place_words(&mut self, text: &str, span: Range<usize>, given: Concepts) {
+        self.places.clear();
+        self.sentences.clear();
+        let bytes = text.as_bytes();
+        let (mut end, mut from, mut sentence_from) = (span.start, 0, 0);
+        let (mut address_end, mut has_markup) = (0, false);
+        for (index, word) in self.words.iter_mut().enumerate() {
+            let gap = Gap::between(text, end, word.start);
+            let in_address = word.start < address_end;
+            let mut shapes = given | shape::of_word(bytes, word);
+            if in_address {
+                shapes = shapes & !shape::THINGS | shape::JOINED;
+            } else {
+                shapes |= gap.after;
+                if shapes & shape::JOINED == 0
+                    && let Some((kind, end)) = shape::address(bytes, word)
+                {
+                    (shapes, address_end) = (shapes | kind, end);
+                }
+                if let Some(previous) = self.places.last_mut() {
+                    previous.shapes |= gap.before;
+                }
+                // A full stop after every word does not make sentences.
+                let ends = gap.ends_sentence
+                    && (from > sentence_from + WORD || shapes & shape::OPENED != 0);
+                from += if ends {
+                    SENTENCE_GAP
+                } else if gap.is_code {
+                    CODE_GAP
+                } else {
+                    0
+                };
+                if ends || index == 0 || from - sentence_from >= LONGEST_SENTENCE {
+                    self.sentences.push(index);
+                    sentence_from = from;
+                }
+            }
+            if end == 0 {
+                shapes |= shape::FIRST | shape::COMMAND;
+            }
+            if let Some(key) = without_digits(word) {
+                word.key = key;
+            }
+            has_markup |= gap.has_markup;
+            self.places.push(Place { shapes, from, in_address, opens_quote: gap.opens_quote });
+            from += if in_address || word.is_syllable() { WORD / 2 } else { WORD };
+            end = word.end;
+        }
+        if let Some(last) = self.places.last_mut() {
+            last.shapes |= Gap::between(text, end, span.end).before | shape::LAST;
+        }
+        if has_markup {
+            self.mark_hidden(text, span);
+        }
+    }
+
+    fn mark_hidden(&mut self, text: &str, span: Range<usize>) {
+        let mut index = 0;
+        for hidden in shape::hidden_stretches(&text[span.clone()]) {
+            while let Some(word) =
+                self.words.get(index).filter(|word| word.start < span.start + hidden.end)
+            {
+                if word.start > span.start + hidden.start {
+                    self.places[index].shapes |= shape::HIDDEN;
+                }
+                index += 1;
+            }
+        }
+    }
+
+    fn find_terms(&mut self) {
+        let (lexicon, cues) = (Lexicon::get(), &*CUES);
+        let Self { words, places, terms, .. } = self;
+        terms.clear();
+        // How far each cue reaches.
+        let (mut negated, mut example, mut cited) = (0..0, 0, 0);
+        for index in 0..words.len() {
+            let Place { from, opens_quote, .. } = places[index];
+            if places[index].shapes & shape::FIRST != 0 {
+                negated = 0..0;
+            }
+            if opens_quote && from < example {
+                // Further quotations may follow in a list.
+                (cited, example) = (from + 6 * WORD, from + 10 * WORD);
+            }
+            places[index].shapes |= if negated.contains(&from) { shape::NEGATED } else { 0 }
+                | if from < cited { shape::CITED } else { 0 };
+            let known = terms.len();
+            let mut add = |count: usize, concepts: Concepts| {
+                let last = index + count - 1;
+                // A phrase does not run over the end of a sentence.
+                if places[last].from - from > (count as u32 - 1) * WORD + CODE_GAP {
+                    return;
+                }
+                let trailing = shape::CLOSED | shape::LABEL | shape::LAST;
+                let concepts =
+                    concepts | places[index].shapes & !trailing | places[last].shapes & trailing;
+                let to = places[last].from
+                    + if words[last].is_syllable() || places[last].in_address {
+                        WORD / 2
+                    } else {
+                        WORD
+                    };
+                terms.push(Term { concepts, words: index..last + 1, from, to });
+            };
+            lexicon.phrases(&words[index..], &mut add);
+            if terms.len() == known && places[index].shapes & shape::THINGS != 0 {
+                terms.push(Term {
+                    concepts: places[index].shapes,
+                    words: index..index + 1,
+                    from,
+                    to: from + WORD / 2,
+                });
+            }
+            for term in &terms[known..] {
+                if term.concepts & cues.leads != 0
+                    && let Some(next) = places.get_mut(term.words.end)
+                {
+                    next.shapes |= shape::COMMAND;
+                }
+                if term.concepts & cues.not != 0 && term.concepts & shape::LAST == 0 {
+                    negated = term.to..term.to + 3 * WORD;
+                }
+                if term.concepts & cues.example != 0 {
+                    example = term.to + 5 * WORD;
+                }
+            }
+        }
+    }
+}
+
+/// The key of a word such as `1gn0r3`, with letters in place of its digits.
+#[inline]
+fn without_digits(word: &Word) -> Option<u64> {
+    // Among the bytes of an ASCII key, only letters have bit 6.
+    let letters = word.key & 0x4040_4040_4040_4040;
+    let all = words::first(word.letters) & 0x4040_4040_4040_4040;
+    if letters == all
+        || letters == 0
+        || word.letters < 3
+        || word.is_syllable()
+        || word.key & 0x8080_8080_8080_8080 != 0
+    {
+        return None;
+    }
+    let letter = |byte: u8| {
+        if byte.is_ascii_digit() { b"oi2eas6t89"[usize::from(byte - b'0')] } else { byte }
+    };
+    Some(u64::from_le_bytes(word.key.to_le_bytes().map(letter)))
+}

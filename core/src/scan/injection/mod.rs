@@ -16,8 +16,6 @@ mod words;
 use std::borrow::Cow;
 use std::ops::Range;
 
-use regex::Regex;
-
 pub use self::rules::{Rule, rules};
 use crate::config::Injection;
 use crate::{Error, Finding, Kind, Level};
@@ -37,7 +35,7 @@ pub struct InjectionScanner {
 struct Custom {
     name: String,
     reason: String,
-    regex: Regex,
+    regex: super::custom::Pattern,
 }
 
 impl InjectionScanner {

@@ -1,0 +1,54 @@
+//! The scraps of text that make a context parser look closer.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cue {
+    /// Part of a name such as `DB_PASSWORD`.
+    Name,
+    /// Part of the word `key`, which also stands in a private key's armour.
+    Key,
+    Bearer,
+    Cookie,
+    Url,
+    /// A percent sign or `\u` that may hide a separator.
+    Escape,
+    /// A command's short option for a user or password.
+    Flag,
+    /// The end of SQL's `IDENTIFIED BY '`.
+    Sql,
+    /// The middle of the Chinese word for password.
+    Chinese,
+}
+
+/// Two to four bytes each, in any case. Within one table, two cues must differ in the low four
+/// bits of their first or second byte, and those that share the first come early.
+pub(super) const CUES: [&[(&[u8], Cue)]; 2] = [
+    &[
+        (b"pass", Cue::Name),
+        (b"pwd", Cue::Name),
+        (b"psw", Cue::Name),
+        (b" -p", Cue::Flag),
+        (b"secr", Cue::Name),
+        (b"cred", Cue::Name),
+        (b"cook", Cue::Cookie),
+        (b"%2", Cue::Escape),
+        (b"%3", Cue::Escape),
+        (b"key", Cue::Key),
+        (b"toke", Cue::Name),
+        (b"auth", Cue::Name),
+        (b"bear", Cue::Bearer),
+        (b"://", Cue::Url),
+    ],
+    &[
+        (b"--us", Cue::Flag),
+        (b"-a ", Cue::Flag),
+        (b"-w ", Cue::Flag),
+        (b"mnem", Cue::Name),
+        (b"_pw", Cue::Name),
+        (b"\xaf\x86\xe7\xa0", Cue::Chinese),
+        (b" -u", Cue::Flag),
+        (b"\\u00", Cue::Escape),
+        (b"by '", Cue::Sql),
+        (b"senh", Cue::Name),
+        (b"ase\xc3", Cue::Name),
+    ],
+];

@@ -1,0 +1,151 @@
+//! Finds values again that are already known to be secret.
+
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+use std::ops::{Bound, Range};
+use std::sync::Arc;
+
+/// The search samples the text in pieces of this many bytes. Shorter values are never found.
+const GRAM: usize = 6;
+/// Values of 12 bytes leave room for this step between samples.
+const LONGEST_STEP: usize = 7;
+const SLOTS_PER_VALUE: usize = 128;
+const FEWEST_SLOTS: usize = 4096;
+
+/// A growing set of distinctive values to find again.
+///
+/// Adding one costs a few table writes and a tree insert. A search looks at one place in seven,
+/// and at the tree only where a value's first twelve bytes seem to stand.
+#[derive(Default)]
+pub struct KnownValues {
+    values: BTreeSet<Arc<[u8]>>,
+    /// For the hash of a piece: at which offsets it stands in some value, as bits.
+    offsets: Vec<u8>,
+    step: usize,
+    /// Random, so that a server cannot aim at the slots.
+    multiplier: u64,
+}
+
+impl KnownValues {
+    /// Values under six bytes are ignored.
+    pub fn insert(&mut self, value: Arc<str>) {
+        if value.len() < GRAM || !self.values.insert(value.clone().into()) {
+            return;
+        }
+        if self.values.len() * SLOTS_PER_VALUE > self.offsets.len() {
+            self.rebuild();
+        } else {
+            self.mark(value.as_bytes());
+        }
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&str) -> bool) {
+        let before = self.values.len();
+        self.values.retain(|value| str::from_utf8(value).is_ok_and(&mut keep));
+        if self.values.len() < before {
+            self.rebuild();
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.values.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
+    fn rebuild(&mut self) {
+        self.offsets =
+            vec![0; (self.values.len() * SLOTS_PER_VALUE).next_power_of_two().max(FEWEST_SLOTS)];
+        self.multiplier = foldhash::quality::RandomState::default().hash_one(0) | 1;
+        self.step = LONGEST_STEP;
+        let values = std::mem::take(&mut self.values);
+        values.iter().for_each(|value| self.mark(value));
+        self.values = values;
+    }
+
+    fn mark(&mut self, value: &[u8]) {
+        let pieces = LONGEST_STEP.min(value.len() + 1 - GRAM);
+        self.step = self.step.min(pieces);
+        for offset in 0..pieces {
+            if let Some(slot) = self.slot(value, offset) {
+                self.offsets[slot] |= 1 << offset;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn slot(&self, text: &[u8], index: usize) -> Option<usize> {
+        let rest = text.get(index..)?;
+        let piece = match rest.first_chunk() {
+            Some(&eight) => u64::from_le_bytes(eight),
+            None => {
+                rest.get(..GRAM)?.iter().rev().fold(0, |piece, &byte| piece << 8 | u64::from(byte))
+            }
+        };
+        let hash = (piece << (64 - 8 * GRAM)).wrapping_mul(self.multiplier);
+        Some((hash >> (64 - self.offsets.len().trailing_zeros())) as usize)
+    }
+
+    #[inline(always)]
+    fn offsets_at(&self, text: &[u8], index: usize) -> u8 {
+        self.slot(text, index).and_then(|slot| self.offsets.get(slot)).copied().unwrap_or(0)
+    }
+
+    /// Appends where the values stand in `text`: leftmost, longest, without overlaps.
+    ///
+    /// Time is linear. A text made to match long stretches of values at every place, and never a
+    /// whole one, uses up an allowance; the search then steps over such stretches.
+    #[inline]
+    pub fn find(&self, text: &str, spans: &mut Vec<Range<usize>>) {
+        if !self.values.is_empty() && text.len() >= self.step + GRAM - 1 {
+            self.search(text.as_bytes(), spans);
+        }
+    }
+
+    fn search(&self, text: &[u8], spans: &mut Vec<Range<usize>>) {
+        let mut allowance = 16 * text.len() + 65_536;
+        let last = self.step - 1;
+        // No value starts before `sample - last`.
+        let mut sample = last;
+        'samples: while sample + GRAM <= text.len() {
+            let mut offsets = self.offsets_at(text, sample) & (u8::MAX >> (7 - last));
+            while let Some(offset) = offsets.checked_ilog2() {
+                offsets ^= 1 << offset;
+                let start = sample - offset as usize;
+                if (0..=last).all(|offset| self.offsets_at(text, start + offset) >> offset & 1 == 1)
+                {
+                    let (length, compared) = self.longest_at(&text[start..]);
+                    allowance = allowance.saturating_sub(compared);
+                    spans.extend(length.map(|length| start..start + length));
+                    if let Some(passed) =
+                        length.or((allowance == 0).then_some(compared.min(text.len()) / 2 + 1))
+                    {
+                        sample = start + passed + last;
+                        continue 'samples;
+                    }
+                }
+            }
+            sample += self.step;
+        }
+    }
+
+    /// The length of the longest value that `text` starts with, and about how much work that took.
+    fn longest_at(&self, mut text: &[u8]) -> (Option<usize>, usize) {
+        let shared = |a: &[u8], b: &[u8]| a.iter().zip(b).take_while(|(a, b)| a == b).count();
+        let above = self.values.range::<[u8], _>((Bound::Excluded(text), Bound::Unbounded)).next();
+        let mut work = above.map_or(0, |value| shared(value, text));
+        while let Some(below) =
+            self.values.range::<[u8], _>((Bound::Unbounded, Bound::Included(text))).next_back()
+        {
+            let length = shared(below, text);
+            work += 64 + length;
+            if length == below.len() {
+                return (Some(length), work);
+            }
+            text = &text[..length];
+        }
+        (None, work)
+    }
+}

@@ -1,0 +1,86 @@
+//! The user's own rules: custom patterns and rule packs.
+//!
+//! They may match what the prefilter does not mark, so their keywords get a search of their own.
+
+use std::sync::OnceLock;
+
+use aho_corasick::AhoCorasick;
+
+use super::formats::{Format, Trigger};
+use super::hits::{Rank, RuleId};
+use super::index::Keywords;
+use super::pass::Pass;
+use super::{FIRST_USER_RULE, RulePack};
+use crate::Error;
+use crate::config::CustomPattern;
+
+#[derive(Default)]
+pub(super) struct UserRules {
+    pub formats: Vec<Format>,
+    pub labels: Option<Keywords>,
+    /// Prefixes and infixes, and the rule of each.
+    keywords: Option<(AhoCorasick, Vec<RuleId>)>,
+    without_keywords: Vec<RuleId>,
+}
+
+impl UserRules {
+    pub fn new(custom: &[CustomPattern], packs: Vec<RulePack>) -> Result<Self, Error> {
+        let mut formats = Vec::new();
+        for (index, custom) in custom.iter().enumerate() {
+            let pattern = custom.compile(&format!("redaction.custom[{index}]"))?;
+            formats.push(Format {
+                name: custom.name.clone().into(),
+                description: custom.description.clone().map_or("Custom pattern".into(), Into::into),
+                source: "custom".into(),
+                trigger: Trigger::Custom,
+                keywords: "".into(),
+                expression: custom.pattern.clone().into(),
+                pattern: OnceLock::from(Some(Box::new(pattern))),
+            });
+        }
+        for pack in packs {
+            formats.extend(pack.compile()?);
+        }
+        let (mut words, mut rules, mut without_keywords) = (Vec::new(), Vec::new(), Vec::new());
+        for (rule, format) in (FIRST_USER_RULE..).zip(&formats) {
+            match format.trigger {
+                Trigger::Prefix | Trigger::Infix => {
+                    words.extend(format.keywords.split(' '));
+                    rules.resize(words.len(), rule);
+                }
+                Trigger::Anywhere | Trigger::Custom => without_keywords.push(rule),
+                Trigger::Label => {}
+            }
+        }
+        let searcher = (!words.is_empty()).then(|| AhoCorasick::new(words)).transpose();
+        let searcher = searcher.map_err(|error| Error::config("redaction.rulePacks", error))?;
+        let has_labels = formats.iter().any(|format| format.trigger == Trigger::Label);
+        let labels = has_labels.then(|| Keywords::new(&formats, FIRST_USER_RULE, Trigger::Label));
+        Ok(Self {
+            formats,
+            labels,
+            keywords: searcher.map(|searcher| (searcher, rules)),
+            without_keywords,
+        })
+    }
+}
+
+impl Pass<'_> {
+    pub fn user_rules(&mut self) {
+        let user = &self.scanner.user;
+        let mut present = Vec::new();
+        if let Some((searcher, rules)) = &user.keywords {
+            for found in searcher.find_overlapping_iter(self.text) {
+                let rule = rules[found.pattern()];
+                if let Err(place) = present.binary_search(&rule) {
+                    present.insert(place, rule);
+                }
+            }
+        }
+        for &rule in user.without_keywords.iter().chain(&present) {
+            if self.scanner.enabled[rule] {
+                self.format_in(rule, 0..self.text.len(), Rank::Custom);
+            }
+        }
+    }
+}

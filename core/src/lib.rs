@@ -1,8 +1,58 @@
 //! The security layer for Model Context Protocol traffic.
+//!
+//! A [`Guard`] holds the rules and is shared. A [`Session`] guards one connection: it is handed
+//! each message and the time, and answers with a [`Step`] that says what to send and whom to ask.
+//! It moves no bytes and calls nobody back, so it runs alike under any runtime.
+//!
+//! ```
+//! use std::time::SystemTime;
+//! use callward::{Config, Guard, SessionOptions, Side, Verdict};
+//!
+//! let config = r#"{"state": "memory", "policy": {"rules": [{"match": "rm", "action": "deny"}]}}"#;
+//! let guard = Guard::new(Config::parse("example", config)?)?;
+//! let mut session = guard.session(SessionOptions::named("files"))?;
+//!
+//! let call = br#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"rm"}}"#;
+//! let step = session.inspect(Side::Client, call, SystemTime::now());
+//! assert_eq!(step.verdict, Verdict::Refused);
+//! assert_eq!(step.send[0].to, Side::Client);
+//! # Ok::<(), callward::Error>(())
+//! ```
 
 pub mod config;
+mod detect;
 mod error;
+mod glob;
+mod guard;
+mod hooks;
+mod json;
+mod mask;
+mod naming;
+mod pins;
+mod policy;
+mod printable;
 pub mod scan;
+mod session;
+mod store;
 
+pub use config::Config;
 pub use error::Error;
+pub use guard::Guard;
+pub use json::Outline;
+pub use naming::{name_from_command, name_from_url};
+pub use pins::{Change, ChangeStatus, DefinitionKind, Difference, Topic};
+pub use printable::printable;
 pub use scan::{Finding, Kind, Level};
+pub use session::{
+    Answer, Ask, Body, Event, LogFilter, Outgoing, Reply, Responder, Session, SessionOptions, Side,
+    Step, Ticket, Verdict,
+};
+
+/// The version of this library, and of every package built from it.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+fn random<const N: usize>() -> Result<[u8; N], Error> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|error| Error::State(format!("no randomness: {error}")))?;
+    Ok(bytes)
+}

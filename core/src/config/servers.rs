@@ -1,0 +1,49 @@
+//! The sections that only the `callward` command acts on.
+
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{Error, naming};
+
+/// A server to start, or one to connect to. `${NAME}` in `args`, `env` and `headers` stands for
+/// an environment variable.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Server {
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    pub env: IndexMap<String, String>,
+    pub cwd: Option<PathBuf>,
+    pub url: Option<String>,
+    pub headers: IndexMap<String, String>,
+}
+
+impl Server {
+    pub(super) fn validate(&self, name: &str) -> Result<(), Error> {
+        let invalid = |problem| Error::config(format!("servers.{name}"), problem);
+        naming::check(name).map_err(invalid)?;
+        match (&self.command, &self.url) {
+            (Some(_), None) | (None, Some(_)) => Ok(()),
+            _ => Err(invalid("give either `command` or `url`".into())),
+        }
+    }
+}
+
+/// The gateway in front of several servers.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Gateway {
+    /// Whether to offer `callward__status` and `callward__recent_events`.
+    pub expose_status_tools: bool,
+    /// Instructions that the gateway gives its client.
+    pub instructions: Option<String>,
+}
+
+impl Default for Gateway {
+    fn default() -> Self {
+        Self { expose_status_tools: true, instructions: None }
+    }
+}

@@ -1,0 +1,82 @@
+//! The sections about what is kept on disk.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// The value of `state` that keeps nothing on disk.
+pub const IN_MEMORY: &str = "memory";
+
+/// Trust in the definitions of tools, prompts, resource templates and server instructions.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Pinning {
+    /// Whether to pin definitions and compare them.
+    pub enabled: bool,
+    /// If absent, `pins.json` in the state folder.
+    pub pin_file: Option<PathBuf>,
+    pub on_new_tool: OnNewTool,
+    pub on_changed_tool: OnChangedTool,
+}
+
+impl Default for Pinning {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            pin_file: None,
+            on_new_tool: OnNewTool::Pin,
+            on_changed_tool: OnChangedTool::Block,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnNewTool {
+    /// Trust it on first sight, unless it is poisoned.
+    Pin,
+    /// Withhold it until a person has reviewed it.
+    Block,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnChangedTool {
+    /// List the approved definition and refuse calls, until the change is reviewed.
+    Block,
+    /// As `block`, but allow calls when only clean prose changed.
+    Keep,
+    /// List the new definition and allow calls, unless it is poisoned.
+    Warn,
+}
+
+/// The log of calls, refusals and findings.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Audit {
+    pub enabled: bool,
+    /// If absent, `audit.jsonl` in the state folder.
+    pub file: Option<PathBuf>,
+    /// Whether to record the first 4 KB of a call's arguments, masked.
+    pub include_arguments: bool,
+    /// Whether to record the first 4 KB of a call's result, masked.
+    pub include_results: bool,
+    /// The size at which the log is rotated.
+    pub max_bytes: usize,
+    /// How many rotated files to keep.
+    pub keep_files: usize,
+}
+
+impl Default for Audit {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            file: None,
+            include_arguments: true,
+            include_results: false,
+            max_bytes: 64 << 20,
+            keep_files: 10,
+        }
+    }
+}

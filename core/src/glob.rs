@@ -1,0 +1,82 @@
+//! Patterns in which `*` stands for any text. They match whole names.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, de};
+
+pub(crate) fn matches(pattern: &str, name: &str) -> bool {
+    let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = name.strip_prefix(head).and_then(|name| name.strip_suffix(tail));
+    let after = |name: &'_ str, part: &str| name.find(part).map(|at| at + part.len());
+    between.is_some_and(|name| {
+        middle.split('*').try_fold(0, |at, part| Some(at + after(&name[at..], part)?)).is_some()
+    })
+}
+
+/// Whether `pattern` matches `server__tool` or, if it names no server, the tool's own name.
+pub(crate) fn matches_tool(pattern: &str, server: &str, tool: &str) -> bool {
+    (!pattern.contains("__") && matches(pattern, tool)) || matches_qualified(pattern, server, tool)
+}
+
+pub(crate) fn matches_qualified(pattern: &str, server: &str, tool: &str) -> bool {
+    matches(pattern, &[server, "__", tool].concat())
+}
+
+/// One glob or a list of them.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Globs(pub Vec<String>);
+
+impl Globs {
+    pub(crate) fn any(&self, test: impl FnMut(&str) -> bool) -> bool {
+        self.0.iter().map(String::as_str).any(test)
+    }
+
+    pub(crate) fn matches(&self, name: &str) -> bool {
+        self.any(|pattern| matches(pattern, name))
+    }
+}
+
+impl From<&str> for Globs {
+    fn from(pattern: &str) -> Self {
+        Self(vec![pattern.into()])
+    }
+}
+
+impl<'de> Deserialize<'de> for Globs {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "expected a glob or a list of globs")]
+        enum Written {
+            One(String),
+            Many(Vec<String>),
+        }
+        let globs = match Written::deserialize(deserializer)? {
+            Written::One(glob) => vec![glob],
+            Written::Many(globs) => globs,
+        };
+        if globs.is_empty() || globs.iter().any(String::is_empty) {
+            return Err(de::Error::custom(
+                "an empty glob or list matches nothing; `*` matches all",
+            ));
+        }
+        Ok(Self(globs))
+    }
+}
+
+impl JsonSchema for Globs {
+    fn schema_name() -> Cow<'static, str> {
+        "Globs".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "description": "One glob or a list of them. `*` stands for any text.",
+            "anyOf": [
+                { "type": "string", "minLength": 1 },
+                { "type": "array", "items": { "type": "string", "minLength": 1 }, "minItems": 1 }
+            ]
+        })
+    }
+}

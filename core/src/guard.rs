@@ -1,0 +1,157 @@
+//! What every connection shares: compiled rules, state, hooks and masked values.
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::RwLock;
+
+use crate::config::{Config, Hook};
+use crate::detect::{Detectors, Source};
+use crate::hooks::Chain;
+use crate::json::{Json, Value};
+use crate::mask::{ArgumentNames, Masker, Vault};
+use crate::scan::injection::Surface;
+use crate::store::Store;
+use crate::{Error, Finding, Responder, Session, SessionOptions};
+
+/// The principal of a host that names none.
+pub(crate) const LOCAL: &str = "local";
+
+/// The compiled rules and shared state. Clones are cheap, and share everything across threads.
+#[derive(Clone)]
+pub struct Guard(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub config: Config,
+    pub detectors: Detectors,
+    pub store: Store,
+    pub argument_names: ArgumentNames,
+    pub chain: RwLock<Arc<Chain>>,
+    local_vault: Arc<Vault>,
+    vaults: RwLock<HashMap<String, Arc<Vault>>>,
+}
+
+impl Guard {
+    /// Checks and compiles `config`. State is not touched until a session needs it.
+    pub fn new(config: Config) -> Result<Self, Error> {
+        if let Some(index) = config.hooks.iter().position(|hook| hook.url.is_some()) {
+            let problem = "only the `callward` command serves remote hooks; guard this server with \
+                `callward run`, or add the hook as a function";
+            return Err(Error::config(format!("hooks[{index}].url"), problem));
+        }
+        Self::serving_remote_hooks(config)
+    }
+
+    /// As [`Guard::new`], for a host that answers the asks of the config's `url` hooks.
+    pub fn serving_remote_hooks(mut config: Config) -> Result<Self, Error> {
+        let file = config.file.clone();
+        config.anchor_paths();
+        Shared::new(config).map(|shared| Self(Arc::new(shared))).map_err(|error| {
+            match (error, file) {
+                (Error::Config { place, problem }, Some(file)) => {
+                    Error::config(format!("{}: {place}", file.display()), problem)
+                }
+                (error, _) => error,
+            }
+        })
+    }
+
+    /// The config in force, with absolute paths.
+    pub fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    /// Where state is kept, unless that is in memory.
+    pub fn state_folder(&self) -> Option<&Path> {
+        self.0.store.folder.as_deref()
+    }
+
+    /// Starts to guard one connection.
+    pub fn session(&self, options: SessionOptions) -> Result<Session, Error> {
+        Session::new(self.0.clone(), options)
+    }
+
+    /// The secrets, personal data and injections in `text`, in order. It keeps no state.
+    pub fn scan(&self, text: &str) -> Vec<Finding> {
+        self.0.scan(text, None, Surface::Result, Source::default())
+    }
+
+    /// The findings in every string and key of a definition, given as JSON. Each has a pointer to
+    /// its string, and offsets into that string's decoded text.
+    pub fn scan_tool(&self, definition: &str) -> Result<Vec<Finding>, Error> {
+        let json = Json::parse(definition)
+            .map_err(|error| Error::Usage(format!("cannot scan the definition: {error}")))?;
+        Ok(self.0.scan_definition(json.root(), None))
+    }
+
+    /// `text` with placeholders for its secrets, and for values that this guard has masked before.
+    pub fn redact<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.0.local_masker(Source::default()).text(text)
+    }
+
+    /// Adds a hook that the host runs, at the end of the chain. Sessions ask the returned responder.
+    pub fn add_hook(&self, options: Hook) -> Result<Responder, Error> {
+        Arc::make_mut(&mut self.0.chain.write()).add_hook(options).map(Responder::Hook)
+    }
+
+    /// Adds a tool that the host runs to the list of every server. `definition` is its JSON.
+    pub fn add_tool(&self, definition: &str, timeout: Duration) -> Result<Responder, Error> {
+        Arc::make_mut(&mut self.0.chain.write()).add_tool(definition, timeout).map(Responder::Tool)
+    }
+}
+
+impl Shared {
+    fn new(config: Config) -> Result<Self, Error> {
+        config.validate()?;
+        Ok(Self {
+            detectors: Detectors::new(&config)?,
+            store: Store::new(&config)?,
+            argument_names: ArgumentNames::new(&config.documents),
+            chain: RwLock::new(Arc::new(Chain::new(&config.hooks)?)),
+            local_vault: Arc::new(Vault::new(config.limits.max_masked_values)?),
+            vaults: RwLock::default(),
+            config,
+        })
+    }
+
+    pub fn vault(&self, principal: &str) -> Result<Arc<Vault>, Error> {
+        if principal == LOCAL {
+            return Ok(self.local_vault.clone());
+        }
+        let new = Vault::new(self.config.limits.max_masked_values)?;
+        Ok(self.vaults.write().entry(principal.into()).or_insert_with(|| new.into()).clone())
+    }
+
+    fn local_masker<'a>(&'a self, source: Source<'a>) -> Masker<'a> {
+        Masker { detectors: &self.detectors, vault: &self.local_vault, source }
+    }
+
+    fn scan(
+        &self,
+        text: &str,
+        key: Option<&str>,
+        surface: Surface,
+        source: Source,
+    ) -> Vec<Finding> {
+        let mut findings = self.detectors.secrets(text, key, source);
+        findings.extend(self.detectors.injections(text, surface, source));
+        findings.sort_by_key(|finding| finding.start);
+        findings
+    }
+
+    pub fn scan_definition(&self, definition: Value, server: Option<&str>) -> Vec<Finding> {
+        let source = Source { server, tool: definition.text_of("name") };
+        let in_string = |(string, text): (Value, &str)| {
+            let mut findings = self.scan(text, string.label(), Surface::Definition, source);
+            if !findings.is_empty() {
+                let pointer = string.pointer_from(definition, str::to_owned);
+                findings.iter_mut().for_each(|finding| finding.pointer = Some(pointer.clone()));
+            }
+            findings
+        };
+        definition.strings().flat_map(in_string).collect()
+    }
+}

@@ -1,0 +1,114 @@
+//! Changes to a document, as splices of its text.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use super::string::Offsets;
+use super::write::escape;
+use super::{Value, quoted};
+
+/// Splices collected in any order. Of two that overlap, the outer or earlier one holds.
+#[derive(Default)]
+pub(crate) struct Edits {
+    splices: Vec<(Range<usize>, String)>,
+}
+
+impl Edits {
+    pub fn is_empty(&self) -> bool {
+        self.splices.is_empty()
+    }
+
+    pub fn replace(&mut self, value: Value, raw: impl Into<String>) {
+        self.splices.push((value.span(), raw.into()));
+    }
+
+    /// Replaces parts of a string's decoded text. The parts rise and do not overlap.
+    pub fn splice<S: AsRef<str>>(
+        &mut self,
+        string: Value,
+        parts: impl IntoIterator<Item = (Range<usize>, S)>,
+    ) {
+        let mut offsets = Offsets::new(&string.json.text, string.span().start + 1);
+        for (part, text) in parts {
+            let mut raw = String::with_capacity(text.as_ref().len());
+            escape(text.as_ref(), &mut raw);
+            self.splices.push((offsets.advance_to(part.start)..offsets.advance_to(part.end), raw));
+        }
+    }
+
+    /// Removes members or elements of `container`, with their commas, and adds `added` (raw
+    /// members or elements) at its end. Call it once for a container.
+    pub fn rework<'j>(
+        &mut self,
+        container: Value<'j>,
+        mut remove: impl FnMut(Value<'j>) -> bool,
+        added: &[String],
+    ) {
+        let mut any_kept = false;
+        let mut previous_end = None;
+        for child in container.children(container.kind()) {
+            let (start, end) = (child.key_node().unwrap_or(child).span().start, child.span().end);
+            if remove(child) {
+                self.splices.push((previous_end.unwrap_or(start)..end, String::new()));
+            } else if !std::mem::replace(&mut any_kept, true) {
+                self.splices.extend(previous_end.map(|comma| (comma..start, String::new())));
+            }
+            previous_end = Some(end);
+        }
+        if !added.is_empty() {
+            let end = container.span().end - 1;
+            let comma = if any_kept { "," } else { "" };
+            self.splices.push((end..end, format!("{comma}{}", added.join(","))));
+        }
+    }
+
+    /// Adds one raw element to an array.
+    pub fn push(&mut self, array: Value, raw: String) {
+        self.rework(array, |_| false, &[raw]);
+    }
+
+    /// Gives members of `object` new raw values, adding those that it lacks.
+    pub fn set(&mut self, object: Value, members: &[(&str, &str)]) {
+        let mut added = Vec::new();
+        for &(key, raw) in members {
+            match object.get(key) {
+                Some(value) => self.replace(value, raw),
+                None => added.push(format!("{}:{raw}", quoted(key))),
+            }
+        }
+        self.rework(object, |_| false, &added);
+    }
+
+    /// Removes one member or element.
+    pub fn remove(&mut self, value: Value) {
+        if let Some(container) = value.parent() {
+            self.rework(container, |child| child == value, &[]);
+        }
+    }
+
+    /// The text of `value` with the splices inside it made.
+    pub fn apply(mut self, value: Value) -> String {
+        let (text, whole) = (&*value.json.text, value.span());
+        self.splices.sort_by_key(|(span, _)| (span.start, !span.is_empty(), Reverse(span.end)));
+        let added: usize = self.splices.iter().map(|(_, raw)| raw.len()).sum();
+        let mut out = String::with_capacity(whole.len() + added + 1);
+        let mut at = whole.start;
+        for (span, raw) in self.splices.iter().filter(|(span, _)| span.end <= whole.end) {
+            if let Some(kept) = text.get(at..span.start) {
+                out.push_str(kept);
+                out.push_str(raw);
+                at = span.end;
+            }
+        }
+        out.push_str(text.get(at..whole.end).unwrap_or_default());
+        out
+    }
+}
+
+impl Value<'_> {
+    /// Where rising offsets in this string's decoded text stand in the document.
+    pub fn raw_offsets(self, decoded: &mut [usize]) {
+        let mut offsets = Offsets::new(&self.json.text, self.span().start + 1);
+        decoded.iter_mut().for_each(|offset| *offset = offsets.advance_to(*offset));
+    }
+}

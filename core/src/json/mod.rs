@@ -1,0 +1,254 @@
+//! JSON that remembers where every value stood, so that an edit is a splice and the rest of a
+//! message keeps its bytes. It never builds a tree and never converts a number.
+
+mod edit;
+mod outline;
+mod parse;
+mod string;
+mod write;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+pub(crate) use edit::Edits;
+pub use outline::Outline;
+pub(crate) use parse::Malformed;
+pub(crate) use write::{Object, quoted};
+
+/// The most that `limits.maxDepth` may be, which bounds every recursion over a document.
+pub(crate) const DEPTH_CEILING: usize = 1024;
+
+/// One parsed document: its text and a flat list of its values and keys in reading order.
+#[derive(Clone)]
+pub(crate) struct Json<'a> {
+    text: Cow<'a, str>,
+    nodes: Vec<Node>,
+    /// The contents of the strings that hold escapes, one after another.
+    decoded: Vec<u8>,
+    /// Where each of those strings ends in `decoded`, after a leading zero.
+    decoded_ends: Vec<u32>,
+}
+
+#[derive(Clone, Copy)]
+struct Node {
+    start: u32,
+    end: u32,
+    parent: u32,
+    /// The position among the parent's members or elements.
+    ordinal: u32,
+    /// For a container, the node after its last descendant. For a string, its place in
+    /// `decoded_ends`, or zero if it holds no escape.
+    link: u32,
+    kind: Type,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Type {
+    Object,
+    Array,
+    Key,
+    String,
+    Number,
+    /// `true`, `false` or `null`.
+    Word,
+}
+
+/// A value or key inside a document.
+#[derive(Clone, Copy)]
+pub(crate) struct Value<'j> {
+    json: &'j Json<'j>,
+    index: u32,
+}
+
+impl<'a> Json<'a> {
+    pub fn root(&self) -> Value<'_> {
+        Value { json: self, index: 0 }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn into_text(self) -> String {
+        self.text.into_owned()
+    }
+
+    pub fn into_owned(self) -> Json<'static> {
+        let Self { text, nodes, decoded, decoded_ends } = self;
+        Json { text: Cow::Owned(text.into_owned()), nodes, decoded, decoded_ends }
+    }
+
+    /// The innermost value or key whose text covers `offset`.
+    pub fn value_at(&self, offset: usize) -> Option<Value<'_>> {
+        let index = self.nodes.partition_point(|node| node.start as usize <= offset);
+        let last = Value { json: self, index: index.checked_sub(1)? as u32 };
+        std::iter::once(last).chain(last.ancestors()).find(|value| value.span().contains(&offset))
+    }
+}
+
+impl<'j> Value<'j> {
+    fn node(self) -> &'j Node {
+        &self.json.nodes[self.index as usize]
+    }
+
+    fn sibling(self, index: u32) -> Self {
+        Self { json: self.json, index }
+    }
+
+    /// The index of the first node that is not part of this value.
+    fn after(self) -> u32 {
+        match self.kind() {
+            Type::Object | Type::Array => self.node().link,
+            _ => self.index + 1,
+        }
+    }
+
+    pub fn kind(self) -> Type {
+        self.node().kind
+    }
+
+    pub fn span(self) -> Range<usize> {
+        self.node().start as usize..self.node().end as usize
+    }
+
+    /// The value as it was written.
+    pub fn raw(self) -> &'j str {
+        &self.json.text[self.span()]
+    }
+
+    pub fn is_object(self) -> bool {
+        self.kind() == Type::Object
+    }
+
+    pub fn is_array(self) -> bool {
+        self.kind() == Type::Array
+    }
+
+    pub fn is_key(self) -> bool {
+        self.kind() == Type::Key
+    }
+
+    pub fn is_null(self) -> bool {
+        self.raw() == "null"
+    }
+
+    pub fn as_bool(self) -> Option<bool> {
+        self.raw().parse().ok()
+    }
+
+    pub fn as_f64(self) -> Option<f64> {
+        (self.kind() == Type::Number).then(|| self.raw().parse().ok()).flatten()
+    }
+
+    /// The decoded text of a string or key. A lone surrogate reads as U+FFFD.
+    pub fn as_str(self) -> Option<&'j str> {
+        let node = self.node();
+        if !matches!(node.kind, Type::String | Type::Key) {
+            return None;
+        }
+        match node.link as usize {
+            0 => self.json.text.get(node.start as usize + 1..node.end as usize - 1),
+            link => {
+                let ends = &self.json.decoded_ends;
+                let bytes = &self.json.decoded[ends[link - 1] as usize..ends[link] as usize];
+                simdutf8::basic::from_utf8(bytes).ok()
+            }
+        }
+    }
+
+    fn children(self, kind: Type) -> impl Iterator<Item = Self> + Clone {
+        let end = if self.kind() == kind { self.after() } else { 0 };
+        let within = move |index: u32| (index < end).then(|| self.sibling(index));
+        let skip = u32::from(kind == Type::Object);
+        std::iter::successors(within(self.index + 1 + skip), move |child| {
+            within(child.after() + skip)
+        })
+    }
+
+    /// The elements of an array; nothing for any other value.
+    pub fn elements(self) -> impl Iterator<Item = Self> + Clone {
+        self.children(Type::Array)
+    }
+
+    /// The members of an object; nothing for any other value.
+    pub fn members(self) -> impl Iterator<Item = (&'j str, Self)> + Clone {
+        self.children(Type::Object).map(|value| (value.key().unwrap_or_default(), value))
+    }
+
+    pub fn get(self, key: &str) -> Option<Self> {
+        self.members().find(|(name, _)| *name == key).map(|(_, value)| value)
+    }
+
+    pub fn at(self, path: &[&str]) -> Option<Self> {
+        path.iter().try_fold(self, |value, key| value.get(key))
+    }
+
+    pub fn text_of(self, key: &str) -> Option<&'j str> {
+        self.get(key)?.as_str()
+    }
+
+    /// This value and everything inside it, keys included, in reading order.
+    pub fn descendants(self) -> impl Iterator<Item = Self> + Clone {
+        (self.index..self.after()).map(move |index| self.sibling(index))
+    }
+
+    /// Every string and key inside this value, decoded, in reading order.
+    pub fn strings(self) -> impl Iterator<Item = (Self, &'j str)> + Clone {
+        self.descendants().filter_map(|value| Some((value, value.as_str()?)))
+    }
+
+    pub fn parent(self) -> Option<Self> {
+        (self.index != 0).then(|| self.sibling(self.node().parent))
+    }
+
+    pub fn ancestors(self) -> impl Iterator<Item = Self> + Clone {
+        std::iter::successors(self.parent(), |value| value.parent())
+    }
+
+    fn key_node(self) -> Option<Self> {
+        Some(self.sibling(self.index.checked_sub(1)?)).filter(|before| before.is_key())
+    }
+
+    /// The name of the member whose value this is.
+    pub fn key(self) -> Option<&'j str> {
+        self.key_node()?.as_str()
+    }
+
+    /// The name of the member that this is the value of, or an element of.
+    pub fn label(self) -> Option<&'j str> {
+        self.key().or_else(|| self.parent().filter(|parent| parent.is_array())?.key())
+    }
+
+    pub fn ordinal(self) -> usize {
+        self.node().ordinal as usize
+    }
+
+    pub fn contains(self, other: Self) -> bool {
+        (self.index..self.after()).contains(&other.index)
+    }
+
+    /// The steps from `top` down to this value. A key stands for its member.
+    pub fn path_from(self, top: Self) -> Vec<Self> {
+        let value = if self.is_key() { self.sibling(self.index + 1) } else { self };
+        let upward = std::iter::once(value).chain(value.ancestors());
+        let mut path: Vec<_> = upward.take_while(|step| *step != top).collect();
+        path.reverse();
+        path
+    }
+
+    /// The JSON pointer (RFC 6901) below `top`, with each key passed through `show`.
+    pub fn pointer_from(self, top: Self, show: impl Fn(&str) -> String) -> String {
+        let steps = self.path_from(top).into_iter().map(|step| match step.key() {
+            Some(key) => format!("/{}", show(key).replace('~', "~0").replace('/', "~1")),
+            None => format!("/{}", step.ordinal()),
+        });
+        steps.collect()
+    }
+}
+
+impl PartialEq for Value<'_> {
+    /// Whether both are the same place in a document.
+    fn eq(&self, other: &Self) -> bool {
+        self.index == other.index
+    }
+}

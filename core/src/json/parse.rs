@@ -1,0 +1,215 @@
+//! The strict parser: RFC 8259, with repeated keys refused because peers disagree on which wins.
+
+use std::borrow::Cow;
+
+use super::{DEPTH_CEILING, Json, Node, Type, Value, string};
+
+/// Why a text is not a document that can be inspected. It never quotes the text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Malformed {
+    #[error("it is not valid UTF-8")]
+    Encoding,
+    #[error("it is not valid JSON at byte {0}")]
+    Syntax(usize),
+    #[error("the object at byte {0} has a key twice")]
+    RepeatedKey(usize),
+    #[error("it is nested more than {0} deep")]
+    TooDeep(usize),
+    #[error("it is larger than {0} bytes")]
+    TooLarge(usize),
+}
+
+impl<'a> Json<'a> {
+    /// Parses text that we made, stored or found inside a message that was within the limits.
+    pub fn parse(text: impl Into<Cow<'a, str>>) -> Result<Self, Malformed> {
+        // Room for the envelopes that we put around a document of the greatest depth.
+        Self::parse_within(text.into(), DEPTH_CEILING + 8)
+    }
+
+    pub fn from_bytes(bytes: &'a [u8], max_depth: usize) -> Result<Self, Malformed> {
+        let text = simdutf8::basic::from_utf8(bytes).map_err(|_| Malformed::Encoding)?;
+        Self::parse_within(text.into(), max_depth)
+    }
+
+    fn parse_within(text: Cow<'a, str>, max_depth: usize) -> Result<Self, Malformed> {
+        if u32::try_from(text.len()).is_err() {
+            return Err(Malformed::TooLarge(u32::MAX as usize));
+        }
+        let mut parser = Parser {
+            bytes: text.as_bytes(),
+            at: 0,
+            nodes: Vec::with_capacity(32),
+            decoded: Vec::new(),
+            decoded_ends: Vec::new(),
+        };
+        parser.document(max_depth)?;
+        let Parser { nodes, decoded, decoded_ends, .. } = parser;
+        let json = Self { text, nodes, decoded, decoded_ends };
+        let repeats = json.root().descendants().find(|v| v.is_object() && repeats_a_key(*v));
+        match repeats.map(|object| object.span().start) {
+            Some(start) => Err(Malformed::RepeatedKey(start)),
+            None => Ok(json),
+        }
+    }
+}
+
+fn repeats_a_key(object: Value) -> bool {
+    const FEW: usize = 12;
+    let mut few = [""; FEW];
+    let mut keys = object.members().map(|(key, _)| key);
+    for (count, key) in keys.by_ref().take(FEW).enumerate() {
+        if few[..count].contains(&key) {
+            return true;
+        }
+        few[count] = key;
+    }
+    let mut rest = keys.peekable();
+    rest.peek().is_some() && {
+        let mut seen: foldhash::HashSet<&str> = few.into_iter().collect();
+        rest.any(|key| !seen.insert(key))
+    }
+}
+
+struct Parser<'a> {
+    bytes: &'a [u8],
+    at: usize,
+    nodes: Vec<Node>,
+    decoded: Vec<u8>,
+    decoded_ends: Vec<u32>,
+}
+
+impl Parser<'_> {
+    /// A loop instead of recursion: the open containers are the chain of `parent` links.
+    fn document(&mut self, max_depth: usize) -> Result<(), Malformed> {
+        let (mut parent, mut ordinal, mut depth) = (0, 0, 0);
+        loop {
+            if depth > 0 && self.nodes[parent as usize].kind == Type::Object {
+                if self.peek() != Some(b'"') {
+                    return Err(self.unexpected());
+                }
+                self.scalar(Type::Key, parent, ordinal)?;
+                if !self.eat(b':') {
+                    return Err(self.unexpected());
+                }
+            }
+            let kind = match self.peek() {
+                Some(b'{') => Type::Object,
+                Some(b'[') => Type::Array,
+                Some(b'"') => Type::String,
+                Some(b'-' | b'0'..=b'9') => Type::Number,
+                _ => Type::Word,
+            };
+            if matches!(kind, Type::Object | Type::Array) {
+                if depth == max_depth {
+                    return Err(Malformed::TooDeep(max_depth));
+                }
+                let start = self.at as u32;
+                self.nodes.push(Node { start, end: 0, parent, ordinal, link: 0, kind });
+                (parent, ordinal, depth) = (self.nodes.len() as u32 - 1, 0, depth + 1);
+                self.at += 1;
+                if self.peek() != Some(closer(kind)) {
+                    continue;
+                }
+            } else {
+                self.scalar(kind, parent, ordinal)?;
+            }
+            loop {
+                if depth == 0 {
+                    return if self.peek().is_none() { Ok(()) } else { Err(self.unexpected()) };
+                }
+                if self.eat(b',') {
+                    ordinal += 1;
+                    break;
+                }
+                if !self.eat(closer(self.nodes[parent as usize].kind)) {
+                    return Err(self.unexpected());
+                }
+                let after = self.nodes.len() as u32;
+                let closed = &mut self.nodes[parent as usize];
+                (closed.end, closed.link) = (self.at as u32, after);
+                (parent, ordinal, depth) = (closed.parent, closed.ordinal, depth - 1);
+            }
+        }
+    }
+
+    #[inline]
+    fn scalar(&mut self, kind: Type, parent: u32, ordinal: u32) -> Result<(), Malformed> {
+        let start = self.at;
+        let mut link = 0;
+        match kind {
+            Type::Number => self.number()?,
+            Type::Word => {
+                let rest = &self.bytes[start..];
+                let word =
+                    ["true", "false", "null"].iter().find(|w| rest.starts_with(w.as_bytes()));
+                self.at += word.ok_or(self.unexpected())?.len();
+            }
+            _ => {
+                let before = self.decoded.len();
+                self.at = string::read(self.bytes, start + 1, &mut self.decoded)
+                    .map_err(Malformed::Syntax)?;
+                if self.decoded.len() > before {
+                    if self.decoded_ends.is_empty() {
+                        self.decoded_ends.push(0);
+                    }
+                    link = self.decoded_ends.len() as u32;
+                    self.decoded_ends.push(self.decoded.len() as u32);
+                }
+            }
+        }
+        let (start, end) = (start as u32, self.at as u32);
+        self.nodes.push(Node { start, end, parent, ordinal, link, kind });
+        Ok(())
+    }
+
+    fn number(&mut self) -> Result<(), Malformed> {
+        self.take(b"-");
+        if !self.take(b"0") {
+            self.digits()?;
+        }
+        if self.take(b".") {
+            self.digits()?;
+        }
+        if self.take(b"eE") {
+            self.take(b"+-");
+            self.digits()?;
+        }
+        Ok(())
+    }
+
+    fn digits(&mut self) -> Result<(), Malformed> {
+        let count = self.bytes[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        self.at += count;
+        if count > 0 { Ok(()) } else { Err(self.unexpected()) }
+    }
+
+    /// Consumes the next byte if it is one of `any`.
+    #[inline]
+    fn take(&mut self, any: &[u8]) -> bool {
+        let found = self.bytes.get(self.at).is_some_and(|byte| any.iter().any(|b| b == byte));
+        self.at += usize::from(found);
+        found
+    }
+
+    /// The next byte after any white space.
+    #[inline]
+    fn peek(&mut self) -> Option<u8> {
+        while self.take(b" \t\r\n") {}
+        self.bytes.get(self.at).copied()
+    }
+
+    #[inline]
+    fn eat(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.at += usize::from(found);
+        found
+    }
+
+    fn unexpected(&self) -> Malformed {
+        Malformed::Syntax(self.at)
+    }
+}
+
+fn closer(kind: Type) -> u8 {
+    if kind == Type::Object { b'}' } else { b']' }
+}

@@ -1,0 +1,167 @@
+//! Writes JSON: strings, objects of our own, and parsed values in three layouts.
+
+use std::borrow::Cow;
+
+use super::{Type, Value};
+
+/// Appends `text` with the fewest escapes that JSON allows, which is also what RFC 8785 asks.
+pub(super) fn escape(text: &str, out: &mut String) {
+    let mut rest = text;
+    while let Some(at) = rest.bytes().position(|byte| byte < 0x20 || byte == b'"' || byte == b'\\')
+    {
+        out.push_str(&rest[..at]);
+        match rest.as_bytes()[at] {
+            b'"' => out.push_str("\\\""),
+            b'\\' => out.push_str("\\\\"),
+            b'\n' => out.push_str("\\n"),
+            b'\r' => out.push_str("\\r"),
+            b'\t' => out.push_str("\\t"),
+            0x08 => out.push_str("\\b"),
+            0x0c => out.push_str("\\f"),
+            other => out.push_str(&format!("\\u{other:04x}")),
+        }
+        rest = &rest[at + 1..];
+    }
+    out.push_str(rest);
+}
+
+fn quote(text: &str, out: &mut String) {
+    out.push('"');
+    escape(text, out);
+    out.push('"');
+}
+
+pub(crate) fn quoted(text: &str) -> String {
+    let mut out = String::with_capacity(text.len() + 2);
+    quote(text, &mut out);
+    out
+}
+
+/// An object under construction. Keys are ours, and need no escapes.
+pub(crate) struct Object(String);
+
+impl Object {
+    pub fn new() -> Self {
+        Self::reusing(String::with_capacity(128))
+    }
+
+    pub fn reusing(mut buffer: String) -> Self {
+        buffer.clear();
+        buffer.push('{');
+        Self(buffer)
+    }
+
+    #[inline]
+    pub fn raw(mut self, key: &str, raw: &str) -> Self {
+        self.0.push_str(if self.0.len() > 1 { ",\"" } else { "\"" });
+        self.0.push_str(key);
+        self.0.push_str("\":");
+        self.0.push_str(raw);
+        self
+    }
+
+    #[inline]
+    pub fn text(self, key: &str, text: &str) -> Self {
+        let mut object = self.raw(key, "");
+        quote(text, &mut object.0);
+        object
+    }
+
+    pub fn number(self, key: &str, number: impl itoa::Integer) -> Self {
+        self.raw(key, itoa::Buffer::new().format(number))
+    }
+
+    pub fn maybe_raw(self, key: &str, raw: Option<&str>) -> Self {
+        raw.into_iter().fold(self, |object, raw| object.raw(key, raw))
+    }
+
+    pub fn maybe_text(self, key: &str, text: Option<&str>) -> Self {
+        text.into_iter().fold(self, |object, text| object.text(key, text))
+    }
+
+    /// What has been written, without a closing brace.
+    pub fn so_far(&self) -> &str {
+        &self.0
+    }
+
+    pub fn finish(mut self) -> String {
+        self.0.push('}');
+        self.0
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Layout {
+    Compact,
+    Canonical,
+    /// Starting at this level of indentation.
+    Indented(usize),
+}
+
+impl<'j> Value<'j> {
+    /// The value on one line, as stdio and the audit log need it.
+    pub fn one_line(self) -> Cow<'j, str> {
+        match memchr::memchr2(b'\n', b'\r', self.raw().as_bytes()) {
+            None => self.raw().into(),
+            Some(_) => self.laid_out(Layout::Compact).into(),
+        }
+    }
+
+    /// The canonical form of RFC 8785.
+    pub fn canonical(self) -> String {
+        self.laid_out(Layout::Canonical)
+    }
+
+    pub fn indented(self, level: usize) -> String {
+        self.laid_out(Layout::Indented(level))
+    }
+
+    fn laid_out(self, layout: Layout) -> String {
+        let mut out = String::with_capacity(self.raw().len());
+        self.write(layout, &mut out);
+        out
+    }
+
+    fn write(self, layout: Layout, out: &mut String) {
+        match (self.kind(), layout) {
+            (Type::Object | Type::Array, _) => self.write_container(layout, out),
+            (Type::String | Type::Key, Layout::Canonical) => {
+                quote(self.as_str().unwrap_or_default(), out);
+            }
+            (Type::Number, Layout::Canonical) => match self.as_f64().filter(|n| n.is_finite()) {
+                Some(number) => out.push_str(ryu_js::Buffer::new().format_finite(number)),
+                None => out.push_str(self.raw()),
+            },
+            _ => out.push_str(self.raw()),
+        }
+    }
+
+    fn write_container(self, layout: Layout, out: &mut String) {
+        // Deeper levels stay on one line, or indentation would grow with the square of the depth.
+        const DEEPEST_INDENT: usize = 24;
+        let (inner, indent) = match layout {
+            Layout::Indented(DEEPEST_INDENT..) => (Layout::Compact, None),
+            Layout::Indented(level) => (Layout::Indented(level + 1), Some("  ".repeat(level))),
+            other => (other, None),
+        };
+        let mut children: Vec<_> = self.children(self.kind()).collect();
+        if layout == Layout::Canonical && self.is_object() {
+            let units = |member: &Self| member.key().unwrap_or_default().encode_utf16();
+            children.sort_by(|a, b| units(a).cmp(units(b)));
+        }
+        out.push(if self.is_object() { '{' } else { '[' });
+        for (index, child) in children.iter().enumerate() {
+            out.push_str(if index > 0 { "," } else { "" });
+            out.extend(indent.iter().flat_map(|indent| ["\n  ", indent]));
+            if let Some(key) = child.key_node() {
+                key.write(inner, out);
+                out.push_str(if indent.is_some() { ": " } else { ":" });
+            }
+            child.write(inner, out);
+        }
+        if !children.is_empty() {
+            out.extend(indent.iter().flat_map(|indent| ["\n", indent]));
+        }
+        out.push(if self.is_object() { '}' } else { ']' });
+    }
+}

@@ -1,0 +1,121 @@
+//! Values that are masked wherever they show up again.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::BYTES_PER_VALUE;
+use crate::scan::secret::{KnownValues, is_distinctive};
+use crate::{Finding, Kind, Level};
+
+#[derive(Default)]
+pub(super) struct Known {
+    searcher: KnownValues,
+    values: HashMap<Arc<str>, Entry>,
+    /// Each server has a queue of its own, so that a flood evicts nobody else's values.
+    queues: HashMap<String, Queue>,
+}
+
+struct Entry {
+    rule: Cow<'static, str>,
+    /// The numbers of the queues that hold it.
+    holders: Vec<usize>,
+}
+
+struct Queue {
+    number: usize,
+    values: VecDeque<Arc<str>>,
+    bytes: usize,
+}
+
+/// The holder of configured credentials, which is never evicted from.
+const CONFIGURED: usize = usize::MAX;
+
+impl Known {
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
+    pub fn keep(&mut self, value: &str) {
+        for part in parts(value) {
+            self.hold(part, "configured-credential".into(), CONFIGURED);
+        }
+    }
+
+    pub fn learn(&mut self, server: &str, value: &str, finding: &Finding, capacity: usize) {
+        if finding.kind != Kind::Secret || !is_distinctive(value) {
+            return;
+        }
+        let (server, mut queue) = self.queues.remove_entry(server).unwrap_or_else(|| {
+            (server.into(), Queue { number: self.queues.len(), values: VecDeque::new(), bytes: 0 })
+        });
+        for part in parts(value) {
+            if let Some(part) = self.hold(part, finding.rule.clone(), queue.number) {
+                queue.bytes += part.len();
+                queue.values.push_back(part);
+            }
+        }
+        if queue.values.len() > capacity || queue.bytes > capacity * BYTES_PER_VALUE {
+            self.shrink(&mut queue, capacity / 2);
+        }
+        self.queues.insert(server, queue);
+    }
+
+    /// Returns the value if `holder` did not hold it before.
+    fn hold(&mut self, value: &str, rule: Cow<'static, str>, holder: usize) -> Option<Arc<str>> {
+        match self.values.get_key_value(value) {
+            Some((_, entry)) if entry.holders.contains(&holder) => None,
+            Some((value, _)) => {
+                let value = value.clone();
+                self.values.get_mut(&value)?.holders.push(holder);
+                Some(value)
+            }
+            None => {
+                let value = Arc::<str>::from(value);
+                self.searcher.insert(value.clone());
+                self.values.insert(value.clone(), Entry { rule, holders: vec![holder] });
+                Some(value)
+            }
+        }
+    }
+
+    /// Halving, instead of dropping one value at a time, keeps the cost of a flood linear.
+    fn shrink(&mut self, queue: &mut Queue, size: usize) {
+        while queue.values.len() > size || queue.bytes > size * BYTES_PER_VALUE {
+            let Some(oldest) = queue.values.pop_front() else { break };
+            queue.bytes -= oldest.len();
+            if let Some(entry) = self.values.get_mut(&oldest) {
+                entry.holders.retain(|holder| *holder != queue.number);
+            }
+        }
+        self.values.retain(|_, entry| !entry.holders.is_empty());
+        self.searcher.retain(|value| self.values.contains_key(value));
+    }
+
+    #[inline]
+    pub fn find(&self, text: &str) -> Vec<Finding> {
+        let mut spans = Vec::new();
+        if !self.is_empty() {
+            self.searcher.find(text, &mut spans);
+        }
+        let again = |span: std::ops::Range<usize>| {
+            Some(seen_before(self.values.get(text.get(span.clone())?)?.rule.clone(), span))
+        };
+        spans.into_iter().filter_map(again).collect()
+    }
+}
+
+pub(super) fn seen_before(rule: Cow<'static, str>, span: std::ops::Range<usize>) -> Finding {
+    let (kind, level, reason) =
+        (Kind::Secret, Level::Block, "a value that was masked before".into());
+    Finding { kind, rule, start: span.start, end: span.end, level, reason, pointer: None }
+}
+
+/// A value, and its lines if it has several: a diff, `grep` or `tail` shows a key a line at a time.
+fn parts(value: &str) -> impl Iterator<Item = &str> {
+    let lines = value.contains('\n').then(|| value.lines().map(str::trim));
+    let telling = |line: &&str| !line.contains(' ') && line.len() >= 16 && is_distinctive(line);
+    std::iter::once(value).chain(lines.into_iter().flatten().filter(telling))
+}

@@ -1,0 +1,241 @@
+//! Puts masked values back into a call that writes their document, and refuses any other use of a
+//! placeholder: it would either leak the value or overwrite it.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use aho_corasick::AhoCorasick;
+use foldhash::HashMap;
+
+use super::document::Part;
+use super::lead::Lead;
+use super::placeholder::{self, Shape};
+use super::shelf::{Masked, Shelf};
+use super::{Document, Masker, Targets, blob, notice, spliced};
+use crate::json::{Edits, Value};
+
+/// A value that went back to its server.
+#[derive(Clone)]
+pub(crate) struct Restored {
+    pub(super) value: Arc<str>,
+    pub(super) rule: Cow<'static, str>,
+}
+
+/// Why a call may not have a placeholder restored.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Misplaced {
+    pub problem: &'static str,
+    /// The document to read for placeholders that can be restored in this call.
+    pub read: Option<String>,
+    /// Whether we hold the value, so that a person could approve restoring it.
+    pub is_known: bool,
+}
+
+const UNKNOWN: &str = "it holds a placeholder that is miscopied, from another server or from before \
+    a restart, and the real value would be lost";
+const GARBLED: &str = "it holds a garbled placeholder, which would overwrite the real value";
+const NOT_A_DOCUMENT: &str = "it holds a placeholder outside a document's text, and a masked value \
+    only goes back into the document that it was read from";
+const OTHER_DOCUMENT: &str = "it holds a placeholder that was not read from this document";
+const MOVED: &str = "the text before a placeholder on its line has changed, and a masked value \
+    only goes back into its old place";
+const REPEATED: &str = "it holds a placeholder more often than the document did";
+const NOT_IN_OLD_TEXT: &str = "an edit's new text holds a placeholder that its old text does not";
+
+/// The restoring of one call.
+#[derive(Default)]
+pub(crate) struct Writing {
+    pub edits: Edits,
+    pub restored: Vec<Restored>,
+    /// A person approved restoring known values wherever this call has them.
+    pub is_approved: bool,
+    /// How often each placeholder has been written in whole texts.
+    written: HashMap<String, usize>,
+    telltales: HashMap<u128, Option<AhoCorasick>>,
+}
+
+impl Masker<'_> {
+    /// The edits that take our notices out of a request.
+    pub fn remove_notices(&self, params: Value, documents: impl Fn() -> Vec<Document>) -> Edits {
+        let (mut edits, mut named) = (Edits::default(), None);
+        for (string, text) in params.strings() {
+            let is_ours = |span: &Range<usize>| {
+                let documents = named.get_or_insert_with(&documents);
+                let text = &text[span.clone()];
+                !self.with_shelf(|shelf| {
+                    documents.iter().take(64).any(|d| shelf.is_literal(d, text))
+                })
+            };
+            edits.splice(string, notice::find(text).filter(is_ours).map(|span| (span, "")));
+        }
+        edits
+    }
+
+    pub fn restore<'a>(
+        &self,
+        arguments: Value<'a>,
+        targets: &Targets<'a>,
+        writing: &mut Writing,
+    ) -> Result<(), Misplaced> {
+        for (string, text) in arguments.strings() {
+            let part = targets.part(string);
+            if part.is_none() && placeholder::find(text).next().is_none() {
+                continue;
+            }
+            self.with_shelf(|shelf| {
+                // A tool may take a file in base64, as it gave it.
+                let is_whole = matches!(part, Some((_, Part::Whole)));
+                let decoded = (is_whole && blob::is_base64(text)).then(|| blob::decode_text(text));
+                let decoded =
+                    decoded.flatten().filter(|text| placeholder::mentions(text).next().is_some());
+                let values =
+                    writing.values(shelf, decoded.as_deref().unwrap_or(text), part.as_ref())?;
+                match decoded {
+                    Some(decoded) if !values.is_empty() => {
+                        writing.edits.replace(string, blob::encode(&spliced(&decoded, values)));
+                    }
+                    _ => writing.edits.splice(string, values),
+                }
+                Ok(())
+            })?;
+        }
+        writing.restored.sort_by(|a, b| a.value.cmp(&b.value));
+        writing.restored.dedup_by(|a, b| a.value == b.value);
+        Ok(())
+    }
+}
+
+type Values = Vec<(Range<usize>, Arc<str>)>;
+
+impl Writing {
+    /// The values to put into one string.
+    fn values(
+        &mut self,
+        shelf: &Shelf,
+        text: &str,
+        part: Option<&(&Document, Part)>,
+    ) -> Result<Values, Misplaced> {
+        let document = part.map(|(document, _)| *document);
+        let refuse = |problem, is_known| Misplaced {
+            problem,
+            read: document.map(|document| document.label().into()),
+            is_known,
+        };
+        let mut old_text = match part {
+            Some((_, Part::NewText(old))) => OldText::new(old.as_str().unwrap_or_default()),
+            _ => OldText::default(),
+        };
+        let mut values = Values::new();
+        for span in placeholder::find(text) {
+            let placeholder = &text[span.clone()];
+            let masked = shelf.get(placeholder).ok_or(UNKNOWN);
+            let placed = masked.and_then(|masked| {
+                let (document, part) = part.ok_or(NOT_A_DOCUMENT)?;
+                if masked.document.as_ref() != Some(document) {
+                    return Err(OTHER_DOCUMENT);
+                }
+                self.place(
+                    masked,
+                    placeholder,
+                    Lead::written(&text[..span.start]),
+                    part,
+                    &mut old_text,
+                )
+            });
+            let is_literal =
+                || document.is_some_and(|document| shelf.is_literal(document, placeholder));
+            let (masked, value) = match (masked, placed) {
+                (Ok(masked), Ok(value)) => (masked, value),
+                // An echo of one of the document's own placeholders does not make it literal.
+                (Err(_), _) | (_, Err(OTHER_DOCUMENT)) if is_literal() => continue,
+                (Ok(masked), Err(_)) if self.is_approved => (masked, masked.value().clone()),
+                (_, Err(problem)) | (Err(problem), _) => {
+                    return Err(refuse(problem, masked.is_ok()));
+                }
+            };
+            self.restored.push(Restored { value: value.clone(), rule: masked.rule.clone() });
+            values.push((span, value));
+        }
+        match part {
+            Some((document, Part::Whole | Part::NewText(_)))
+                if self.is_garbled(shelf, document, text) =>
+            {
+                Err(refuse(GARBLED, false))
+            }
+            _ => Ok(values),
+        }
+    }
+
+    /// The form of `masked` that belongs behind `lead` in this part of a call.
+    fn place(
+        &mut self,
+        masked: &Masked,
+        placeholder: &str,
+        lead: Lead,
+        part: &Part,
+        old_text: &mut OldText,
+    ) -> Result<Arc<str>, &'static str> {
+        let behind = masked.behind(&lead);
+        let value = behind.unwrap_or(masked.value()).clone();
+        match part {
+            // Old text is only searched for.
+            Part::OldText => Ok(value),
+            Part::NewText(_) => {
+                let left = old_text.counts.get_mut(placeholder).filter(|left| **left > 0);
+                *left.ok_or(NOT_IN_OLD_TEXT)? -= 1;
+                let stays =
+                    behind.is_some() || old_text.places.contains(&(placeholder.into(), lead));
+                if stays { Ok(value) } else { Err(MOVED) }
+            }
+            Part::Whole => {
+                behind.ok_or(MOVED)?;
+                let times = self.written.entry(placeholder.into()).or_default();
+                *times += 1;
+                if *times <= masked.times { Ok(value) } else { Err(REPEATED) }
+            }
+        }
+    }
+
+    /// Whether `text` has something that is meant as one of the document's masks, but is not one.
+    fn is_garbled(&mut self, shelf: &Shelf, document: &Document, text: &str) -> bool {
+        let mut masks = None;
+        let mut inexact =
+            placeholder::mentions(text).filter(|mention| mention.shape != Shape::Exact);
+        let miscopied = inexact.any(|mention| {
+            let masks: &Vec<_> =
+                masks.get_or_insert_with(|| shelf.of(document).take(1024).collect());
+            let before = text[..mention.span.start].trim_end_matches(['<', '(', '{', '*', '_']);
+            let lead = Lead::written(before);
+            !shelf.is_literal(document, &text[mention.span])
+                && (mention.shape == Shape::Near
+                    || masks.iter().any(|(_, masked)| masked.behind(&lead).is_some()))
+        });
+        let telltales = self.telltales.entry(document.id()).or_insert_with(|| {
+            let telltales = Some(shelf.telltales(document)).filter(|all| !all.is_empty())?;
+            AhoCorasick::builder().ascii_case_insensitive(true).build(telltales).ok()
+        });
+        miscopied
+            || telltales.as_ref().is_some_and(|telltales| {
+                telltales.is_match(&spliced(text, placeholder::find(text).map(|span| (span, " "))))
+            })
+    }
+}
+
+/// The placeholders in an edit's old text.
+#[derive(Default)]
+struct OldText {
+    counts: HashMap<String, usize>,
+    places: foldhash::HashSet<(String, Lead)>,
+}
+
+impl OldText {
+    fn new(text: &str) -> Self {
+        let mut old = Self::default();
+        for span in placeholder::find(text) {
+            *old.counts.entry(text[span.clone()].into()).or_default() += 1;
+            old.places.insert((text[span.clone()].into(), Lead::written(&text[..span.start])));
+        }
+        old
+    }
+}

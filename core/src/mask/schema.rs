@@ -1,0 +1,213 @@
+//! Keeps `structuredContent` valid when one of its strings changes, since clients check it against
+//! the tool's `outputSchema` and throw. Only what the schema says of that one string is evaluated.
+
+use foldhash::HashMap;
+use regex::{Regex, RegexBuilder};
+
+use super::{found, placeholder, spliced};
+use crate::Finding;
+use crate::json::Value;
+
+const URIS: &str = "uri url uri-reference uri-template iri iri-reference";
+/// Formats that validators check, beside those of URIs. Others are only annotations.
+const OTHER_FORMATS: &str = "email idn-email hostname idn-hostname ipv4 ipv6 uuid date time \
+    date-time duration byte json-pointer regex";
+/// Bounds on the work for one string and one message, whatever a schema refers to.
+const STEPS: usize = 2000;
+const DEPTH: usize = 128;
+const PATTERNS: usize = 64;
+
+pub(super) struct Schema<'a> {
+    root: Value<'a>,
+    /// The `structuredContent`.
+    pub instance: Value<'a>,
+    patterns: HashMap<&'a str, Option<Regex>>,
+    steps: usize,
+    /// The literal start of the last pattern that was tried.
+    prefix: &'a str,
+}
+
+/// A text to put in a string's place, and the formats that it has.
+#[derive(Clone, Copy)]
+struct Candidate<'t> {
+    text: &'t str,
+    formats: &'t str,
+}
+
+impl<'a> Schema<'a> {
+    pub fn new(root: Value<'a>, instance: Value<'a>) -> Self {
+        Self { root, instance, patterns: HashMap::default(), steps: 0, prefix: "" }
+    }
+
+    /// Whether `string` may become `text`.
+    pub fn allows(&mut self, string: Value, text: &str) -> bool {
+        self.allows_candidate(string, Candidate { text, formats: "" })
+    }
+
+    fn allows_candidate(&mut self, string: Value, new: Candidate) -> bool {
+        let old = Candidate { text: string.as_str().unwrap_or_default(), formats: "*" };
+        let path = string.path_from(self.instance);
+        let is_key = string.is_key();
+        self.steps = 0;
+        self.accepts(self.root, &path, is_key, (old, new), 0)
+    }
+
+    /// A text without the secrets that the schema allows, when it does not allow `masks`.
+    pub fn stand_in(
+        &mut self,
+        string: Value,
+        findings: &[Finding],
+        masks: &[String],
+    ) -> Option<String> {
+        let text = string.as_str()?;
+        let tag = placeholder::tag_of(masks.first()?);
+        let with = |mask: &dyn Fn(&Finding, &str) -> String| {
+            spliced(text, findings.iter().zip(masks).map(|(f, m)| (f.start..f.end, mask(f, m))))
+        };
+        let prefix = self.prefix;
+        let filled = |upper: char, lower: char| {
+            with(&|finding, _| {
+                let value = found(text, finding);
+                let kept =
+                    if finding.start == 0 && value.starts_with(prefix) { prefix } else { "" };
+                let filler = value[kept.len()..].chars().map(|c| match c {
+                    '0'..='9' => '0',
+                    'A'..='Z' => upper,
+                    c if c.is_alphabetic() => lower,
+                    other => other,
+                });
+                kept.chars().chain(filler).collect()
+            })
+        };
+        let keeps_scheme = text.find("://").is_some_and(|at| findings[0].start > at);
+        let escaped =
+            with(&|_, mask| mask.replace('[', "%5B").replace(':', "%3A").replace(']', "%5D"));
+        let candidates = [
+            (escaped, if keeps_scheme { URIS } else { "" }),
+            (format!("https://redacted.invalid/{tag}"), URIS),
+            (format!("{tag}@redacted.invalid"), "email idn-email"),
+            (format!("{tag}.redacted.invalid"), "hostname idn-hostname"),
+            (with(&|_, _| "[REDACTED]".into()), ""),
+            (filled('X', 'x'), ""),
+            (filled('0', '0'), ""),
+            ("0.0.0.0".into(), "ipv4"),
+            ("0:0:0:0:0:0:0:0".into(), "ipv6"),
+            ("00000000-0000-0000-0000-000000000000".into(), "uuid"),
+        ];
+        let hides =
+            |candidate: &str| !findings.iter().take(16).any(|f| candidate.contains(found(text, f)));
+        let mut candidates = candidates.into_iter().filter(|(text, _)| hides(text));
+        let allowed = candidates
+            .find(|(text, formats)| self.allows_candidate(string, Candidate { text, formats }));
+        allowed.map(|(text, _)| text)
+    }
+
+    fn accepts(
+        &mut self,
+        schema: Value<'a>,
+        path: &[Value],
+        is_key: bool,
+        (old, new): (Candidate, Candidate),
+        depth: usize,
+    ) -> bool {
+        self.steps += 1;
+        if self.steps > STEPS || depth > DEPTH || schema.as_bool() == Some(false) {
+            return false;
+        }
+        let mut inner = |schema, path: &[Value], is_key, new| {
+            self.accepts(schema, path, is_key, (old, new), depth + 1)
+        };
+        let branches = |key| schema.get(key).into_iter().flat_map(Value::elements);
+        let mut fits = branches("allOf").all(|branch| inner(branch, path, is_key, new));
+        for key in ["anyOf", "oneOf"].into_iter().filter(|key| schema.get(key).is_some()) {
+            // Which branch an object takes depends on the rest of it, so each one that could must do.
+            fits &= match path {
+                [] => branches(key).any(|branch| inner(branch, path, is_key, new)),
+                _ => branches(key).all(|branch| {
+                    inner(branch, path, is_key, new) || !inner(branch, path, is_key, old)
+                }),
+            };
+        }
+        if let Some(target) = schema.text_of("$ref").and_then(|to| self.resolve(to)) {
+            fits &= self.accepts(target, path, is_key, (old, new), depth + 1);
+        }
+        let below = match path {
+            [] => return fits && self.accepts_string(schema, new),
+            [_] if is_key => {
+                let is_named = |key| schema.at(&["properties", key]).is_some();
+                fits &= old.text == new.text
+                    || (!is_named(old.text) && schema.get("patternProperties").is_none());
+                return fits
+                    && schema.get("propertyNames").is_none_or(|names| {
+                        self.accepts(names, &[], false, (old, new), depth + 1)
+                    });
+            }
+            [step, ..] => self.below(schema, *step),
+        };
+        fits && below
+            .is_none_or(|below| self.accepts(below, &path[1..], is_key, (old, new), depth + 1))
+    }
+
+    fn below(&mut self, schema: Value<'a>, step: Value) -> Option<Value<'a>> {
+        let Some(key) = step.key() else {
+            let items = schema.get("items");
+            let tuple = schema.get("prefixItems").or(items);
+            return tuple?
+                .elements()
+                .nth(step.ordinal())
+                .or(items.filter(|items| !items.is_array()));
+        };
+        let mut patterned = schema.get("patternProperties").into_iter().flat_map(Value::members);
+        schema
+            .at(&["properties", key])
+            .or_else(|| patterned.find(|(pattern, _)| self.is_match(pattern, key)).map(|(_, s)| s))
+            .or_else(|| schema.get("additionalProperties"))
+    }
+
+    fn resolve(&self, reference: &str) -> Option<Value<'a>> {
+        let mut steps = reference.strip_prefix('#')?.split('/').skip(1);
+        steps.try_fold(self.root, |value, step| {
+            let by_index = || value.elements().nth(step.parse().ok()?);
+            value.get(&step.replace("~1", "/").replace("~0", "~")).or_else(by_index)
+        })
+    }
+
+    fn accepts_string(
+        &mut self,
+        schema: Value<'a>,
+        Candidate { text, formats }: Candidate,
+    ) -> bool {
+        let among = |words: &str, word| words.split_whitespace().any(|known| known == word);
+        let holds = |value: Value, wanted| value.strings().any(|(_, text)| text == wanted);
+        let length = || text.chars().count() as f64;
+        schema.members().all(|(keyword, value)| match (keyword, value.as_str(), value.as_f64()) {
+            ("type", ..) => holds(value, "string"),
+            ("enum" | "const", ..) => holds(value, text),
+            ("maxLength", _, Some(most)) => length() <= most,
+            ("minLength", _, Some(least)) => length() >= least,
+            ("format", Some(format), _) => {
+                let is_checked = among(URIS, format) || among(OTHER_FORMATS, format);
+                !is_checked || formats == "*" || among(formats, format)
+            }
+            ("pattern", Some(pattern), _) => {
+                let literal = pattern.strip_prefix('^').unwrap_or_default();
+                let end = literal.find(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
+                self.prefix = &literal[..end.unwrap_or(0).min(12)];
+                formats == "*" || self.is_match(pattern, text)
+            }
+            _ => true,
+        })
+    }
+
+    /// A pattern that cannot be compiled matches nothing.
+    fn is_match(&mut self, pattern: &'a str, text: &str) -> bool {
+        if self.patterns.len() < PATTERNS {
+            let compile = || RegexBuilder::new(pattern).size_limit(1 << 22).build().ok();
+            self.patterns.entry(pattern).or_insert_with(compile);
+        }
+        self.patterns
+            .get(pattern)
+            .and_then(Option::as_ref)
+            .is_some_and(|regex| regex.is_match(text))
+    }
+}

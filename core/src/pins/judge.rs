@@ -1,0 +1,228 @@
+//! Compares one page of definitions with the pins, screens what is not pinned, and pins first sights.
+
+use std::time::SystemTime;
+
+use foldhash::{HashMap, HashSet};
+use sha2::{Digest, Sha256};
+
+use super::review::{self, Sighting};
+use super::{ChangeStatus, DefinitionKind, Topic, difference};
+use crate::config::{InjectionAction, OnChangedTool, OnNewTool};
+use crate::detect::Source;
+use crate::guard::Shared;
+use crate::json::{Json, Value};
+use crate::mask::Masker;
+use crate::scan::injection::Surface;
+use crate::store::{Pin, Pins};
+use crate::{Error, Finding, Level};
+
+/// What one server may have pinned of one kind, and the size of one definition.
+const MOST_PINS: usize = 10_000;
+const MOST_PIN_BYTES: usize = 64 << 20;
+const LARGEST_DEFINITION: usize = 1 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Trusted,
+    /// It differs from what was approved, and the config allows calls.
+    Tolerated,
+    Changed,
+    Unreviewed,
+    Poisoned,
+    /// Two in one list share its name.
+    Ambiguous,
+    /// It has no name, or is past a limit.
+    Unusable,
+    /// The server does not list it.
+    Unlisted,
+}
+
+pub(crate) struct Judged<'j> {
+    pub definition: Value<'j>,
+    pub name: &'j str,
+    pub standing: Standing,
+    /// The approved definition, when that is listed in its place.
+    pub approved: Option<String>,
+    pub sha256: String,
+    pub is_newly_pinned: bool,
+    pub findings: Vec<Finding>,
+}
+
+impl Judged<'_> {
+    pub fn is_listed(&self) -> bool {
+        matches!(self.standing, Standing::Trusted | Standing::Tolerated | Standing::Changed)
+    }
+}
+
+pub(crate) struct Judge<'a> {
+    pub shared: &'a Shared,
+    pub masker: Masker<'a>,
+    pub server: &'a str,
+    pub kind: DefinitionKind,
+    pub now: SystemTime,
+}
+
+impl Judge<'_> {
+    pub fn page<'j>(&self, definitions: &[Value<'j>]) -> Result<Vec<Judged<'j>>, Error> {
+        let mut pins = self.shared.store.pins.read()?;
+        let mut page: Vec<_> = definitions.iter().map(|one| self.one(*one, &pins)).collect();
+        self.withhold_namesakes(&mut page);
+        if page.iter().any(|judged| judged.is_newly_pinned) {
+            pins = self.shared.store.pins.update(|pins| self.pin(&mut page, pins))?;
+        }
+        let waiting: Vec<_> =
+            page.iter().filter_map(|judged| self.for_review(judged, &pins)).collect();
+        review::record(self.shared, self.server, self.kind, &waiting, self.now)?;
+        Ok(page)
+    }
+
+    /// Notes, after the last page of a whole listing, which pinned names were not in it.
+    pub fn note_removed(&self, listed: &HashSet<String>) -> Result<(), Error> {
+        if !self.pins_kind() {
+            return Ok(());
+        }
+        let pins = self.shared.store.pins.read()?;
+        let listed: HashSet<_> = listed.iter().map(|name| self.stored_name(name)).collect();
+        let pinned = pins.all(self.server, self.kind).map(|(name, _)| name.as_str());
+        let removed: Vec<_> = pinned.filter(|name| !listed.contains(*name)).collect();
+        review::record_removed(self.shared, self.server, self.kind, &removed, self.now)
+    }
+
+    fn pins_kind(&self) -> bool {
+        self.shared.config.pinning.enabled && self.kind != DefinitionKind::Resources
+    }
+
+    /// A name that holds a secret is stored as a hash. Known values play no part in this, or a
+    /// server could shed a pin by making its name one.
+    fn stored_name(&self, name: &str) -> String {
+        match self.shared.detectors.secrets(name, None, Source::default()).is_empty() {
+            true => name.into(),
+            false => format!("sha256:{}", hex::encode(Sha256::digest(name))),
+        }
+    }
+
+    fn one<'j>(&self, definition: Value<'j>, pins: &Pins) -> Judged<'j> {
+        let name = self.kind.name_of(definition);
+        let mut judged = Judged {
+            definition,
+            name: name.unwrap_or_default(),
+            standing: Standing::Trusted,
+            approved: None,
+            sha256: hex::encode(Sha256::digest(definition.canonical())),
+            is_newly_pinned: false,
+            findings: Vec::new(),
+        };
+        if name.is_none() || definition.raw().len() > LARGEST_DEFINITION {
+            return Judged { standing: Standing::Unusable, ..judged };
+        }
+        let approved = pins.of(self.server, self.kind, &self.stored_name(judged.name));
+        if approved.iter().any(|pin| pin.sha256 == judged.sha256) {
+            return judged;
+        }
+        judged.findings = self.screen(definition, judged.name);
+        let is_poisoned = judged.findings.iter().any(|finding| finding.level == Level::Block);
+        let waits = self.kind == DefinitionKind::Tools
+            && self.shared.config.pinning.on_new_tool == OnNewTool::Block;
+        match approved.last().filter(|_| self.pins_kind()).map(Pin::definition) {
+            Some(Some(approved)) => self.weigh_change(&mut judged, &approved, is_poisoned),
+            Some(None) => judged.standing = Standing::Unreviewed,
+            None if is_poisoned => judged.standing = Standing::Poisoned,
+            None if waits && self.pins_kind() => judged.standing = Standing::Unreviewed,
+            None => judged.is_newly_pinned = self.pins_kind(),
+        }
+        judged
+    }
+
+    fn weigh_change(&self, judged: &mut Judged, approved: &Json, is_poisoned: bool) {
+        let setting = self.shared.config.pinning.on_changed_tool;
+        let setting = (self.kind == DefinitionKind::Tools && !is_poisoned).then_some(setting);
+        let is_only_prose = || {
+            Json::parse(self.masker.definition(judged.definition)).is_ok_and(|new| {
+                let differences = difference::between(Some(approved.root()), Some(new.root()));
+                // No difference to be seen means that a masked secret changed.
+                !differences.is_empty() && differences.iter().all(|d| d.topic == Topic::Wording)
+            })
+        };
+        judged.standing = match setting {
+            Some(OnChangedTool::Warn) => Standing::Tolerated,
+            Some(OnChangedTool::Keep) if judged.findings.is_empty() && is_only_prose() => {
+                Standing::Tolerated
+            }
+            _ => Standing::Changed,
+        };
+        if setting != Some(OnChangedTool::Warn) {
+            judged.approved = Some(approved.root().one_line().into_owned());
+        }
+    }
+
+    fn screen(&self, definition: Value, name: &str) -> Vec<Finding> {
+        const MOST_FINDINGS: usize = 16;
+        let injection = &self.shared.config.injection;
+        if !injection.scan_tool_descriptions || injection.action == InjectionAction::Off {
+            return Vec::new();
+        }
+        let source = Source { server: Some(self.server), tool: Some(name) };
+        let mut findings = Vec::new();
+        for (string, text) in definition.strings() {
+            let found = self.shared.detectors.injections(text, Surface::Definition, source);
+            findings.extend(found.into_iter().map(|finding| (string, finding)));
+        }
+        findings.sort_by_key(|(_, finding)| std::cmp::Reverse(finding.level));
+        let placed = |(string, finding)| Finding {
+            pointer: Some(self.masker.pointer(string, definition)),
+            ..finding
+        };
+        findings.into_iter().take(MOST_FINDINGS).map(placed).collect()
+    }
+
+    fn withhold_namesakes(&self, page: &mut [Judged]) {
+        let mut counts: HashMap<&str, usize> = HashMap::default();
+        page.iter().for_each(|judged| *counts.entry(judged.name).or_default() += 1);
+        let is_shared = |judged: &&mut Judged| counts[judged.name] > 1;
+        for judged in
+            page.iter_mut().filter(|_| self.kind != DefinitionKind::Resources).filter(is_shared)
+        {
+            (judged.standing, judged.is_newly_pinned) = (Standing::Ambiguous, false);
+        }
+    }
+
+    /// Runs under the lock on the pin file.
+    fn pin(&self, page: &mut [Judged], pins: &mut Pins) {
+        let sizes = pins.all(self.server, self.kind).flat_map(|(_, pins)| pins).map(Pin::size);
+        let (mut count, mut bytes) =
+            sizes.fold((0, 0), |(count, sum), size| (count + 1, sum + size));
+        for judged in page.iter_mut().filter(|judged| judged.is_newly_pinned) {
+            let name = self.stored_name(judged.name);
+            if !pins.of(self.server, self.kind, &name).is_empty() {
+                // Another process saw it first, perhaps with another definition.
+                *judged = self.one(judged.definition, pins);
+                continue;
+            }
+            let pin = Pin::new(&judged.sha256, &self.masker.definition(judged.definition));
+            match pin.filter(|pin| count < MOST_PINS && bytes + pin.size() <= MOST_PIN_BYTES) {
+                Some(pin) => {
+                    (count, bytes) = (count + 1, bytes + pin.size());
+                    pins.add(self.server, self.kind, &name, pin);
+                }
+                None => (judged.standing, judged.is_newly_pinned) = (Standing::Unusable, false),
+            }
+        }
+    }
+
+    fn for_review(&self, judged: &Judged, pins: &Pins) -> Option<Sighting> {
+        let status = match judged.standing {
+            Standing::Changed | Standing::Tolerated => ChangeStatus::Changed,
+            Standing::Unreviewed => ChangeStatus::New,
+            Standing::Poisoned => ChangeStatus::Withheld,
+            _ => return None,
+        };
+        let name = self.stored_name(judged.name);
+        let is_pinned = !pins.of(self.server, self.kind, &name).is_empty();
+        Some(Sighting {
+            name,
+            status: if is_pinned { ChangeStatus::Changed } else { status },
+            sha256: judged.sha256.clone(),
+            definition: self.masker.definition(judged.definition),
+        })
+    }
+}

@@ -1,0 +1,73 @@
+//! Trust in definitions: what is pinned, what a change means, and what awaits review.
+
+mod difference;
+mod judge;
+mod review;
+
+use serde::{Deserialize, Serialize};
+
+pub use difference::{Difference, Topic};
+pub(crate) use judge::{Judge, Judged, Standing};
+pub use review::{Change, ChangeStatus};
+
+/// What a server defines.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum DefinitionKind {
+    Instructions,
+    Prompts,
+    ResourceTemplates,
+    /// Resources come and go, so only those that a person approved in spite of a finding are pinned.
+    Resources,
+    Tools,
+}
+
+impl DefinitionKind {
+    const ALL: [Self; 5] =
+        [Self::Instructions, Self::Prompts, Self::ResourceTemplates, Self::Resources, Self::Tools];
+
+    /// The kind that the result of `method` holds.
+    pub(crate) fn in_result_of(method: &str) -> Option<Self> {
+        Some(match method {
+            "initialize" | "server/discover" => Self::Instructions,
+            "prompts/list" => Self::Prompts,
+            "resources/templates/list" => Self::ResourceTemplates,
+            "resources/list" => Self::Resources,
+            "tools/list" => Self::Tools,
+            _ => return None,
+        })
+    }
+
+    /// The member of the result that holds them, which is also the kind's name in stored files.
+    pub fn member(self) -> &'static str {
+        match self {
+            Self::Instructions => "instructions",
+            Self::Prompts => "prompts",
+            Self::ResourceTemplates => "resourceTemplates",
+            Self::Resources => "resources",
+            Self::Tools => "tools",
+        }
+    }
+
+    /// The word for one of them.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Instructions => "instructions",
+            Self::Prompts => "prompt",
+            Self::ResourceTemplates => "resource template",
+            Self::Resources => "resource",
+            Self::Tools => "tool",
+        }
+    }
+
+    /// The name of `definition`, if it has a usable one.
+    pub(crate) fn name_of(self, definition: crate::json::Value<'_>) -> Option<&str> {
+        let key = match self {
+            Self::Instructions => return Some("instructions"),
+            Self::ResourceTemplates => "uriTemplate",
+            Self::Resources => "uri",
+            Self::Prompts | Self::Tools => "name",
+        };
+        definition.text_of(key).filter(|name| self == Self::Resources || name.len() <= 2048)
+    }
+}

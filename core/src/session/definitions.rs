@@ -1,0 +1,274 @@
+//! Applies pins and policy to a list on its way to the client, and tells the client of reviews.
+
+use std::time::Duration;
+
+use foldhash::HashSet;
+
+use super::catalog::{MOST_NAMES, Tool};
+use super::ledger::Passage;
+use super::listing::is_method_not_found;
+use super::message::{Message, envelope};
+use super::refusal::Refusal;
+use super::report::{Turn, plural, summary};
+use super::{Session, Side};
+use crate::config::{Action, LogLevel, Stage};
+use crate::json::{Edits, Object, Value};
+use crate::pins::{Judge, Judged, Standing};
+use crate::{DefinitionKind, Error, policy};
+
+/// How often a session with definitions in review looks whether a person has approved any.
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+impl Session {
+    pub(super) fn check_definitions(
+        &mut self,
+        turn: &mut Turn,
+        passage: &mut Passage,
+        kind: DefinitionKind,
+    ) -> Result<(), Refusal> {
+        let Passage { message, exchange } = passage;
+        let has_local_tools = !exchange.chain.tools.is_empty();
+        if kind == DefinitionKind::Tools && has_local_tools && is_method_not_found(message) {
+            *message = self.made_result(exchange, r#"{"tools":[]}"#).map_err(Refusal::malformed)?;
+        }
+        if message.stage != Stage::Result {
+            return Ok(());
+        }
+        let mut edits = Edits::default();
+        if let Some(capabilities) =
+            message.field("capabilities").filter(|all| has_local_tools && all.is_object())
+            && capabilities.get("tools").is_none()
+        {
+            edits.set(capabilities, &[("tools", "{}")]);
+        }
+        match message.field(kind.member()).filter(|listed| !listed.is_null()) {
+            Some(listed) if !listed.is_array() && kind != DefinitionKind::Instructions => {
+                return Err(Refusal::malformed("its list is not an array"));
+            }
+            Some(_) => self.judge(turn, passage, kind, &mut edits).map_err(Refusal::state)?,
+            None => {}
+        }
+        passage.message.edit(edits).map_err(Refusal::malformed)
+    }
+
+    fn judge(
+        &mut self,
+        turn: &mut Turn,
+        Passage { message, exchange }: &Passage,
+        kind: DefinitionKind,
+        edits: &mut Edits,
+    ) -> Result<(), Error> {
+        let Some(listed) = message.field(kind.member()) else { return Ok(()) };
+        let context = self.context.clone();
+        let (shared, server) = (&*context.shared, &*context.server);
+        let is_tools = kind == DefinitionKind::Tools;
+        let is_denied =
+            |name: &str| policy::ruling(&shared.config, server, name).action == Action::Deny;
+        let is_ours_to_hide = |definition: &Value| {
+            let name = kind.name_of(*definition).filter(|_| is_tools);
+            name.is_some_and(|name| is_denied(name) || exchange.chain.tool(name).is_some())
+        };
+        let all: Vec<_> = match kind {
+            DefinitionKind::Instructions => vec![listed],
+            _ => listed.elements().collect(),
+        };
+        let offered: Vec<_> = all.iter().copied().filter(|one| !is_ours_to_hide(one)).collect();
+        let changes_before = shared.store.counters()?.changes();
+        let judge = Judge { shared, masker: context.masker(None), server, kind, now: turn.now };
+        let page = judge.page(&offered)?;
+        let is_last_page = message.field("nextCursor").is_none_or(Value::is_null);
+        if let Some(names) = self.whole_listing(kind, &all, exchange.is_first_page, is_last_page) {
+            judge.note_removed(&names)?;
+        }
+        self.report_page(turn, kind, &page)?;
+        self.remember(kind, &page);
+
+        let kept: HashSet<_> =
+            page.iter().filter(|j| j.is_listed()).map(|j| j.definition.ordinal()).collect();
+        for judged in page.iter().filter(|judged| judged.is_listed()) {
+            judged.approved.iter().for_each(|approved| edits.replace(judged.definition, approved));
+        }
+        let local = exchange
+            .chain
+            .tools
+            .iter()
+            .filter(|tool| is_tools && is_last_page && !is_denied(&tool.name));
+        let local: Vec<_> = local.map(|tool| tool.definition.clone()).collect();
+        match kind {
+            DefinitionKind::Instructions if kept.is_empty() => edits.remove(listed),
+            DefinitionKind::Instructions => {}
+            _ => edits.rework(listed, |definition| !kept.contains(&definition.ordinal()), &local),
+        }
+        if kept.len() < all.len() || !local.is_empty() {
+            message.field("cacheScope").inspect(|scope| edits.replace(*scope, "\"private\""));
+        }
+        if page.iter().any(|judged| awaits_review(judged.standing)) {
+            message.field("ttlMs").inspect(|lifetime| edits.replace(*lifetime, "0"));
+            if self.catalog.in_review.is_empty() {
+                self.catalog.changes_seen = changes_before;
+            }
+            self.catalog.in_review.insert(kind);
+            self.catalog.next_look.get_or_insert(turn.now + LOOK_EVERY);
+        }
+        Ok(())
+    }
+
+    /// Every name of a listing, once its last page follows from its first.
+    fn whole_listing(
+        &mut self,
+        kind: DefinitionKind,
+        page: &[Value],
+        is_first: bool,
+        is_last: bool,
+    ) -> Option<HashSet<String>> {
+        if matches!(kind, DefinitionKind::Resources | DefinitionKind::Instructions) {
+            return None;
+        }
+        let earlier = self.catalog.names.remove(&kind);
+        let mut names = if is_first { HashSet::default() } else { earlier? };
+        names.extend(
+            page.iter().filter_map(|definition| kind.name_of(*definition)).map(str::to_owned),
+        );
+        if !is_last && names.len() <= MOST_NAMES {
+            self.catalog.names.insert(kind, names);
+            return None;
+        }
+        is_last.then_some(names)
+    }
+
+    fn remember(&mut self, kind: DefinitionKind, page: &[Judged]) {
+        for Judged { definition, name, standing, approved, .. } in page {
+            if kind == DefinitionKind::Tools {
+                let served = approved.as_deref().unwrap_or(definition.raw());
+                self.catalog.add(Tool::new(&self.context, name, *standing, Some(served)).into());
+            } else if kind == DefinitionKind::Prompts {
+                self.catalog.withheld_prompts.remove(*name);
+                if *standing == Standing::Poisoned
+                    && self.catalog.withheld_prompts.len() < MOST_NAMES
+                {
+                    self.catalog.withheld_prompts.insert((*name).into(), *standing);
+                }
+            }
+        }
+    }
+
+    fn report_page(
+        &mut self,
+        turn: &mut Turn,
+        kind: DefinitionKind,
+        page: &[Judged],
+    ) -> Result<(), Error> {
+        let (context, noun) = (&self.context, kind.noun());
+        let mut pinned = 0;
+        for judged in page {
+            let (event, level, problem) = match judged.standing {
+                Standing::Trusted if judged.findings.is_empty() && !judged.is_newly_pinned => {
+                    continue;
+                }
+                Standing::Trusted if judged.findings.is_empty() => {
+                    ("pinned", LogLevel::Debug, "is pinned")
+                }
+                Standing::Trusted => {
+                    ("definition_flagged", LogLevel::Warn, "may hold a prompt injection")
+                }
+                Standing::Changed | Standing::Tolerated => {
+                    ("definition_changed", LogLevel::Warn, "has changed")
+                }
+                Standing::Unreviewed => {
+                    ("definition_withheld", LogLevel::Warn, "is new, and withheld")
+                }
+                Standing::Poisoned => {
+                    ("definition_withheld", LogLevel::Warn, "looks poisoned, and is withheld")
+                }
+                Standing::Ambiguous => {
+                    ("definition_withheld", LogLevel::Warn, "is listed twice, and withheld")
+                }
+                _ => (
+                    "definition_withheld",
+                    LogLevel::Warn,
+                    "has no name or is past a limit, and is withheld",
+                ),
+            };
+            pinned += usize::from(judged.is_newly_pinned);
+            let reported = &mut self.catalog.reported;
+            if reported.len() >= MOST_NAMES || !reported.insert(format!("{event}{}", judged.sha256))
+            {
+                continue;
+            }
+            let name = context.shown(judged.name, 128);
+            let id = context.record(turn.now, event, |record| {
+                let record = record.text("kind", kind.member()).text("name", &name);
+                let record = record.text("sha256", &judged.sha256).text("reason", problem);
+                record.maybe_raw("findings", summary(&judged.findings).as_deref())
+            })?;
+            context.log(turn, level, event, Some(id), || {
+                let review = format!("; run `callward review {}`", context.server);
+                let review = if awaits_review(judged.standing) { &review } else { "" };
+                match kind {
+                    DefinitionKind::Instructions => {
+                        format!("the text of its instructions {problem}{review}")
+                    }
+                    _ => format!("{noun} `{name}` {problem}{review}"),
+                }
+            });
+            let room = 256usize.saturating_sub(turn.step.findings.len());
+            turn.step.findings.extend(judged.findings.iter().take(room).cloned());
+        }
+        if pinned > 0 && kind != DefinitionKind::Instructions {
+            let message = || format!("pinned {pinned} {noun}{} on first sight", plural(pinned));
+            context.log(turn, LogLevel::Info, "pinned", None, message);
+        }
+        Ok(())
+    }
+
+    /// Tells the client to list again when a person has approved something.
+    pub(super) fn look_for_reviews(&mut self, turn: &mut Turn) {
+        if self.catalog.next_look.is_none_or(|due| due > turn.now) {
+            return;
+        }
+        let changes = self.context.shared.store.counters().map(|counters| counters.changes());
+        if changes.is_ok_and(|changes| changes == self.catalog.changes_seen) {
+            self.catalog.next_look = Some(turn.now + LOOK_EVERY);
+            return;
+        }
+        self.catalog.next_look = None;
+        self.catalog.go_stale();
+        let kinds = std::mem::take(&mut self.catalog.in_review);
+        let is_due = |wanted: &[DefinitionKind]| wanted.iter().any(|kind| kinds.contains(kind));
+        let lists = [
+            ("tools", is_due(&[DefinitionKind::Tools])),
+            ("prompts", is_due(&[DefinitionKind::Prompts])),
+            ("resources", is_due(&[DefinitionKind::Resources, DefinitionKind::ResourceTemplates])),
+        ];
+        for (list, _) in lists.into_iter().filter(|(_, is_due)| *is_due) {
+            let notification =
+                || envelope(None).text("method", &format!("notifications/{list}/list_changed"));
+            if self.peer.has_shaken_hands {
+                turn.send(Side::Client, notification().finish());
+            }
+            // A modern client hears only what it has subscribed to.
+            for listening in self.ledger.all_open().filter(|open| open.subscribed.contains(&list)) {
+                let meta = Object::new()
+                    .maybe_raw("io.modelcontextprotocol/subscriptionId", listening.raw_id());
+                let params = Object::new().raw("_meta", &meta.finish()).finish();
+                turn.send(Side::Client, notification().raw("params", &params).finish());
+            }
+        }
+    }
+}
+
+/// The lists whose changes a `subscriptions/listen` request asks for.
+pub(super) fn subscribed_lists(request: &Message) -> Vec<&'static str> {
+    let wanted = request.field("notifications");
+    let is_wanted = |list: &&str| {
+        wanted.and_then(|all| all.get(&format!("{list}ListChanged"))?.as_bool()) == Some(true)
+    };
+    ["tools", "prompts", "resources"].into_iter().filter(is_wanted).collect()
+}
+
+fn awaits_review(standing: Standing) -> bool {
+    matches!(
+        standing,
+        Standing::Changed | Standing::Tolerated | Standing::Unreviewed | Standing::Poisoned
+    )
+}

@@ -1,0 +1,60 @@
+//! Masks and screens whatever is on its way to the client, and acts on what is found.
+
+use super::Session;
+use super::ledger::Passage;
+use super::message::Message;
+use super::refusal::Refusal;
+use crate::DefinitionKind;
+use crate::config::{InjectionAction, Stage};
+use crate::json::Value;
+use crate::mask::{Reading, Screening, Swept};
+
+impl Session {
+    /// `before` is the message as it was last inspected, if a hook has changed or replaced it since.
+    pub(super) fn inspect_inbound(
+        &self,
+        Passage { message, exchange }: &mut Passage,
+        before: Option<&Message>,
+    ) -> Result<(), Refusal> {
+        let config = &self.context.shared.config;
+        let listed = DefinitionKind::in_result_of(&exchange.method)
+            .filter(|_| message.stage == Stage::Result)
+            .and_then(|kind| message.field(kind.member()));
+        let screening = (config.injection.action != InjectionAction::Off).then(|| Screening {
+            definitions: listed.map_or_else(|| tools_for_sampling(message), |listed| vec![listed]),
+            // Pins have dealt with those that the server listed.
+            screens_definitions: config.injection.scan_tool_descriptions
+                && (listed.is_none() || before.is_some()),
+            screened: before
+                .iter()
+                .flat_map(|old| old.root().strings())
+                .map(|(_, text)| text)
+                .collect(),
+        });
+        let schema = exchange.origin.tool.as_ref().and_then(|tool| tool.field("outputSchema"));
+        let structured = || message.field("result").or(message.body())?.get("structuredContent");
+        let reading = Reading {
+            masks: config.redaction.enabled,
+            screening,
+            // What a hook wrote was not read from a document.
+            documents: if before.is_none() { &exchange.origin.documents } else { &[] },
+            restored: &exchange.origin.restored,
+            schema: schema.and_then(|schema| Some((schema, structured()?))),
+        };
+        let Swept { edits, findings, injected, poisoned } =
+            self.context.masker(exchange.tool_name()).sweep(message.root(), &reading);
+        drop(reading);
+        exchange.findings.extend(findings);
+        match poisoned.or(injected.filter(|_| config.injection.action == InjectionAction::Block)) {
+            Some(finding) => Err(Refusal::injected(&finding)),
+            None => message.edit(edits).map_err(Refusal::malformed),
+        }
+    }
+}
+
+/// The tools that a server offers the client's model when it asks for sampling, in either era.
+fn tools_for_sampling<'m>(message: &'m Message) -> Vec<Value<'m>> {
+    let nested = message.field("inputRequests").into_iter().flat_map(Value::members);
+    let requests = std::iter::once(message.root()).chain(nested.map(|(_, request)| request));
+    requests.filter_map(|request| request.at(&["params", "tools"])).collect()
+}

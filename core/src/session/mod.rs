@@ -1,0 +1,238 @@
+//! Guards one connection. It is handed messages and the time, and never reads, writes or waits.
+//!
+//! `intake` turns bytes into messages. A request or notification then goes through `request`, and
+//! an answer through `response`; either may pause in the `ledger` for a hook or a listing.
+
+mod built_in;
+mod catalog;
+mod definitions;
+mod hooks;
+mod inbound;
+mod intake;
+mod ledger;
+mod listing;
+mod log_filter;
+mod message;
+mod refusal;
+mod report;
+mod request;
+mod response;
+mod step;
+mod tasks;
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use crate::config::Stage;
+use crate::guard::{LOCAL, Shared};
+use crate::scan::secret::is_credential;
+use crate::{Error, Outline, naming};
+
+use ledger::{Held, Ledger, Passage, Wait};
+pub use log_filter::LogFilter;
+use refusal::Refusal;
+use report::{Context, Turn};
+pub use step::*;
+
+/// Whom a session connects.
+#[derive(Clone, Default)]
+pub struct SessionOptions {
+    /// The user's name for the server, which keys its pins and policy. See
+    /// [`name_from_command`](crate::name_from_command) for a default.
+    pub server: String,
+    /// Whom the client acts for, in a host with several users; `local` if absent.
+    pub principal: Option<String>,
+    /// The launcher's name for the client. Its sessions share what flow rules have seen.
+    pub client: Option<String>,
+    /// The environment variables or headers that the server was given. Those that hold
+    /// credentials are masked wherever they appear.
+    pub given: Vec<(String, String)>,
+    /// Whether the host answers asks of [`Responder::Person`].
+    pub host_approves: bool,
+}
+
+impl SessionOptions {
+    pub fn named(server: impl Into<String>) -> Self {
+        Self { server: server.into(), ..Self::default() }
+    }
+}
+
+/// One JSON-RPC id space between a client and a server.
+pub struct Session {
+    context: Arc<Context>,
+    ledger: Ledger,
+    catalog: catalog::Catalog,
+    tasks: tasks::Tasks,
+    peer: Peer,
+    banners: LogFilter,
+    /// Starts the ids of our own requests, so that no peer can guess one.
+    own_prefix: String,
+    own_requests: u64,
+    is_closed: bool,
+}
+
+/// What the client said of itself in the handshake, in the revisions that have one.
+#[derive(Default)]
+struct Peer {
+    has_shaken_hands: bool,
+}
+
+impl Session {
+    pub(crate) fn new(shared: Arc<Shared>, options: SessionOptions) -> Result<Self, Error> {
+        let SessionOptions { server, principal, given, .. } = options;
+        naming::check(&server).map_err(Error::Usage)?;
+        let principal = principal.unwrap_or_else(|| LOCAL.into());
+        let vault = shared.vault(&principal)?;
+        for (_, value) in given.iter().filter(|(name, value)| is_credential(name, value)) {
+            vault.keep_credential(value);
+        }
+        let context = Arc::new(Context { shared, vault, server, principal });
+        Ok(Self {
+            banners: LogFilter::new(context.clone()),
+            context,
+            ledger: Ledger::default(),
+            catalog: catalog::Catalog::default(),
+            tasks: tasks::Tasks::default(),
+            peer: Peer::default(),
+            own_prefix: format!("callward-{}", hex::encode(crate::random::<8>()?)),
+            own_requests: 0,
+            is_closed: false,
+        })
+    }
+
+    /// Decides on one message or batch from `from`. Bad input is a verdict, never an error.
+    pub fn inspect(&mut self, from: Side, bytes: &[u8], now: SystemTime) -> Step {
+        let mut turn = Turn::new(now);
+        self.take_in(&mut turn, from, bytes);
+        turn.step
+    }
+
+    /// Decides on a message past `limits.maxMessageBytes` that the host did not keep whole.
+    pub fn refuse_oversized(&mut self, from: Side, outline: Outline, now: SystemTime) -> Step {
+        let mut turn = Turn::new(now);
+        self.reject_oversized(&mut turn, from, outline);
+        turn.step
+    }
+
+    /// Goes on with the message that an ask held. A ticket that was withdrawn or answered is ignored.
+    pub fn resume(&mut self, ticket: Ticket, answer: impl Into<Answer>, now: SystemTime) -> Step {
+        let mut turn = Turn::new(now);
+        if !matches!(self.ledger.wait_of(ticket), Some(Wait::Listing { .. }))
+            && let Some(held) = self.ledger.release(ticket)
+        {
+            let is_late = now >= held.deadline;
+            self.go_on(&mut turn, held, Some(answer.into()).filter(|_| !is_late));
+        }
+        turn.step
+    }
+
+    /// When to call [`Session::expire`]. Any other call may change it.
+    pub fn deadline(&self) -> Option<SystemTime> {
+        let held = self.ledger.first_deadline().map(|(deadline, _)| deadline);
+        held.into_iter().chain(self.catalog.next_look).min()
+    }
+
+    /// Ends the waits that have run out, and looks for reviews. Calling it early does no harm.
+    pub fn expire(&mut self, now: SystemTime) -> Step {
+        let mut turn = Turn::new(now);
+        while let Some((_, ticket)) = self.ledger.first_deadline().filter(|(due, _)| *due <= now) {
+            if let Some(held) = self.withdraw(&mut turn, ticket) {
+                self.go_on(&mut turn, held, None);
+            }
+        }
+        self.look_for_reviews(&mut turn);
+        turn.step
+    }
+
+    /// Whether a message is waiting inside the session.
+    pub fn is_holding(&self) -> bool {
+        self.ledger.first_deadline().is_some()
+    }
+
+    /// Answers every open request with an error, because a side has gone. Later ones get one too.
+    pub fn close(&mut self, now: SystemTime) -> Step {
+        let mut turn = Turn::new(now);
+        self.is_closed = true;
+        self.catalog.next_look = None;
+        let mut unanswered = self.ledger.settle_all();
+        for ticket in self.ledger.tickets(|_| true) {
+            unanswered.extend(self.withdraw(&mut turn, ticket).map(|held| *held.passage.exchange));
+        }
+        for mut exchange in unanswered {
+            // A subscription is meant to stay open until the end.
+            let is_expected = exchange.method == "subscriptions/listen";
+            if exchange.id.is_some() && !exchange.is_own && !exchange.is_cancelled {
+                let events = turn.step.events.len();
+                self.context.refuse(&mut turn, &mut exchange, Refusal::closed(), None);
+                turn.step.events.truncate(if is_expected { events } else { usize::MAX });
+            }
+        }
+        turn.step
+    }
+
+    /// A filter for the server's standard error, which may be used on another thread.
+    pub fn log_filter(&self) -> LogFilter {
+        LogFilter::new(self.context.clone())
+    }
+
+    /// Takes a held message out, and tells whoever was asked about it that no answer is wanted.
+    fn withdraw(&mut self, turn: &mut Turn, ticket: Ticket) -> Option<Held> {
+        let held = self.ledger.release(ticket)?;
+        if !matches!(held.wait, Wait::Listing { .. }) {
+            turn.step.withdrawn.push(ticket);
+        }
+        Some(held)
+    }
+
+    /// `answer` is absent when the wait ran out.
+    fn go_on(&mut self, turn: &mut Turn, Held { passage, wait, .. }: Held, answer: Option<Answer>) {
+        let timeout = || Reply::Fail("it did not answer in time".into()).into();
+        match wait {
+            Wait::Listing { .. } => {
+                self.abandon_listing();
+                self.refuse(
+                    turn,
+                    passage,
+                    Refusal::unlistable("the server did not list its tools in time"),
+                );
+            }
+            Wait::Hook { index, hidden } => {
+                self.hook_answered(turn, passage, index, &hidden, answer.unwrap_or_else(timeout));
+            }
+            Wait::LocalTool => self.tool_answered(turn, passage, answer.unwrap_or_else(timeout)),
+        }
+    }
+
+    /// Ends a passage with a refusal, which goes to whoever waits for an answer.
+    fn refuse(&mut self, turn: &mut Turn, mut passage: Passage, refusal: Refusal) {
+        let is_answer = matches!(passage.message.stage, Stage::Result | Stage::Error);
+        let refusal = if is_answer { refusal.of_answer() } else { refusal };
+        let request =
+            (!is_answer && passage.exchange.from == Side::Client).then_some(&passage.message);
+        self.context.refuse(turn, &mut passage.exchange, refusal, request);
+    }
+
+    /// Holds a message, and returns its ticket; or refuses it if too much is held already.
+    fn hold(
+        &mut self,
+        turn: &mut Turn,
+        passage: Passage,
+        wait: Wait,
+        timeout: Duration,
+    ) -> Option<Ticket> {
+        let limits = &self.context.shared.config.limits;
+        if !self.ledger.has_room(passage.exchange.from, passage.message.size(), limits) {
+            self.refuse(turn, passage, Refusal::crowded());
+            return None;
+        }
+        turn.decide(Verdict::Held);
+        let longest = Duration::from_millis(u32::MAX.into());
+        Some(self.ledger.hold(passage, wait, turn.now + timeout.min(longest)))
+    }
+
+    fn own_id(&mut self) -> (message::Id, String) {
+        self.own_requests += 1;
+        let id = format!("{}-{}", self.own_prefix, self.own_requests);
+        (message::Id::Text(id.as_str().into()), format!("\"{id}\""))
+    }
+}

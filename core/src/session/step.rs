@@ -1,0 +1,179 @@
+//! What a session tells its host, and what the host tells it back.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Finding;
+use crate::config::LogLevel;
+use crate::json::Json;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Side {
+    Client,
+    Server,
+}
+
+impl Side {
+    pub fn other(self) -> Self {
+        if self == Self::Client { Self::Server } else { Self::Client }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        if self == Self::Client { "client" } else { "server" }
+    }
+}
+
+/// Everything that the host has to do next. It must send nothing that is not in `send`.
+#[derive(Debug, Default)]
+#[must_use]
+pub struct Step {
+    /// To be written in this order.
+    pub send: Vec<Outgoing>,
+    /// To be answered with [`Session::resume`](super::Session::resume), without holding up other
+    /// messages.
+    pub asks: Vec<Ask>,
+    /// Earlier asks whose answers are no longer wanted.
+    pub withdrawn: Vec<Ticket>,
+    /// For the host's log, at or above the config's `logLevel`.
+    pub events: Vec<Event>,
+    pub verdict: Verdict,
+    /// Up to 256 secrets and 256 injections, each with the pointer of its string.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Outgoing {
+    pub to: Side,
+    pub body: Body,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Body {
+    /// The very bytes that were inspected.
+    Original,
+    /// One JSON message, with no line break that the inspected message did not have.
+    Text(String),
+}
+
+/// What became of the message. For a batch, the last of these that applies to any member.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// There was no message to decide on.
+    #[default]
+    Idle,
+    /// Forwarded byte for byte.
+    Pass,
+    Changed,
+    /// Waiting for a hook, a person or the server's list of tools.
+    Held,
+    /// Not forwarded, and nobody is owed a reply.
+    Dropped,
+    /// Not forwarded, and its request has been answered with the reason.
+    Refused,
+}
+
+impl Verdict {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Idle => "idle",
+            Self::Pass => "pass",
+            Self::Changed => "changed",
+            Self::Held => "held",
+            Self::Dropped => "dropped",
+            Self::Refused => "refused",
+        }
+    }
+}
+
+/// Something that a person may want to know. It holds no secret and no control character.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Event {
+    pub level: LogLevel,
+    /// Such as `refused` or `pinned`. A line that a server printed among its messages is `output`.
+    pub name: &'static str,
+    /// The id of its record in the audit log.
+    pub id: Option<String>,
+    pub message: String,
+}
+
+/// Names one ask of one session. It is never zero, and stays below 2^53.
+pub type Ticket = u64;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ask {
+    pub ticket: Ticket,
+    pub responder: Responder,
+    /// A JSON object. For a hook or a tool: `stage`, `from`, `method`, `server`, `principal` and
+    /// `findings`, and where there are any, `id`, `tool`, `params`, `result` and `error`. For a
+    /// person: `id`, `server`, `principal`, `tool`, `rule`, `reason`, `arguments`, `prompt` and
+    /// `choices`.
+    pub question: String,
+}
+
+/// Who has to answer an ask.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Responder {
+    /// By its place in the chain, which begins with the config's `hooks`.
+    Hook(usize),
+    /// By the order in which the host added them.
+    Tool(usize),
+    Person,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Answer {
+    pub reply: Reply,
+    /// A JSON object whose members go into the call's audit record, under `fields`.
+    pub audit: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Reply {
+    Continue,
+    /// Continue with this JSON as the message's `params`, `result` or `error`.
+    Change(String),
+    /// Answer the request with this JSON as its result. For a call, anything but a tool result is
+    /// wrapped in one. From an error hook, this recovers; from a local tool, it is the tool's value.
+    Respond(String),
+    /// Refuse, with a reason that the model is shown. From a person, this is a no.
+    Abort(String),
+    /// The responder threw, or could not be reached.
+    Fail(String),
+    /// A person's yes, for this call only.
+    ApproveOnce,
+    /// A person's yes, for this tool until the connection ends.
+    ApproveTool,
+}
+
+impl From<Reply> for Answer {
+    fn from(reply: Reply) -> Self {
+        Self { reply, audit: None }
+    }
+}
+
+impl Answer {
+    /// Reads `{"action", "value", "reason", "audit"}`. The actions are `continue`, `change` and
+    /// `respond` (with `value`), `abort` and `fail` (with `reason`), and a person's `once`,
+    /// `connection` and `no`. Anything else is a failure of the responder.
+    pub fn from_json(bytes: &[u8]) -> Self {
+        let json = match Json::from_bytes(bytes, crate::json::DEPTH_CEILING) {
+            Ok(json) => json,
+            Err(error) => return Reply::Fail(format!("its answer cannot be read: {error}")).into(),
+        };
+        let raw = |key| json.root().get(key).map(|value| value.raw().to_owned());
+        let reason = || json.root().text_of("reason").unwrap_or("it gave no reason").to_owned();
+        let reply = match (json.root().text_of("action"), raw("value")) {
+            (Some("continue"), None) => Reply::Continue,
+            (Some("change"), Some(value)) => Reply::Change(value),
+            (Some("respond"), Some(value)) => Reply::Respond(value),
+            (Some("abort" | "no"), _) => Reply::Abort(reason()),
+            (Some("fail"), _) => Reply::Fail(reason()),
+            (Some("once"), _) => Reply::ApproveOnce,
+            (Some("connection"), _) => Reply::ApproveTool,
+            _ => Reply::Fail("its answer is not one of the actions".into()),
+        };
+        Self { reply, audit: raw("audit").filter(|audit| audit != "null") }
+    }
+}

@@ -1,0 +1,126 @@
+//! Rate buckets, marks and a count of changes, in a small file that processes map and share.
+//!
+//! The file is 64-bit words in the machine's byte order: the format version, the count of changes,
+//! then pairs of a key and a time. A pair whose time has passed is free, so nothing needs cleaning.
+
+use std::fs::OpenOptions;
+use std::path::Path;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, SystemTime};
+
+use memmap2::{MmapMut, MmapRaw};
+use sha2::{Digest, Sha256};
+
+use super::{check_version, failed, open_private};
+use crate::Error;
+
+const VERSION: u64 = 1;
+const HEADER_WORDS: usize = 2;
+const PAIRS: usize = 1 << 16;
+/// How many pairs from its own a key may stand.
+const REACH: usize = 64;
+const WORDS: usize = HEADER_WORDS + 2 * (PAIRS + REACH);
+
+pub(crate) struct Counters(MmapRaw);
+
+/// Names a bucket or a mark alike in every process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Key(u64);
+
+impl Key {
+    pub fn of(parts: &[&str]) -> Self {
+        let mut hasher = Sha256::new();
+        for part in parts {
+            hasher.update((part.len() as u64).to_le_bytes());
+            hasher.update(part);
+        }
+        Self(hasher.finalize().iter().take(8).fold(0, |key, &byte| key << 8 | u64::from(byte)))
+    }
+}
+
+impl Counters {
+    pub fn open(path: Option<&Path>) -> Result<Self, Error> {
+        let name = path.unwrap_or(Path::new("counters"));
+        let map = || match path {
+            None => Ok(MmapMut::map_anon(WORDS * 8)?.into()),
+            Some(path) => {
+                let file = open_private(path, OpenOptions::new().read(true).write(true))?;
+                if file.metadata()?.len() < WORDS as u64 * 8 {
+                    file.set_len(WORDS as u64 * 8)?;
+                }
+                MmapRaw::map_raw(&file)
+            }
+        };
+        let counters = Self(map().map_err(failed("open", name))?);
+        if let Err(found) = counters.words()[0].compare_exchange(0, VERSION, SeqCst, SeqCst) {
+            check_version(name, found, VERSION)?;
+        }
+        Ok(counters)
+    }
+
+    #[allow(unsafe_code)]
+    fn words(&self) -> &[AtomicU64] {
+        // SAFETY: the map is page-aligned, at least `WORDS` words long and lives as long as `self`,
+        // and every process reaches it only through atomics.
+        unsafe { std::slice::from_raw_parts(self.0.as_mut_ptr().cast(), WORDS) }
+    }
+
+    fn pairs_near(&self, key: Key) -> &[[AtomicU64; 2]] {
+        let first = key.0 as usize % PAIRS;
+        &self.words()[HEADER_WORDS..].as_chunks().0[first..first + REACH]
+    }
+
+    fn find(&self, key: Key) -> Option<&AtomicU64> {
+        let pair = self.pairs_near(key).iter().find(|[owner, _]| owner.load(SeqCst) == key.0);
+        pair.map(|[_, time]| time)
+    }
+
+    fn find_or_claim(&self, key: Key, now: u64) -> Option<&AtomicU64> {
+        loop {
+            if let Some(time) = self.find(key) {
+                return Some(time);
+            }
+            let [owner, _] =
+                self.pairs_near(key).iter().find(|[_, time]| time.load(SeqCst) <= now)?;
+            // Whoever wins a race for the pair, the next round sees.
+            let _ = owner.compare_exchange(owner.load(SeqCst), key.0, SeqCst, SeqCst);
+        }
+    }
+
+    /// Takes a token from a bucket that refills with `tokens` in each `period`, or says how long
+    /// to wait. The pair holds the time at which the bucket is full again.
+    pub fn take(
+        &self,
+        key: Key,
+        tokens: f64,
+        period: Duration,
+        now: SystemTime,
+    ) -> Result<(), Duration> {
+        let now = nanos(now);
+        let cost = (period.as_nanos() as f64 / tokens) as u64;
+        let capacity = cost.max(period.as_nanos() as u64);
+        let full_at = self.find_or_claim(key, now).ok_or(Duration::from_secs(1))?;
+        let mut wait = 0;
+        let _ = full_at.fetch_update(SeqCst, SeqCst, |full_at| {
+            // The cap keeps a clock that was set back from emptying the bucket for longer.
+            let used = full_at.saturating_sub(now).min(capacity);
+            wait = used.saturating_add(cost).saturating_sub(capacity);
+            Some(now.saturating_add(if wait == 0 { used + cost } else { used }))
+        });
+        if wait == 0 { Ok(()) } else { Err(Duration::from_nanos(wait)) }
+    }
+
+    /// Rises whenever a person approves or denies something.
+    pub fn changes(&self) -> u64 {
+        self.words()[1].load(SeqCst)
+    }
+
+    pub fn count_change(&self) {
+        self.words()[1].fetch_add(1, SeqCst);
+    }
+}
+
+fn nanos(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
+}

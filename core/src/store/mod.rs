@@ -1,0 +1,95 @@
+//! The only I/O in the core: pins, the audit log, a database and shared counters. Any number of
+//! processes may use one folder. Nothing is opened until it is needed.
+
+mod audit;
+mod counters;
+mod database;
+mod pin_file;
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use crate::Error;
+use crate::config::{Config, IN_MEMORY, path_variable};
+
+pub(crate) use audit::{AuditLog, EventId};
+pub(crate) use counters::{Counters, Key};
+pub(crate) use database::{Database, seconds};
+pub(crate) use pin_file::{Pin, PinFile, Pins};
+
+pub(crate) struct Store {
+    /// Absent when state is kept in memory.
+    pub folder: Option<PathBuf>,
+    pub pins: PinFile,
+    pub audit: AuditLog,
+    pub database: Database,
+    counters: OnceLock<Counters>,
+}
+
+impl Store {
+    pub fn new(config: &Config) -> Result<Self, Error> {
+        let folder = match config.state.clone().or_else(|| path_variable("CALLWARD_HOME")) {
+            Some(state) if state == Path::new(IN_MEMORY) => None,
+            Some(state) => Some(std::path::absolute(&state).map_err(failed("find", &state))?),
+            None => {
+                let platform = dirs::state_dir().or_else(dirs::data_local_dir);
+                let homeless = || Error::config("state", "there is no home folder; name a folder");
+                Some(platform.ok_or_else(homeless)?.join("callward"))
+            }
+        };
+        let inside = |name: &str| folder.as_ref().map(|folder| folder.join(name));
+        let audit_file = config.audit.file.clone().or_else(|| inside("audit.jsonl"));
+        Ok(Self {
+            pins: PinFile::new(config.pinning.pin_file.clone().or_else(|| inside("pins.json"))),
+            audit: AuditLog::new(audit_file, &config.audit),
+            database: Database::new(inside("state.db")),
+            counters: OnceLock::new(),
+            folder,
+        })
+    }
+
+    pub fn counters(&self) -> Result<&Counters, Error> {
+        if let Some(counters) = self.counters.get() {
+            return Ok(counters);
+        }
+        let path = self.folder.as_ref().map(|folder| folder.join("counters"));
+        let counters = Counters::open(path.as_deref())?;
+        Ok(self.counters.get_or_init(|| counters))
+    }
+}
+
+/// Opens a file that only its owner can read, creating it and its folders if need be.
+fn open_private(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    let mut folders = DirBuilder::new();
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+        std::os::unix::fs::OpenOptionsExt::mode(options, 0o600);
+    }
+    path.parent().map(|folder| folders.recursive(true).create(folder)).transpose()?;
+    options.create(true).open(path)
+}
+
+/// Keeps other processes from changing `path` until the returned file is dropped.
+fn lock_beside(path: &Path) -> io::Result<File> {
+    let lock = open_private(&with_suffix(path, "lock"), OpenOptions::new().write(true))?;
+    lock.lock()?;
+    Ok(lock)
+}
+
+fn with_suffix(path: &Path, suffix: impl ToString) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(format!(".{}", suffix.to_string()));
+    name.into()
+}
+
+fn failed<E: std::fmt::Display>(verb: &str, path: &Path) -> impl Fn(E) -> Error {
+    move |error| Error::State(format!("cannot {verb} {}: {error}", path.display()))
+}
+
+fn check_version(path: &Path, found: u64, known: u64) -> Result<(), Error> {
+    let problem = || format!("it has format version {found}, and this Callward reads {known}");
+    if found == known { Ok(()) } else { Err(failed("read", path)(problem())) }
+}

@@ -89,7 +89,7 @@ fn urls_headers_and_commands() {
             "-H 'X-Api-Key: «{uuid}»'",
             "Cookie: theme=dark; sessionid=«{lower:32}»; lang=en",
             "Set-Cookie: sid=«{alnum:26}»; Path=/; HttpOnly",
-            "curl -u ann:«opensesame» https://example.org",
+            "curl -u «ann:opensesame» https://example.org",
             "mysql -u root -p«opensesame» shop",
             "mysql -u root -p shop",
             "docker login -u ann -p «opensesame»",

@@ -73,18 +73,43 @@ pub(super) fn is_quote(byte: u8) -> bool {
 /// The bytes of variable, header and option names.
 #[inline]
 pub(super) fn is_name(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() | (byte == b'_') | (byte == b'-') | (byte == b'.')
+    NAME[usize::from(byte)]
+}
+
+const NAME: [bool; 256] = alphanumerics_and(b"_-.");
+const WORD: [bool; 256] = alphanumerics_and(b"_-.+/~");
+
+/// As a table, a class costs no branch for each of its ranges.
+const fn alphanumerics_and(mut signs: &[u8]) -> [bool; 256] {
+    let (mut table, mut byte) = ([false; 256], 0u8);
+    while byte < 128 {
+        table[byte as usize] = byte.is_ascii_alphanumeric();
+        byte += 1;
+    }
+    while let [sign, rest @ ..] = signs {
+        table[*sign as usize] = true;
+        signs = rest;
+    }
+    table
 }
 
 /// The bytes that tokens are made of.
 #[inline]
 pub(super) fn is_word(byte: u8) -> bool {
-    is_name(byte) | (byte == b'+') | (byte == b'/') | (byte == b'~')
+    WORD[usize::from(byte)]
+}
+
+/// Where the token bytes at `index` end. Comparisons can be vectorised, and a table cannot.
+#[inline]
+pub(super) fn word_end(text: &[u8], index: usize) -> usize {
+    skip_far(text, index, |byte| {
+        is_base64(byte) | (byte.wrapping_sub(b'-') < 2) | (byte == b'_') | (byte == b'~')
+    })
 }
 
 #[inline]
 pub(super) fn is_base64(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() | (byte == b'+') | (byte == b'/')
+    ((byte | 0x20).wrapping_sub(b'a') < 26) | (byte.wrapping_sub(b'/') < 11) | (byte == b'+')
 }
 
 #[inline]
@@ -140,9 +165,17 @@ pub(super) fn is_mixed(text: &[u8]) -> bool {
         || text.windows(4).any(|w| hump(w[0], w[1]) && hump(w[2], w[3]))
 }
 
-/// Whether the text holds a long, mixed word: what the prefilter calls opaque.
-pub(super) fn has_opaque_word(text: &[u8]) -> bool {
-    text.split(|&byte| !is_word(byte)).any(|word| word.len() >= LONG_WORD && is_mixed(word))
+/// Whether some 16 token bytes in a row are mixed, with 12 letters or digits unbroken or a
+/// capital after a small letter.
+pub(super) fn is_opaque(text: &[u8]) -> bool {
+    text.windows(LONG_WORD).any(|window| {
+        let mut runs = window.split(|byte| !byte.is_ascii_alphanumeric());
+        let has_hump =
+            window.windows(2).any(|w| w[0].is_ascii_lowercase() && w[1].is_ascii_uppercase());
+        (has_hump || runs.any(|run| run.len() >= 12))
+            && window.iter().all(|&byte| is_word(byte))
+            && is_mixed(window)
+    })
 }
 
 /// The words and numbers of an identifier, split at punctuation and changes of case.

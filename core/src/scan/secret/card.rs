@@ -10,7 +10,7 @@ impl Pass<'_> {
         let text = self.text;
         // Part of a decimal, an identifier or a longer row of numbers.
         let lead = before(text, start, 1);
-        if b"_+#/".contains(&lead)
+        if b"_+#/]".contains(&lead)
             || b".-".contains(&lead) && before(text, start, 2).is_ascii_alphanumeric()
         {
             return;

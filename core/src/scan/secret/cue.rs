@@ -44,6 +44,7 @@ pub(super) const CUES: [&[(&[u8], Cue)]; 2] = [
         (b"-w ", Cue::Flag),
         (b"mnem", Cue::Name),
         (b"_pw", Cue::Name),
+        (b"__co", Cue::Name),
         (b"\xaf\x86\xe7\xa0", Cue::Chinese),
         (b" -u", Cue::Flag),
         (b"\\u00", Cue::Escape),

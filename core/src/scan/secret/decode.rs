@@ -36,14 +36,15 @@ fn standard(byte: u8) -> u8 {
 /// Whether these 16 characters of base64 spell plain text. Hashes and images stop here.
 fn starts_as_text(head: &[u8]) -> bool {
     let Some(head) = head.first_chunk::<16>() else { return false };
+    // In ASCII, each third byte's top bit is clear, which shows in the first of four characters.
+    let starts_ascii = |four: &[u8]| matches!(four[0], b'C'..=b'Z' | b'a'..=b'f');
+    if !head.chunks(4).all(starts_ascii) && !head.starts_with(b"77u/") {
+        return false;
+    }
     let mut decoded = [0; 12];
     let is_plain = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
-    let is_text = |text: &[u8]| {
-        text.iter().all(is_plain)
-            || text.starts_with(b"\xEF\xBB\xBF")
-            || str::from_utf8(text).is_ok_and(|text| !text.contains(char::is_control))
-    };
-    LENIENT.decode_slice(head.map(standard), &mut decoded).is_ok() && is_text(&decoded)
+    LENIENT.decode_slice(head.map(standard), &mut decoded).is_ok()
+        && decoded.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&decoded).iter().all(is_plain)
 }
 
 impl Pass<'_> {

@@ -1,7 +1,7 @@
 //! Tokens known by their shape. A keyword says where to try a format's pattern.
 
 use std::borrow::Cow;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::OnceLock;
 
 use super::bytes::{self, at, before, is_base64, is_quote, skip, skip_back};
@@ -13,8 +13,8 @@ use crate::scan::custom::Pattern;
 // `COUNT`, `BUILT_IN` and `PACKS`, made from `rules/secrets`.
 include!(concat!(env!("OUT_DIR"), "/secret_rules.rs"));
 
-/// A word longer than this is a blob, and is not searched for the middle of a token.
-const LONGEST_INFIXED_WORD: usize = 4096;
+/// The lengths of the opaque words that are searched for an infix. Longer ones are blobs.
+const INFIXED_WORD: RangeInclusive<usize> = 32..=4096;
 
 pub(super) struct Format {
     pub name: Cow<'static, str>,
@@ -72,6 +72,7 @@ impl Format {
         if !bytes::starts_word(bytes, whole.start)
             || at(bytes, whole.end).is_ascii_alphanumeric()
             || is_in_blob(bytes, &whole)
+            || is_image_name(bytes::from(bytes, whole.end))
         {
             return None;
         }
@@ -87,7 +88,12 @@ impl Format {
         };
         let is_real = match self.trigger {
             Trigger::Label => looks::is_generated(body) && !bytes::is_word(at(bytes, whole.end)),
-            Trigger::Infix => looks::is_generated(body) && bytes::has_opaque_word(&bytes[whole]),
+            Trigger::Infix => {
+                let mut words = bytes[whole].split(|&byte| !bytes::is_word(byte));
+                looks::is_generated(body)
+                    && words
+                        .any(|word| word.len() >= *INFIXED_WORD.start() && bytes::is_opaque(word))
+            }
             _ => !looks::is_wordy(body),
         };
         (is_real && !looks::is_filler(body)).then_some(span)
@@ -106,6 +112,11 @@ fn is_in_blob(text: &[u8], found: &Range<usize>) -> bool {
     [lead, tail]
         .iter()
         .any(|side| side.len() >= 12 && looks::is_generated(side) && looks::has_both_cases(side))
+}
+
+/// Bundlers put hashes into the names of images, after words such as `ico-` or `key-`.
+fn is_image_name(rest: &[u8]) -> bool {
+    [b".png", b".jpg", b".gif", b".svg"].iter().any(|&extension| rest.starts_with(extension))
 }
 
 fn is_in_field(byte: u8) -> bool {
@@ -152,15 +163,14 @@ impl Pass<'_> {
 
     /// Tries the formats with a keyword in or beside an opaque word.
     pub fn infixed_formats(&mut self, word: Range<usize>) {
-        if word.len() > LONGEST_INFIXED_WORD {
+        if !INFIXED_WORD.contains(&word.len()) {
             return;
         }
         let (text, keywords) = (self.text, &self.index.infixes);
-        for index in word.start.saturating_sub(1)..=word.end {
-            if keywords.may_start(text, index) {
-                for (rule, _) in keywords.at(text, index) {
-                    self.format_around(rule, index);
-                }
+        let start = word.start.saturating_sub(3);
+        for index in keywords.candidates(bytes::ahead(text, start, word.len() + 7)) {
+            for (rule, _) in keywords.at(text, start + index) {
+                self.format_around(rule, start + index);
             }
         }
     }

@@ -80,11 +80,28 @@ impl Keywords {
 
     #[inline(always)]
     pub fn may_start(&self, text: &[u8], index: usize) -> bool {
-        let bit = hash(self.head(text, index));
+        self.may_be(self.head(text, index))
+    }
+
+    #[inline(always)]
+    fn may_be(&self, head: u32) -> bool {
+        let bit = hash(head);
         self.filter[bit / 64] >> (bit % 64) & 1 == 1
     }
 
+    /// The places where a keyword may start, short of the last three.
+    #[inline(always)]
+    pub fn candidates<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = usize> {
+        let head =
+            |four: &[u8]| u32::from_le_bytes([four[0], four[1], four[2], four[3]]) | self.fold;
+        text.windows(4)
+            .enumerate()
+            .filter(move |(_, four)| self.may_be(head(four)))
+            .map(|(index, _)| index)
+    }
+
     /// The rules with a keyword at `index`, and where it ends.
+    #[inline]
     pub fn at<'a>(&'a self, text: &'a [u8], index: usize) -> impl Iterator<Item = (RuleId, usize)> {
         let candidates =
             self.may_start(text, index).then(|| self.by_head.get(&(self.head(text, index) << 8)));

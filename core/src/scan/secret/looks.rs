@@ -114,7 +114,7 @@ pub(super) fn is_filler(value: &[u8]) -> bool {
     let is_whole = |part: &[u8], word: &str| part.len() == word.len() && starts_with(part, word);
     repeated * 5 >= head.len() * 3
         || ends_with(value, "example")
-        || ends_with(value, "examplekey")
+        || memchr::memmem::find(value, b"EXAMPLE").is_some()
         || value.ends_with("…".as_bytes())
         || parts(head).map(|part| &head[part]).filter(|part| part.len() >= 4).any(|part| {
             [

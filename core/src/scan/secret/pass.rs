@@ -5,7 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::SecretScanner;
-use super::bytes::{is_word, skip_back, skip_far};
+use super::bytes::{is_word, skip_back, word_end};
 use super::coded::{CODED, Coded};
 use super::cue::Cue;
 use super::hits::{Hit, RuleId};
@@ -34,6 +34,8 @@ pub(super) struct Progress {
     pub value: usize,
     /// Bytes read again as a value inside another value.
     pub reread: usize,
+    /// The next `@`, without which a URL has no password.
+    pub at_sign: usize,
     pub bearer: usize,
     pub cookie: usize,
     pub command: usize,
@@ -103,8 +105,8 @@ impl<'a> Pass<'a> {
                 return;
             }
             let index = offset + rest.trailing_zeros() as usize;
-            let word = skip_back(self.text, index, usize::MAX, is_word)
-                ..skip_far(self.text, index + 1, is_word);
+            let word =
+                skip_back(self.text, index, usize::MAX, is_word)..word_end(self.text, index + 1);
             self.done.word = word.end;
             self.infixed_formats(word.clone());
             self.labelled_word(word.clone());
@@ -116,24 +118,34 @@ impl<'a> Pass<'a> {
 impl Visitor for Pass<'_> {
     #[inline(always)]
     fn visit(&mut self, offset: usize, marks: Marks) {
-        for index in places(offset, marks.long_words) {
-            if self.index.may_start_token(self.text, index) {
-                self.prefixed_formats(index);
+        let (text, index) = (self.text, self.index);
+        for (start, bits) in marked_blocks(offset, marks.long_words) {
+            for place in places(start, bits).filter(|&place| index.may_start_token(text, place)) {
+                self.prefixed_formats(place);
             }
         }
-        if marks.cues | marks.opaque | marks.numbers == 0 {
-            return;
+        for (start, bits) in marked_blocks(offset, marks.cues) {
+            places(start, bits).for_each(|place| self.cue(place));
         }
-        for index in places(offset, marks.cues) {
-            self.cue(index);
+        for (start, bits) in marked_blocks(offset, marks.opaque) {
+            if self.done.word < start + 64 {
+                self.opaque_words(start, bits);
+            }
         }
-        if marks.opaque != 0 && self.done.word < offset + 64 {
-            self.opaque_words(offset, marks.opaque);
-        }
-        for index in places(offset, marks.numbers) {
-            self.card(index);
+        for (start, bits) in marked_blocks(offset, marks.numbers) {
+            places(start, bits).for_each(|place| self.card(place));
         }
     }
+}
+
+/// The start and the bits of each block with a mark, found without a branch for each block.
+#[inline(always)]
+fn marked_blocks(offset: usize, blocks: &[u64]) -> impl Iterator<Item = (usize, u64)> {
+    let marked = blocks
+        .iter()
+        .enumerate()
+        .fold(0, |marked, (block, &bits)| marked | u64::from(bits != 0) << block);
+    places(0, marked).map(move |block| (offset + 64 * block, blocks[block]))
 }
 
 #[inline(always)]

@@ -5,85 +5,121 @@
 
 use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x64};
 
-use super::bytes::ahead;
+use super::bytes::{ahead, at, before};
 use super::cue::{CUES, Cue};
 
 const BLOCK: usize = 64;
+/// Blocks are marked in batches, so that the loops over them have no branch to mispredict.
+const BATCH: usize = 32;
 
-/// One bit for each byte of a block.
-#[derive(Clone, Copy)]
-pub(super) struct Marks {
+/// For a batch of blocks, one bit for each byte.
+pub(super) struct Marks<'a> {
     /// A cue starts here.
-    pub cues: u64,
+    pub cues: &'a [u64],
     /// A letter or digit follows neither, and 16 token bytes start here.
-    pub long_words: u64,
-    /// The 16 bytes from here are token bytes, and mixed like generated data.
-    pub opaque: u64,
+    pub long_words: &'a [u64],
+    /// The 16 bytes from here may be opaque, as `bytes::is_opaque` defines it.
+    pub opaque: &'a [u64],
     /// Digits start here, laid out as on a payment card.
-    pub numbers: u64,
+    pub numbers: &'a [u64],
 }
 
 pub(super) trait Visitor {
     fn visit(&mut self, offset: usize, marks: Marks);
 }
 
-/// Shows `visitor` the marks of each block of `text`, in order.
+/// Shows `visitor` the marks of all of `text`, in order.
+#[inline]
 pub(super) fn run(level: Level, text: &[u8], visitor: &mut impl Visitor) {
-    dispatch!(level, simd => run_with(simd, text, visitor));
+    if text.len() <= BLOCK {
+        dispatch!(level, simd => run_with::<_, 2>(simd, text, visitor));
+    } else {
+        dispatch!(level, simd => run_with::<_, { BATCH + 1 }>(simd, text, visitor));
+    }
 }
 
+/// Each batch classifies `N` blocks and marks all but the last, which is only looked ahead into.
 #[inline(always)]
-fn run_with<S: Simd>(simd: S, text: &[u8], visitor: &mut impl Visitor) {
-    let mut current = classify(simd, text, 0);
-    let mut follows_alphanumeric = 0;
+fn run_with<S: Simd, const N: usize>(simd: S, text: &[u8], visitor: &mut impl Visitor) {
+    let [mut lower, mut upper, mut digit, mut word, mut cues, mut starts] = [[0; N]; 6];
+    let [mut long_words, mut opaque, mut numbers] = [[0; N]; 3];
     let mut offset = 0;
     while offset < text.len() {
-        let is_last = offset + BLOCK >= text.len();
-        let next = if is_last { Classes::default() } else { classify(simd, text, offset + BLOCK) };
-        let alphanumeric = current.lower | current.upper | current.digit;
-        let starts = alphanumeric & !(alphanumeric << 1 | follows_alphanumeric);
-        visitor.visit(offset, marks(&current, &next, starts));
-        follows_alphanumeric = alphanumeric >> (BLOCK - 1);
-        current = next;
-        offset += BLOCK;
+        let classified = (text.len() - offset).div_ceil(BLOCK).min(N);
+        let mut follows = u64::from(before(text, offset, 1).is_ascii_alphanumeric());
+        for block in 0..classified {
+            [lower[block], upper[block], digit[block], word[block], cues[block]] =
+                classify(simd, text, offset + block * BLOCK);
+            let alphanumeric = lower[block] | upper[block] | digit[block];
+            starts[block] = alphanumeric & !(alphanumeric << 1 | follows);
+            follows = alphanumeric >> (BLOCK - 1);
+        }
+        if classified < N {
+            [lower[classified], upper[classified], digit[classified], word[classified]] = [0; 4];
+        }
+        let count = classified.min(N - 1);
+        for block in 0..count {
+            let pair = |class: &[u64; N]| Bits(class[block], class[block + 1]);
+            let [long, mixed, card] = shapes(pair(&lower), pair(&upper), pair(&digit), pair(&word));
+            long_words[block] = starts[block] & long;
+            opaque[block] = long & mixed;
+            numbers[block] = starts[block] & card;
+        }
+        let [cues, long_words, opaque, numbers] =
+            [&cues[..count], &long_words[..count], &opaque[..count], &numbers[..count]];
+        visitor.visit(offset, Marks { cues, long_words, opaque, numbers });
+        offset += count * BLOCK;
     }
 }
 
-#[derive(Default)]
-struct Classes {
-    lower: u64,
-    upper: u64,
-    digit: u64,
-    word: u64,
-    cues: u64,
+/// A block's bits and the next block's. Unlike `u128`, loops over it are vectorised.
+#[derive(Clone, Copy)]
+struct Bits(u64, u64);
+
+impl Bits {
+    /// The bits of the bytes `distance` further on.
+    #[inline(always)]
+    fn at(self, distance: u32) -> Self {
+        Self(self.0 >> distance | self.1 << (64 - distance), self.1 >> distance)
+    }
+
+    #[inline(always)]
+    fn and(self, other: Self) -> Self {
+        Self(self.0 & other.0, self.1 & other.1)
+    }
+
+    #[inline(always)]
+    fn or(self, other: Self) -> Self {
+        Self(self.0 | other.0, self.1 | other.1)
+    }
+
+    /// Where all the bits in a window are set. The window is one longer than the sum of `steps`.
+    #[inline(always)]
+    fn all<const N: usize>(self, steps: [u32; N]) -> Self {
+        steps.into_iter().fold(self, |bits, step| bits.and(bits.at(step)))
+    }
+
+    #[inline(always)]
+    fn any<const N: usize>(self, steps: [u32; N]) -> Self {
+        steps.into_iter().fold(self, |bits, step| bits.or(bits.at(step)))
+    }
 }
 
+/// Where the next 16 bytes are token bytes, look generated, and are a card's start.
 #[inline(always)]
-fn marks(current: &Classes, next: &Classes, starts: u64) -> Marks {
-    let join = |low: u64, high: u64| u128::from(low) | u128::from(high) << BLOCK;
-    let mut long = join(current.word, next.word);
-    for shift in [1, 2, 4, 8] {
-        long &= long >> shift;
-    }
-    let (lower, upper) = (join(current.lower, next.lower), join(current.upper, next.upper));
-    let (letter, digit) = (lower | upper, join(current.digit, next.digit));
-    let humps = lower & upper >> 1;
-    let mut mixed = digit & letter >> 1 | letter & digit >> 1 | humps & humps >> 2;
-    for shift in [1, 2, 4, 7] {
-        mixed |= mixed >> shift;
-    }
-    let pairs = digit & digit >> 1;
-    let card = pairs & pairs >> 2 & pairs >> 5 & pairs >> 7;
-    Marks {
-        cues: current.cues,
-        long_words: starts & long as u64,
-        opaque: (long & mixed) as u64,
-        numbers: starts & card as u64,
-    }
+fn shapes(lower: Bits, upper: Bits, digit: Bits, word: Bits) -> [u64; 3] {
+    let letter = lower.or(upper);
+    let humps = lower.and(upper.at(1));
+    let mixed = digit.and(letter.at(1)).or(letter.and(digit.at(1))).or(humps.all([2]));
+    // Paths and versions mix digits with letters too, but in short pieces and in one case.
+    let dense = letter.or(digit).all([1, 2, 4, 4]).or(humps).any([1, 2, 4, 7]);
+    let four_digits = digit.all([1, 2]);
+    [word.all([1, 2, 4, 8]).0, mixed.any([1, 2, 4, 7]).and(dense).0, four_digits.all([5]).0]
 }
 
+/// Which bytes of a block are small letters, capitals, digits, token bytes and starts of cues.
 #[inline(always)]
-fn classify<S: Simd>(simd: S, text: &[u8], offset: usize) -> Classes {
+fn classify<S: Simd>(simd: S, text: &[u8], offset: usize) -> [u64; 5] {
     let bytes = ahead(text, offset, BLOCK + 3);
     let mut padded;
     let block: &[u8; BLOCK + 3] = match bytes.try_into() {
@@ -109,7 +145,7 @@ fn classify<S: Simd>(simd: S, text: &[u8], offset: usize) -> Classes {
     let misses = TABLES[0].misses(simd, folded).min(TABLES[1].misses(simd, folded));
     let (lower, upper, digit) = (lower.to_bitmask(), upper.to_bitmask(), digit.to_bitmask());
     let word = lower | upper | digit | signs.to_bitmask();
-    Classes { lower, upper, digit, word, cues: misses.simd_eq(0).to_bitmask() }
+    [lower, upper, digit, word, misses.simd_eq(0).to_bitmask()]
 }
 
 /// Setting this bit makes capitals small, and no byte zero.
@@ -130,7 +166,8 @@ static TABLES: [CueTable; 2] = [CueTable::new(CUES[0]), CueTable::new(CUES[1])];
 /// The cue that starts at `index`.
 #[inline]
 pub(super) fn cue_at(text: &[u8], index: usize) -> Option<Cue> {
-    let bytes = [0, 1, 2, 3].map(|step| super::bytes::at(text, index + step) | FOLD);
+    let byte = |step: usize| at(text, index + step) | FOLD;
+    let bytes = [byte(0), byte(1), byte(2), byte(3)];
     TABLES.iter().find_map(|table| {
         let slot = slot(table.displacement[usize::from(bytes[0] & 15)], bytes[1]);
         let spelled =

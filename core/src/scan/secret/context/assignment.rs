@@ -7,10 +7,12 @@ use super::super::bytes::{
 };
 use super::super::coded::Coded;
 use super::super::hits::placeholder_end;
+use super::super::looks;
 use super::super::pass::Pass;
 use super::is_one_of;
 use super::judge::{self, Setting};
 use super::name::{self, Meaning};
+use super::url::is_url_password;
 use super::value::{self, LineStart, ends_line, skip_blanks, skip_line_break, skip_quote};
 
 /// What stands between a name and its value.
@@ -40,7 +42,12 @@ impl Pass<'_> {
         self.done.name = end;
         // Most cues are words in prose or code, and stop here.
         let Some((link, start)) = link(text, end) else { return };
-        if link == Link::Space && !may_follow_space(text, start) {
+        let may_be_value = match link {
+            Link::Space => may_follow_space(text, start),
+            Link::Argument => skip_quote(text, start) > start,
+            _ => true,
+        };
+        if !may_be_value {
             return;
         }
         let name_start = skip_back(text, cue, 64, is_name);
@@ -49,7 +56,12 @@ impl Pass<'_> {
             Some(Meaning::BareKey) => self.qualified_key(&name),
             other => other,
         };
-        if let Some(meaning) = meaning {
+        // In `arn:aws:…:secret:name`, the colons only part the fields.
+        let is_field = before(text, name.start, 1) == b':'
+            && before(text, name.start, 2).is_ascii_digit()
+            && start == end + 1
+            && link == Link::Operator;
+        if let Some(meaning) = meaning.filter(|_| !is_field) {
             self.assigned(meaning, name, link, start);
         }
     }
@@ -108,42 +120,52 @@ impl Pass<'_> {
     }
 
     fn assigned(&mut self, meaning: Meaning, name: Range<usize>, link: Link, start: usize) {
+        if !self.may_read(start) {
+            return;
+        }
         let text = self.text;
-        let is_name_quoted = skip_quote(text, name.end) > name.end;
         let opening = skip_string_prefix(text, start);
-        let span = if skip_quote(text, opening) > opening {
-            let first = skip_quote(text, opening);
-            // In `"password=" + x`, the quote closes a string instead of opening one.
-            let closes = b" ,)]};:".contains(&at(text, first))
-                || b"+.".contains(&at(text, first)) && b" $".contains(&at(text, first + 1));
-            let is_prose = link == Link::Space && meaning != Meaning::Password
-                || link == Link::Argument && meaning > Meaning::Token;
-            let meaning = if link == Link::Argument && !is_setter(text, &name) {
-                meaning.max(Meaning::Token)
-            } else {
-                meaning
-            };
-            let setting = if is_prose { Setting::Prose } else { Setting::Literal };
-            (!closes && self.may_read(start))
-                .then(|| value::quoted(text, opening))
-                .flatten()
-                .map(|span| (meaning, span, setting))
-        } else if link == Link::Argument || !self.may_read(start) {
-            None
-        } else {
-            let (span, setting) = unquoted(text, &name, link, start, meaning);
-            // A JSON number has no string for a placeholder to stand in.
-            let is_json_number = is_name_quoted
-                && text[span.clone()].iter().all(|byte| b"0123456789.-+eE".contains(byte));
-            (!is_json_number).then_some((meaning, span, setting))
+        let (span, setting) = match value::quoted(text, opening) {
+            Some(span) if is_closing_quote(text, span.start) => return,
+            Some(span) => (span, quoted_setting(text, &name, link, meaning)),
+            None => unquoted(text, &name, link, start, meaning),
         };
-        let Some((meaning, span, setting)) = span else { return };
+        // A JSON number has no string for a placeholder to stand in.
+        let is_bare = span.start == start && skip_quote(text, name.end) > name.end;
+        if is_bare && text[span.clone()].iter().all(|byte| b"0123456789.-+eE".contains(byte)) {
+            return;
+        }
+        // Among other quoted words, `"password"` is most often one of a list of names.
+        let is_listed = link == Link::Argument && setting != Setting::Literal;
+        let meaning = if is_listed { meaning.max(Meaning::Token) } else { meaning };
+        let is_call = before(text, opening, 1) == b'(' && meaning == Meaning::Token;
+        if is_call && !bytes::contains(&text[name.clone()], "token") {
+            self.second_argument(span.end);
+        }
         if span.start < self.done.value {
             self.done.reread += span.len();
         }
         self.done.value = self.done.value.max(span.end);
-        if !self.value(meaning, span.clone(), setting) && link != Link::Space {
+        // In a connection string, as in a URL, any word is the password.
+        let is_pair = link == Link::Tight
+            && meaning == Meaning::Password
+            && before(text, name.start, 1) == b';';
+        if is_pair && at(text, span.end) == b';' && is_url_password(&text[span.clone()]) {
+            self.report(Coded::Generic, span);
+        } else if !self.value(meaning, span.clone(), setting) && link != Link::Space {
             self.fallback(meaning, span);
+        }
+    }
+
+    /// Reads the password in `auth=("ann", "…")` and `NetworkCredential("ann", "…")`.
+    fn second_argument(&mut self, first_end: usize) {
+        let (text, comma) = (self.text, skip_quote(self.text, first_end));
+        if at(text, comma) == b','
+            && let Some(span) = value::quoted(text, skip_blanks(text, comma + 1))
+            && at(text, skip_quote(text, span.end)) == b')'
+            && (looks::has_digit(&text[span.clone()]) || !looks::is_wordy(&text[span.clone()]))
+        {
+            self.value(Meaning::Password, span, Setting::Literal);
         }
     }
 
@@ -188,6 +210,26 @@ impl Pass<'_> {
     }
 }
 
+/// In `"password=" + x`, the quote before `inside` closes a string instead of opening one.
+fn is_closing_quote(text: &[u8], inside: usize) -> bool {
+    matches!(
+        from(text, inside),
+        [b' ' | b',' | b')' | b']' | b'}' | b';' | b':', ..]
+            | [b'+' | b'.' | b'\'' | b'"', b' ' | b'$', ..]
+    )
+}
+
+fn quoted_setting(text: &[u8], name: &Range<usize>, link: Link, meaning: Meaning) -> Setting {
+    let is_spelled_out =
+        || bytes::contains(&text[name.clone()], "passw") && at(text, name.end + 1) != b'`';
+    match link {
+        Link::Space if meaning == Meaning::Password && is_spelled_out() => Setting::Literal,
+        Link::Argument if meaning <= Meaning::Token && is_setter(text, name) => Setting::Literal,
+        Link::Space | Link::Argument => Setting::Prose,
+        _ => Setting::Literal,
+    }
+}
+
 /// `setPassword("…")` and `getenv("DB_PASSWORD", "…")` take a value; `("password", "email")` lists names.
 fn is_setter(text: &[u8], name: &Range<usize>) -> bool {
     let name = &text[name.clone()];
@@ -207,6 +249,9 @@ fn may_follow_space(text: &[u8], start: usize) -> bool {
 
 /// Steps over `b"`, `@"`, `String::from("` and their like, up to the quote.
 fn skip_string_prefix(text: &[u8], start: usize) -> usize {
+    if !matches!(at(text, start), b'b' | b'r' | b'u' | b'L' | b'N' | b'@' | b'(' | b'[' | b'S') {
+        return start;
+    }
     let prefixes = [
         "b",
         "r",
@@ -254,7 +299,7 @@ fn link(text: &[u8], end: usize) -> Option<(Link, usize)> {
             return Some((Link::Tight, next + 1));
         }
         [b'=' | b':', ..] => (Link::Operator, next + 1),
-        [b'|', b' ', ..] if next > closed => (Link::Operator, next + 1),
+        [b'|', b' ', ..] if next > closed => (Link::Space, next + 1),
         [b'>', ..] if next == closed => {
             return Some((
                 Link::Element,

@@ -1,7 +1,10 @@
 //! Passwords in short options and SQL, where only the command gives them away.
 
+use std::ops::Range;
+
 use super::super::bytes::{self, at, behind, from, is_blank, skip_back};
 use super::super::coded::Coded;
+use super::super::looks;
 use super::super::pass::Pass;
 use super::url::is_url_password;
 use super::value::{self, skip_blanks};
@@ -42,27 +45,19 @@ impl Pass<'_> {
         if is_mysql != (start == end) || line.windows(4).any(|word| word == b" run") {
             return;
         }
-        let mut span =
+        let first =
             value::quoted(text, start).unwrap_or_else(|| value::unquoted(text, start, b";"));
-        self.done.command = span.end;
-        if *command == "curl" {
-            let Some(colon) = text[span.clone()].iter().position(|&byte| byte == b':') else {
-                return;
-            };
-            let (user, password) = (span.start..span.start + colon, span.start + colon + 1);
-            let inner = (password == span.end).then(|| value::quoted(text, password)).flatten();
-            let is_key_alone =
-                password == span.end && super::super::looks::is_generated(&text[user.clone()]);
-            span = if is_key_alone {
-                user
-            } else {
-                inner
-                    .filter(|_| at(text, password) == b'\'' && at(text, start) != b'\'')
-                    .unwrap_or(password..span.end)
-            };
-        }
-        if at(text, span.start) != b'-' && is_url_password(&text[span.clone()]) {
-            self.report(Coded::CommandPassword, span);
+        self.done.command = first.end;
+        let found = if *command == "curl" {
+            user_and_password(text, first)
+        } else {
+            Some((first.clone(), first))
+        };
+        if let Some((whole, password)) = found
+            && at(text, whole.start) != b'-'
+            && is_url_password(&text[password])
+        {
+            self.report(Coded::CommandPassword, whole);
         }
     }
 
@@ -75,6 +70,27 @@ impl Pass<'_> {
             self.report(Coded::CommandPassword, span);
         }
     }
+}
+
+/// curl's `user:password` is one credential, and with some APIs its first half is the secret.
+/// Gives what to mask, and the part that decides whether to.
+fn user_and_password(text: &[u8], argument: Range<usize>) -> Option<(Range<usize>, Range<usize>)> {
+    let colon = argument.start + memchr::memchr(b':', &text[argument.clone()])?;
+    if at(text, argument.start) == b'<' {
+        return None;
+    }
+    if colon + 1 < argument.end {
+        return Some((argument.clone(), colon + 1..argument.end));
+    }
+    if looks::is_generated(&text[argument.start..colon]) {
+        return Some((argument.start..colon, argument.start..colon));
+    }
+    let is_quoted_apart =
+        is_blank(bytes::before(text, argument.start, 1)) && at(text, colon + 1) == b'\'';
+    is_quoted_apart
+        .then(|| value::quoted(text, colon + 1))
+        .flatten()
+        .map(|password| (password.clone(), password))
 }
 
 /// The command that `index` is in, across lines that end in a backslash.

@@ -22,7 +22,7 @@ word_set! {
     is_stock_word: "true false null none nil undefined yes no on off string str text bytes bool boolean
         int integer number object any optional required empty blank unset hidden masked default value
         input prompt ask stdin env file auto enabled disabled unknown invalid missing error ok todo tbd
-        test testing foo bar baz foobar xxx xyz abc pass pwd pw passwd password passphrase secret token
+        test testing sample foo bar baz foobar xxx xyz abc pass pwd pw passwd password passphrase secret token
         key apikey user username login name self this type varchar char await new function lambda
         return include omit inherit write read always never same-origin plain basic bearer digest
         n/a not-set incorrect wrong fail failed"
@@ -80,14 +80,23 @@ fn is_token(meaning: Meaning, value: &[u8], setting: Setting) -> bool {
     let longest_piece =
         value.split(|byte| !byte.is_ascii_alphanumeric()).map(<[u8]>::len).max().unwrap_or(0);
     let is_number = value.iter().all(|&byte| byte.is_ascii_digit() || b".-:_".contains(&byte));
-    let has_variety = is_mixed(value) && longest_piece >= 7
-        || longest_piece >= 20
-        || value.len() >= 20 && is_mixed(value) && has_both_cases(value);
-    value.len() >= 8
+    let solid = if meaning >= Meaning::Key { 10 } else { 7 };
+    let has_variety = is_mixed(value)
+        && (longest_piece >= solid
+            || value.len() >= 20
+                && (!value.contains(&b'_') || has_both_cases(value))
+                && value.iter().filter(|b| b.is_ascii_digit()).count() >= 4)
+        || longest_piece >= 20;
+    let is_object_name = meaning >= Meaning::Key && value.contains(&b'/') && !has_both_cases(value);
+    !is_object_name
+        && value.len() >= 8
         && value.iter().all(is_allowed)
         && (has_variety || is_sure && longest_piece >= 12)
         && (!is_number || longest_piece >= 20)
-        && (meaning != Meaning::BareKey || has_both_cases(value) && value.len() >= 20)
+        && (meaning != Meaning::BareKey
+            || has_both_cases(value)
+                && value.len() >= 20
+                && !contains(value, "abcdefghijklmnopqrstuvwxyz"))
         && (setting == Setting::Literal || !is_code(value))
         && looks::is_generated(value)
 }
@@ -97,6 +106,9 @@ fn is_code(value: &[u8]) -> bool {
     let pieces = value.split(|byte| b"._:".contains(byte));
     let has_word = |piece: &[u8]| piece.len() >= 4 && looks::is_wordy(piece);
     value.starts_with(b"0x") && value.len() < 34
+        || value.contains(&b'_')
+            && pieces.clone().all(|piece| piece.len() < 10)
+            && !value.contains(&b'-')
         || pieces.clone().all(|piece| piece.len() < 16 || has_word(piece))
             && pieces.clone().any(has_word)
             && !value.contains(&b'-')
@@ -145,6 +157,9 @@ fn is_password(value: &[u8], setting: Setting) -> bool {
                 && !is_variable
                 && !is_expression()
                 && (!talks_of_itself() || is_own_choice(value))
+        }
+        Setting::Literal if value.contains(&b'/') && !has_digit(value) && talks_of_itself() => {
+            false
         }
         Setting::Literal => has_letter || has_digit(value) && value.len() >= 5,
         _ if is_expression() || is_identifier() || !value.is_ascii() && is_plain => false,

@@ -78,7 +78,7 @@ word_set! {
         mode policy pattern regex chars alphabet index expiry expires expiration time at date address
         contract mint usage vault store ring code codes map hint identifier provider source selector
         class param tag scope public pub results input error message commit rev user username account
-        pair frame binding word words board"
+        pair frame binding word words board nonce serial number cryptogram response"
 }
 word_set! {
     /// Before `key` or `token`, these make it an identifier, a cursor or something public.
@@ -88,7 +88,7 @@ word_set! {
         sort row range object file folder resource host routing lookup map index unique group issue
         project component node thread record item entity storage translation i message cancellation
         lock change verifying verification gpg pgp websocket kms asset bucket schema query hash
-        input output expected peer"
+        input output expected peer starting sequence recv s sig"
 }
 word_set! {
     /// Before `key`, these make it a credential.
@@ -109,6 +109,13 @@ word_set! {
 pub(super) fn meaning(name: &[u8]) -> Option<Meaning> {
     if name.ends_with("ña".as_bytes()) {
         return super::super::bytes::ends_with(name, "contraseña").then_some(Meaning::Password);
+    }
+    // Bundler names a registry's credentials after its host: `BUNDLE_GEMS__EXAMPLE__COM`.
+    if name.starts_with(b"BUNDLE_")
+        && name.ends_with(b"__COM")
+        && !name.starts_with(b"BUNDLE_MIRROR")
+    {
+        return Some(Meaning::Secret);
     }
     let words = Words::new(name);
     let (index, meaning) =
@@ -146,8 +153,12 @@ fn keyword(words: &Words, index: usize) -> Option<Meaning> {
     if let Some(qualifier) = qualifier("token") {
         let is_paging =
             words.iter().take(index).any(|word| matches!(word, b"next" | b"csrf" | b"page"));
-        return (!is_paging && !is_harmless(qualifier) && !qualifier.ends_with(b"page"))
-            .then_some(Meaning::Token);
+        // AWS names its idempotency keys `ClientToken`.
+        return (!is_paging
+            && qualifier != b"client"
+            && !is_harmless(qualifier)
+            && !qualifier.ends_with(b"page"))
+        .then_some(Meaning::Token);
     }
     match word {
         // `PWD` is also the working directory, but a path is never taken for a password.
@@ -174,8 +185,19 @@ fn keyword(words: &Words, index: usize) -> Option<Meaning> {
 
 /// Whether a name ends in a word that is often, but not mostly, used for credentials.
 pub(super) fn is_hint(name: &[u8]) -> bool {
-    let words = Words::new(name);
-    words.iter().next_back().is_some_and(is_hinting)
+    let tail = behind(name, name.len(), 12);
+    parts(tail).last().is_some_and(|last| is_in(is_hinting, &tail[last]))
+}
+
+/// Whether some words speak of a password, secret, token or API key, and not of any other key.
+pub(super) fn names_secret(label: &[u8]) -> bool {
+    let words = Words::new(label);
+    (0..words.count).any(|index| {
+        keyword(&words, index).is_some_and(|meaning| {
+            meaning <= Meaning::Token && words.get(index).len() > 4
+                || meaning == Meaning::Secret && words.get(index) != b"pass"
+        })
+    })
 }
 
 /// Whether a name ends in a word for something that identifies and does not authenticate.

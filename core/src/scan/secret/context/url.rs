@@ -1,6 +1,6 @@
 //! The password in `scheme://user:password@host`.
 
-use super::super::bytes::{at, before, is_quote, skip};
+use super::super::bytes::{at, before, from, is_mixed, is_quote, skip};
 use super::super::coded::Coded;
 use super::super::looks;
 use super::super::pass::Pass;
@@ -18,6 +18,13 @@ impl Pass<'_> {
     /// `cue` is the place of `://`.
     pub fn url(&mut self, cue: usize) {
         let (text, start) = (self.text, cue + 3);
+        if self.done.at_sign < start {
+            self.done.at_sign =
+                memchr::memchr(b'@', from(text, start)).map_or(usize::MAX, |found| start + found);
+        }
+        if self.done.at_sign - start > LONGEST_AUTHORITY {
+            return;
+        }
         let mut end = skip(text, start, LONGEST_AUTHORITY, is_in_authority);
         let Some(colon) = text[start..end]
             .iter()
@@ -50,10 +57,18 @@ impl Pass<'_> {
             text[colon..sign].iter().position(|&byte| byte == b':').map(|found| colon + found);
         let user = start..colon.unwrap_or(sign);
         let password = colon.map_or(sign, |colon| colon + 1)..sign;
-        if is_url_password(&text[password.clone()]) {
+        let has_password = is_url_password(&text[password.clone()]);
+        if has_password {
             self.report(Coded::UrlPassword, password);
-        } else if judge::is_secret(Meaning::Key, &text[user.clone()], Setting::Prose) {
-            // Git hosts and Sentry take a token in the user's place.
+        }
+        // Git hosts and Sentry take a token in the user's place, and others generate both halves.
+        let name = &text[user.clone()];
+        let is_half = has_password
+            && name.len() >= 8
+            && is_mixed(name)
+            && !looks::is_wordy(name)
+            && !looks::is_template(name);
+        if is_half || judge::is_secret(Meaning::Key, name, Setting::Prose) {
             self.report(Coded::UrlPassword, user);
         }
     }
@@ -61,10 +76,10 @@ impl Pass<'_> {
 
 /// Here the syntax leaves no doubt, so any word counts unless it is the usual stand-in.
 pub(super) fn is_url_password(value: &[u8]) -> bool {
-    let stand_ins =
-        "password pass passwd pwd pw token xxx yyy bar test x-oauth-basic mypassword pass123 port";
-    let is_variable = value.iter().all(|&byte| byte.is_ascii_uppercase() || byte == b'_');
-    value.len() >= 3
+    let stand_ins = "password pass passwd token test x-oauth-basic mypassword port name";
+    let is_variable = value.iter().all(|&byte| byte.is_ascii_uppercase() || byte == b'_')
+        && looks::is_wordy(value);
+    value.len() >= 4
         && !super::is_one_of(value, stand_ins)
         && !is_variable
         && !looks::is_template(value)

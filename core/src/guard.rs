@@ -69,6 +69,11 @@ impl Guard {
         self.0.store.folder.as_deref()
     }
 
+    /// Fails if pins cannot be read, or if the audit log or other state cannot be written.
+    pub fn check_state(&self) -> Result<(), Error> {
+        self.0.store.check()
+    }
+
     /// Starts to guard one connection.
     pub fn session(&self, options: SessionOptions) -> Result<Session, Error> {
         Session::new(self.0.clone(), options)
@@ -85,6 +90,24 @@ impl Guard {
         let json = Json::parse(definition)
             .map_err(|error| Error::Usage(format!("cannot scan the definition: {error}")))?;
         Ok(self.0.scan_definition(json.root(), None))
+    }
+
+    /// As [`Guard::scan_tool`] for one definition, a list of them or a `tools/list` result, with
+    /// the name of each finding's tool. Names and pointers are masked, so that they can be shown.
+    pub fn scan_tools(&self, definitions: &str) -> Result<Vec<(String, Finding)>, Error> {
+        let json = Json::parse(definitions)
+            .map_err(|error| Error::Usage(format!("cannot scan the definitions: {error}")))?;
+        let result = json.root().get("result").unwrap_or(json.root());
+        let list = result.get("tools").unwrap_or(result);
+        let tools = list.elements().chain((!list.is_array()).then_some(list));
+        let named = tools.flat_map(|tool| {
+            let name = self.redact(tool.text_of("name").unwrap_or_default());
+            self.0.scan_definition(tool, None).into_iter().map(move |mut finding| {
+                finding.pointer = finding.pointer.map(|pointer| self.redact(&pointer).into());
+                (name.to_string(), finding)
+            })
+        });
+        Ok(named.collect())
     }
 
     /// `text` with placeholders for its secrets, and for values that this guard has masked before.

@@ -110,9 +110,14 @@ impl Config {
     /// Reads `given`, else `CALLWARD_CONFIG`, else the user's file if there is one. The working
     /// directory is never searched: a cloned repository must not loosen the guard.
     pub fn discover(given: Option<&Path>) -> Result<Self, Error> {
-        let named = given.map(Path::to_owned).or_else(|| path_variable("CALLWARD_CONFIG"));
+        let named = Self::named_file(given);
         let user = || Self::user_file().filter(|path| !matches!(path.try_exists(), Ok(false)));
         named.or_else(user).map_or_else(|| Ok(Self::default()), |path| Self::load(&path))
+    }
+
+    /// `given`, else the file that `CALLWARD_CONFIG` names.
+    pub fn named_file(given: Option<&Path>) -> Option<PathBuf> {
+        given.map(Path::to_owned).or_else(|| path_variable("CALLWARD_CONFIG"))
     }
 
     /// Where the user's own config belongs.

@@ -86,6 +86,18 @@ impl Edits {
         }
     }
 
+    /// Writes each number of `new` as `old` wrote it, where both have the same double in one place.
+    pub fn keep_numbers(&mut self, old: Value, new: Value) {
+        if old.as_f64().is_some_and(|number| new.as_f64() == Some(number)) {
+            self.replace(new, old.raw());
+        }
+        let members: foldhash::HashMap<_, _> = old.members().collect();
+        let same_key = new.members().filter_map(|(key, new)| Some((*members.get(key)?, new)));
+        for (old, new) in same_key.chain(old.elements().zip(new.elements())) {
+            self.keep_numbers(old, new);
+        }
+    }
+
     /// The text of `value` with the splices inside it made.
     pub fn apply(mut self, value: Value) -> String {
         let (text, whole) = (&*value.json.text, value.span());

@@ -140,6 +140,10 @@ impl Session {
             Reply::Continue => Ok(None),
             _ if hook.observer => Ok(None),
             Reply::Abort(reason) => Ok(Some(Err(reason))),
+            Reply::Change(body) if hook.url.is_some() => {
+                let changed = self.changed(&passage, &body, hidden)?;
+                Ok(despite_javascript(&passage.message, changed)?.map(Ok))
+            }
             Reply::Change(body) => Ok(Some(Ok(self.changed(&passage, &body, hidden)?))),
             Reply::Respond(result) => Ok(Some(Ok(self.made_result(&passage.exchange, &result)?))),
             Reply::ApproveOnce | Reply::ApproveTool => Err("only a person approves".into()),
@@ -309,6 +313,20 @@ impl Session {
             _ => Ok(json.into_owned()),
         }
     }
+}
+
+/// A remote hook always returns the message, after JavaScript has rounded its numbers. This puts
+/// them back, and gives nothing if there is no other difference.
+fn despite_javascript(
+    old: &Message,
+    mut new: Message<'static>,
+) -> Result<Option<Message<'static>>, &'static str> {
+    if old.root().raw() == new.root().raw() || old.root().canonical() == new.root().canonical() {
+        return Ok(None);
+    }
+    let mut edits = Edits::default();
+    edits.keep_numbers(old.root(), new.root());
+    new.edit(edits).map(|()| Some(new))
 }
 
 /// Any value as the result of a tool.

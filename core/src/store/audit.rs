@@ -83,6 +83,11 @@ impl AuditLog {
         self.enabled && self.path.is_some()
     }
 
+    pub fn check(&self) -> Result<(), Error> {
+        let mut kept = self.path.iter().filter(|_| self.enabled);
+        kept.try_for_each(|path| self.open(path).map(drop).map_err(failed("write", path)))
+    }
+
     /// Appends a record with the members that `fill` adds. It has reached the system on return.
     pub fn write(
         &self,

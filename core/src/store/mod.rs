@@ -50,6 +50,13 @@ impl Store {
         })
     }
 
+    pub fn check(&self) -> Result<(), Error> {
+        self.counters()?;
+        self.pins.read()?;
+        self.audit.check()?;
+        self.database.transact(|_| Ok(()))
+    }
+
     pub fn counters(&self) -> Result<&Counters, Error> {
         if let Some(counters) = self.counters.get() {
             return Ok(counters);

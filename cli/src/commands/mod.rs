@@ -1,0 +1,8 @@
+//! One file for each command.
+
+pub mod check;
+pub mod init;
+pub mod review;
+pub mod rules;
+pub mod run;
+pub mod scan;

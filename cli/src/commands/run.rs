@@ -1,0 +1,60 @@
+//! `callward run`
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use callward::{Guard, SessionOptions};
+
+use crate::relay::{self, Launch};
+use crate::setup::Setup;
+
+/// Start a stdio server, and guard it for the client on standard input and output
+#[derive(clap::Args)]
+pub struct Run {
+    /// The server's name in pins, policy and the log [default: from the command's package]
+    #[arg(long)]
+    name: Option<String>,
+    /// The client's name. Guards that have the same one share what flow rules have seen
+    #[arg(long, value_name = "ID")]
+    client: Option<String>,
+    /// The server's command line [default: that of NAME in the config's `servers`]
+    #[arg(trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub fn run(self, setup: &Setup) -> Result<ExitCode> {
+        let guard = setup.guard()?;
+        let (server, launch) = choose_server(&guard, self.name, self.command)?;
+        let options = SessionOptions {
+            client: self.client,
+            given: launch.environment(),
+            ..SessionOptions::named(server)
+        };
+        relay::over_stdio(&guard, guard.session(options)?, &launch)
+    }
+}
+
+/// The server that a command line names, or else one of the config's.
+pub fn choose_server(
+    guard: &Guard,
+    name: Option<String>,
+    command: Vec<OsString>,
+) -> Result<(String, Launch)> {
+    if !command.is_empty() {
+        let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
+        let name = name.unwrap_or_else(|| callward::name_from_command(&words));
+        return Ok((name, Launch::inheriting(command)));
+    }
+    let servers = &guard.config().servers;
+    let Some(name) = name else {
+        bail!(
+            "give the server's command after `--`, or the --name of one of the config's `servers`"
+        );
+    };
+    let server =
+        servers.get(&name).with_context(|| format!("the config's `servers` has no `{name}`"))?;
+    let launch = Launch::configured(&name, server)?;
+    Ok((name, launch))
+}

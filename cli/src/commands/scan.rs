@@ -1,0 +1,132 @@
+//! `callward scan`
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use callward::{Finding, Guard, Kind, printable};
+use serde::Serialize;
+
+use crate::setup::Setup;
+use crate::terminal::{self, BOLD, DIM, RED, YELLOW, count, say};
+
+/// Find secrets and prompt injection in files. Exits with 1 if there are any, and never prints them
+#[derive(clap::Args)]
+pub struct Scan {
+    /// Files and folders; `-` or none is standard input
+    paths: Vec<PathBuf>,
+    /// Read each input as JSON: a tool's definition, a list of them, or a `tools/list` result
+    #[arg(long)]
+    tools: bool,
+    /// Print a JSON array. `start` and `end` count bytes; `line` and `column` count from 1
+    #[arg(long)]
+    json: bool,
+    /// Print the text with its secrets masked instead
+    #[arg(long, conflicts_with_all = ["tools", "json"])]
+    redact: bool,
+}
+
+#[derive(Serialize)]
+struct Located {
+    path: String,
+    #[serde(flatten)]
+    place: Place,
+    #[serde(flatten)]
+    finding: Finding,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Place {
+    Text { line: usize, column: usize },
+    Tool { tool: String },
+}
+
+impl Scan {
+    pub fn run(mut self, setup: &Setup) -> Result<ExitCode> {
+        let guard = setup.guard()?;
+        if self.paths.is_empty() {
+            self.paths.push("-".into());
+        }
+        let (mut found, mut inputs, mut has_failed) = (Vec::new(), 0, false);
+        for path in self.paths.iter().flat_map(|path| files(path)) {
+            match path.and_then(|path| self.scan(&guard, &path)) {
+                Ok(findings) => {
+                    inputs += 1;
+                    findings.iter().filter(|_| !self.json).try_for_each(show)?;
+                    found.extend(findings);
+                }
+                Err(error) => {
+                    has_failed = true;
+                    terminal::complain(&format!("{error:#}"));
+                }
+            }
+        }
+        if self.json {
+            say!("{}", serde_json::to_string_pretty(&found)?);
+        } else if !self.redact {
+            say!("{} in {}.", count(found.len(), "finding"), count(inputs, "input"));
+        }
+        Ok(ExitCode::from(if has_failed { crate::FAILED } else { u8::from(!found.is_empty()) }))
+    }
+
+    fn scan(&self, guard: &Guard, path: &Path) -> Result<Vec<Located>> {
+        let name = path.display().to_string();
+        let mut bytes = Vec::new();
+        let read = match name.as_str() {
+            "-" => std::io::stdin().read_to_end(&mut bytes),
+            _ => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
+        };
+        read.with_context(|| format!("cannot read {name}"))?;
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        if self.redact {
+            std::io::Write::write_all(&mut std::io::stdout(), guard.redact(&text).as_bytes())?;
+            return Ok(Vec::new());
+        }
+        let located = |(place, finding)| Located { path: name.clone(), place, finding };
+        if self.tools {
+            let in_tool = |(tool, finding)| (Place::Tool { tool }, finding);
+            let findings = guard.scan_tools(&text).with_context(|| name.clone())?;
+            return Ok(findings.into_iter().map(in_tool).map(located).collect());
+        }
+        let (mut at, mut line, mut column) = (0, 1, 1);
+        let in_text = |finding: Finding| {
+            for character in text[std::mem::replace(&mut at, finding.start)..finding.start].chars()
+            {
+                (line, column) = if character == '\n' { (line + 1, 1) } else { (line, column + 1) };
+            }
+            (Place::Text { line, column }, finding)
+        };
+        Ok(guard.scan(&text).into_iter().map(in_text).map(located).collect())
+    }
+}
+
+/// `path`, or if it is a folder, the files under it but for git's own.
+fn files(path: &Path) -> Box<dyn Iterator<Item = Result<PathBuf>>> {
+    if !path.is_dir() {
+        return Box::new(std::iter::once(Ok(path.into())));
+    }
+    let entries = walkdir::WalkDir::new(path).sort_by_file_name().into_iter();
+    let entries = entries.filter_entry(|entry| entry.depth() == 0 || entry.file_name() != ".git");
+    let files =
+        entries.filter(|entry| entry.as_ref().map_or(true, |entry| entry.file_type().is_file()));
+    Box::new(files.map(|entry| Ok(entry?.into_path())))
+}
+
+fn show(Located { path, place, finding }: &Located) -> Result<()> {
+    let place = match place {
+        Place::Text { line, column } => format!("{path}:{line}:{column}"),
+        Place::Tool { tool } => {
+            format!("{path}: {tool} {}", finding.pointer.as_deref().unwrap_or_default())
+        }
+    };
+    let (colour, kind) = match finding.kind {
+        Kind::Injection => (YELLOW, format!("injection ({})", finding.level.as_str())),
+        other => (RED, other.as_str().into()),
+    };
+    let (place, rule, reason) =
+        (printable(&place), printable(&finding.rule), printable(&finding.reason));
+    say!("{BOLD}{place}{BOLD:#}: {colour}{kind}{colour:#} {rule} {DIM}{reason}{DIM:#}");
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! The `callward` command. It moves bytes and talks to people; every decision is the core's.
+
+mod commands;
+mod demo;
+mod relay;
+mod remote_hooks;
+mod setup;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use setup::Setup;
+
+/// The security layer for Model Context Protocol traffic.
+#[derive(Parser)]
+#[command(name = "callward", version)]
+struct Arguments {
+    #[command(flatten)]
+    setup: Setup,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(commands::run::Run),
+    Review(commands::review::Review),
+    Scan(commands::scan::Scan),
+    Rules(commands::rules::Rules),
+    Init(commands::init::Init),
+    Check(commands::check::Check),
+    /// Watch a misbehaving server meet each guard in turn
+    Demo,
+    #[command(hide = true)]
+    DemoServer(demo::Server),
+}
+
+/// The exit status of a command that could not do its job, as against one that found something.
+const FAILED: u8 = 2;
+
+fn main() -> ExitCode {
+    let Arguments { setup, command } = Arguments::parse();
+    let outcome = match command {
+        Command::Run(run) => run.run(&setup),
+        Command::Review(review) => review.run(&setup),
+        Command::Scan(scan) => scan.run(&setup),
+        Command::Rules(rules) => rules.run(&setup),
+        Command::Init(init) => init.run(&setup),
+        Command::Check(check) => check.run(&setup),
+        Command::Demo => demo::run(),
+        Command::DemoServer(server) => server.run(),
+    };
+    outcome.unwrap_or_else(|error| {
+        let kind = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
+        if kind != Some(std::io::ErrorKind::BrokenPipe) {
+            terminal::complain(&format!("{error:#}"));
+        }
+        ExitCode::from(FAILED)
+    })
+}

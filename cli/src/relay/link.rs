@@ -1,0 +1,164 @@
+//! The driver loop: feeds a session, and carries out its steps.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use callward::{Body, Guard, Outgoing, Session, Side, Step};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::lines::{Line, Lines};
+use super::log;
+use super::outlet::{Outlet, Sink};
+use crate::remote_hooks::RemoteHooks;
+
+pub struct Link {
+    driven: Mutex<Driven>,
+    deadline_moved: Condvar,
+    /// By the side that they write to.
+    outlets: [Arc<Outlet>; 2],
+    hooks: Option<RemoteHooks>,
+    max_message_bytes: usize,
+}
+
+struct Driven {
+    session: Session,
+    /// When the timer will wake by itself.
+    alarm: Option<SystemTime>,
+}
+
+impl Link {
+    pub fn new(
+        guard: &Guard,
+        session: Session,
+        hooks: Option<RemoteHooks>,
+        client: Sink,
+        server: Sink,
+    ) -> Arc<Self> {
+        let link = Arc::new(Self {
+            driven: Mutex::new(Driven { session, alarm: None }),
+            deadline_moved: Condvar::new(),
+            outlets: [Outlet::new(client), Outlet::new(server)],
+            hooks,
+            max_message_bytes: guard.config().limits.max_message_bytes,
+        });
+        let timed = link.clone();
+        std::thread::spawn(move || timed.keep_time());
+        link
+    }
+
+    fn outlet(&self, to: Side) -> &Outlet {
+        &self.outlets[usize::from(to == Side::Server)]
+    }
+
+    /// Inspects what `from` sends until it ends.
+    pub fn pump(self: &Arc<Self>, from: Side, source: impl Read) {
+        let mut lines = Lines::new(source, self.max_message_bytes);
+        while let Some(line) = lines.next() {
+            match line {
+                Line::Whole(line) => {
+                    let (line, length) = framed(line);
+                    let mut driven = self.driven.lock();
+                    let step = driven.session.inspect(from, &line[..length], SystemTime::now());
+                    self.carry_out(driven, step, Some((from, line)));
+                }
+                Line::Oversized(outline) => {
+                    self.drive(|session, now| session.refuse_oversized(from, outline, now))
+                }
+            }
+            self.outlets.iter().for_each(|outlet| outlet.wait_for_room());
+        }
+    }
+
+    fn drive(self: &Arc<Self>, act: impl FnOnce(&mut Session, SystemTime) -> Step) {
+        let mut driven = self.driven.lock();
+        let step = act(&mut driven.session, SystemTime::now());
+        self.carry_out(driven, step, None);
+    }
+
+    /// Takes each message's place in its stream while the session is locked, and writes afterwards.
+    fn carry_out(
+        self: &Arc<Self>,
+        mut driven: MutexGuard<Driven>,
+        step: Step,
+        read: Option<(Side, &[u8])>,
+    ) {
+        let mut direct = None;
+        for Outgoing { to, body } in step.send {
+            let line = match body {
+                Body::Original => Cow::Borrowed(read.map_or(&[][..], |(_, line)| line)),
+                Body::Text(text) => Cow::Owned((text + "\n").into_bytes()),
+            };
+            let is_onward = read.is_some_and(|(from, _)| from != to);
+            match is_onward.then(|| self.outlet(to).claim()).flatten() {
+                Some(claim) => direct = Some((claim, line)),
+                None => self.outlet(to).queue(line.into_owned()),
+            }
+        }
+        let deadline = driven.session.deadline();
+        if deadline.is_some_and(|deadline| driven.alarm.is_none_or(|alarm| deadline < alarm)) {
+            driven.alarm = deadline;
+            self.deadline_moved.notify_one();
+        }
+        drop(driven);
+        if let Some((claim, line)) = direct {
+            claim.write(&line);
+        }
+        step.events.iter().for_each(log::event);
+        if let Some(hooks) = &self.hooks {
+            step.withdrawn.into_iter().for_each(|ticket| hooks.withdraw(ticket));
+            for ask in step.asks {
+                let (link, ticket) = (self.clone(), ask.ticket);
+                hooks.ask(ask, move |reply| {
+                    link.drive(|session, now| session.resume(ticket, reply, now))
+                });
+            }
+        }
+    }
+
+    fn keep_time(self: Arc<Self>) {
+        loop {
+            let mut driven = self.driven.lock();
+            driven.alarm = driven.session.deadline();
+            match driven.alarm.map(|alarm| alarm.duration_since(SystemTime::now())) {
+                None => self.deadline_moved.wait(&mut driven),
+                Some(Ok(left)) => drop(self.deadline_moved.wait_for(&mut driven, left)),
+                Some(Err(_)) => {
+                    drop(driven);
+                    self.drive(Session::expire);
+                }
+            }
+        }
+    }
+
+    pub fn is_holding(&self) -> bool {
+        self.driven.lock().session.is_holding()
+    }
+
+    pub fn end_output(&self, to: Side) {
+        self.outlet(to).end();
+    }
+
+    /// Answers what is still open, and gives the client a moment to read it.
+    pub fn close(self: &Arc<Self>) {
+        self.drive(Session::close);
+        self.outlet(Side::Client).flush(Duration::from_secs(1));
+        log::flush();
+    }
+}
+
+/// The line to forward, and how much of it is the message.
+///
+/// Some readers also end a line at a lone carriage return, and would find messages that we never
+/// saw as such. In JSON it is only white space, so a space means the same.
+fn framed(line: &mut [u8]) -> (&[u8], usize) {
+    const BOM: &[u8] = "\u{feff}".as_bytes();
+    let start = if line.starts_with(BOM) { BOM.len() } else { 0 };
+    let line = &mut line[start..];
+    let length = line.len() - if line.ends_with(b"\r\n") { 2 } else { 1 };
+    if memchr::memchr(b'\r', &line[..length]).is_some() {
+        line[..length].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b' ');
+    }
+    (line, length)
+}

@@ -1,0 +1,50 @@
+//! Talks to the person. Colours are dropped when the output is not a terminal.
+
+use std::io::{IsTerminal, Write};
+
+use anstyle::{AnsiColor, Style};
+use anyhow::{Result, bail};
+use callward::printable;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+
+/// Prints a line, and returns from the caller if the reader has gone.
+macro_rules! say {
+    ($($argument:tt)*) => {{
+        use std::io::Write as _;
+        writeln!(anstream::stdout(), $($argument)*)?
+    }};
+}
+pub(crate) use say;
+
+pub fn complain(message: &str) {
+    let lines: Vec<_> = message.lines().map(printable).collect();
+    let _ = writeln!(std::io::stderr(), "callward: {}", lines.join("\n"));
+}
+
+/// Fails unless a person can be asked.
+pub fn require_person(otherwise: &str) -> Result<()> {
+    if !std::io::stdin().is_terminal() {
+        bail!("there is no terminal to ask in; {otherwise}");
+    }
+    Ok(())
+}
+
+/// Asks a question, and returns the first letter of the answer. The end of input reads as `q`.
+pub fn ask(question: &str) -> Result<char> {
+    write!(anstream::stdout(), "{BOLD}{question}{BOLD:#} ")?;
+    std::io::stdout().flush()?;
+    let mut answer = String::new();
+    if std::io::stdin().read_line(&mut answer)? == 0 {
+        return Ok('q');
+    }
+    Ok(answer.trim().chars().next().unwrap_or(' ').to_ascii_lowercase())
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Globs;
-use crate::Side;
+use super::{Globs, parse_jsonc};
+use crate::{Error, Side};
 
 /// One link of the chain. In a config it has exactly one of `url`, `explain`, `descriptions`,
 /// `log`, `limits` and `rateLimit`; one that a host adds has none of them.
@@ -39,6 +39,13 @@ pub struct Hook {
     pub log: Option<Log>,
     pub limits: Option<ResultLimits>,
     pub rate_limit: Option<Quota>,
+}
+
+impl Hook {
+    /// Reads the options of a hook that a host adds, as [`Config::parse`](super::Config::parse) would.
+    pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
+        parse_jsonc(name, text)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]

@@ -1,0 +1,1 @@
+"""The steps of `tests/run.py`. They use only the standard library."""

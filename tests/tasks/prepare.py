@@ -1,0 +1,52 @@
+"""What steps need before they start. Each is made once, and again when its pins change."""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from .shell import TARGET, TESTS, run
+
+
+def programs_of(environment: Path) -> Path:
+    return environment / ("Scripts" if sys.platform == "win32" else "bin")
+
+
+def when_stale(folder: Path, pins: Path, install: Callable[[], None]) -> None:
+    # A virtual environment names its own place, so it is also stale once it has moved.
+    stamp, wanted = folder / ".installed", bytes(folder) + pins.read_bytes()
+    if not stamp.exists() or stamp.read_bytes() != wanted:
+        install()
+        stamp.write_bytes(wanted)
+
+
+@cache
+def python_tools(name: str = "tests", pins: Path = TESTS / "requirements.txt") -> Path:
+    """The folder of programs of a virtual environment that holds exactly `pins`."""
+    environment = TARGET / "venv" / name
+
+    def install() -> None:
+        run(sys.executable, "-m", "venv", "--clear", environment)
+        pip = programs_of(environment) / "pip"
+        run(pip, "install", "--quiet", "--no-compile", "--requirement", pins)
+
+    when_stale(environment, pins, install)
+    return programs_of(environment)
+
+
+@cache
+def node_modules(project: Path) -> Path:
+    """The `node_modules` of a project, as its lock file has them."""
+
+    def install() -> None:
+        run("npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", cwd=project)
+
+    when_stale(project / "node_modules", project / "package-lock.json", install)
+    return project / "node_modules"
+
+
+@cache
+def workspace() -> None:
+    """Builds everything in one go: any narrower command would pick other features for the
+    dependencies, and compile the core again."""
+    run("cargo", "build", "--locked", "--workspace", "--lib", "--bins", "--tests", "--examples")

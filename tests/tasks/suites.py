@@ -1,0 +1,22 @@
+"""The test suites, all on one debug build."""
+
+from . import prepare
+from .shell import TESTS, Options, run
+
+
+def pytest(options: Options, folder: str) -> None:
+    prepare.workspace()
+    only = ["-k", options.only] if options.only else []
+    program = prepare.python_tools() / "pytest"
+    run(program, "--quiet", "--config-file", TESTS / "pytest.ini", *only, TESTS / folder)
+
+
+def rust(options: Options) -> None:
+    """the tests of every crate"""
+    only = [options.only] if options.only else []
+    run("cargo", "test", "--locked", "--workspace", "--no-fail-fast", *only, "--", "--quiet")
+
+
+def c(options: Options) -> None:
+    """the installed C library, its example and its guide, under sanitizers"""
+    pytest(options, "c")

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use callward::{Guard, SessionOptions};
 
-use crate::relay::{self, Launch};
+use crate::relay::{self, Launch, Target};
 use crate::setup::Setup;
 
 /// Start a stdio server, and guard it for the client on standard input and output
@@ -26,13 +26,13 @@ pub struct Run {
 impl Run {
     pub fn run(self, setup: &Setup) -> Result<ExitCode> {
         let guard = setup.guard()?;
-        let (server, launch) = choose_server(&guard, self.name, self.command)?;
+        let (server, target) = choose_server(&guard, self.name, self.command)?;
         let options = SessionOptions {
             client: self.client,
-            given: launch.environment(),
+            given: target.given(),
             ..SessionOptions::named(server)
         };
-        relay::over_stdio(&guard, guard.session(options)?, &launch)
+        relay::over_stdio(&guard, guard.session(options)?, &target)
     }
 }
 
@@ -41,11 +41,11 @@ pub fn choose_server(
     guard: &Guard,
     name: Option<String>,
     command: Vec<OsString>,
-) -> Result<(String, Launch)> {
+) -> Result<(String, Target)> {
     if !command.is_empty() {
         let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
         let name = name.unwrap_or_else(|| callward::name_from_command(&words));
-        return Ok((name, Launch::inheriting(command)));
+        return Ok((name, Target::Command(Launch::inheriting(command))));
     }
     let servers = &guard.config().servers;
     let Some(name) = name else {
@@ -55,6 +55,6 @@ pub fn choose_server(
     };
     let server =
         servers.get(&name).with_context(|| format!("the config's `servers` has no `{name}`"))?;
-    let launch = Launch::configured(&name, server)?;
-    Ok((name, launch))
+    let target = Target::configured(&name, server)?;
+    Ok((name, target))
 }

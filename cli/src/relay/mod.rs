@@ -3,132 +3,80 @@
 
 mod child;
 mod lines;
-mod link;
-mod log;
-mod outlet;
+pub mod link;
+pub mod log;
+pub mod outlet;
+pub mod upstream;
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::process::{ExitCode, ExitStatus};
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::Arc;
+use std::sync::mpsc::channel;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use callward::{Guard, LogFilter, Session, Side};
+use callward::{Guard, Session, Side};
 
 pub use child::Launch;
-use child::Tree;
-use lines::{Line, Lines};
 use link::Link;
+pub use upstream::Target;
+use upstream::{End, Upstream};
 
 use crate::remote_hooks::RemoteHooks;
 
 /// How long held calls may take to leave once the client's input has ended.
 const HELD_GRACE: Duration = Duration::from_secs(3);
-/// How long a server gets to end by itself, and then after being asked to. Together they stay
-/// under the two seconds that clients wait for us.
-const END_GRACE: Duration = Duration::from_millis(1200);
-const TERMINATE_GRACE: Duration = Duration::from_millis(500);
-/// How long the server's last output may take to be passed on.
-const DRAIN_GRACE: Duration = Duration::from_secs(5);
-/// The longest line of a server's log that is shown.
-const LOG_LINE_BYTES: usize = 1 << 20;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum News {
-    Ended(Side),
-    LogEnded,
-    Exited(ExitStatus),
-    #[cfg(unix)]
+    Gone(Side),
     Signalled,
 }
 
-/// What is known so far of how the connection is ending.
-struct Ending {
-    news: Receiver<News>,
-    client_ended: bool,
-    server_ended: bool,
-    log_ended: bool,
-    is_signalled: bool,
-    status: Option<ExitStatus>,
-}
-
 /// Starts the server and relays between it and our own standard streams until either side goes.
-pub fn over_stdio(guard: &Guard, session: Session, launch: &Launch) -> Result<ExitCode> {
+pub fn over_stdio(guard: &Guard, session: Session, target: &Target) -> Result<ExitCode> {
     let hooks = RemoteHooks::start(guard.config())?;
     let (tell, news) = channel();
-    #[cfg(unix)]
-    watch_signals(tell.clone())?;
-    let (tree, streams) = Tree::start(launch, {
+    let signals = Signals::catch()?;
+    let (upstream, writer, reader) = Upstream::start(guard, &session, target, {
         let tell = tell.clone();
-        move |status| drop(tell.send(News::Exited(status)))
+        move || _ = tell.send(News::Gone(Side::Server))
     })?;
-    relay_log(streams.log, session.log_filter(), tell.clone());
+    let upstream = Arc::new(upstream);
+    signals.watch({
+        let (tell, upstream) = (tell.clone(), upstream.clone());
+        move || {
+            _ = tell.send(News::Signalled);
+            upstream.hurry();
+        }
+    });
     let (input, output) = own_streams()?;
-    let link = Link::new(guard, session, hooks, Box::new(output), Box::new(streams.input));
-    let sources: [(_, Box<dyn Read + Send>); 2] =
-        [(Side::Client, Box::new(input)), (Side::Server, Box::new(streams.output))];
-    for (side, source) in sources {
-        let (link, tell) = (link.clone(), tell.clone());
-        thread::spawn(move || {
-            link.pump(side, source);
-            drop(tell.send(News::Ended(side)));
-        });
-    }
+    let link = Link::new(guard, session, hooks, Box::new(output), writer);
+    reader.pump(link.clone());
+    thread::spawn({
+        let link = link.clone();
+        move || {
+            link.pump(Side::Client, input);
+            _ = tell.send(News::Gone(Side::Client));
+        }
+    });
 
-    let (client_ended, server_ended, log_ended, is_signalled) = Default::default();
-    let mut ending =
-        Ending { news, client_ended, server_ended, log_ended, is_signalled, status: None };
-    ending.wait(None, |now| {
-        now.client_ended || now.server_ended || now.is_signalled || now.status.is_some()
-    });
-    let is_servers_doing = !ending.client_ended && !ending.is_signalled;
+    let first = news.recv()?;
+    let mut latest = first;
     let held_until = Instant::now() + HELD_GRACE;
-    while link.is_holding()
-        && !ending.is_over()
-        && !ending.server_ended
-        && Instant::now() < held_until
-    {
-        ending.wait(Some(Duration::from_millis(10)), Ending::is_over);
+    while latest == News::Gone(Side::Client) && link.is_holding() && Instant::now() < held_until {
+        latest = news.recv_timeout(Duration::from_millis(10)).unwrap_or(latest);
     }
-    link.end_output(Side::Server);
-    ending.wait(Some(END_GRACE), Ending::is_over);
-    let own_status = ending.status;
-    tree.terminate();
-    ending.wait(Some(TERMINATE_GRACE), |now| {
-        now.status.is_some() && now.server_ended && now.log_ended
-    });
-    tree.kill();
-    ending.wait(Some(DRAIN_GRACE), |now| now.server_ended || now.is_signalled);
+    let end = upstream.end(&link);
     link.close();
-    Ok(match own_status {
-        Some(status) if !ending.is_signalled => exit_code(status),
-        _ if is_servers_doing => ExitCode::FAILURE,
+    let is_signalled = news.try_iter().chain([latest]).any(|news| news == News::Signalled);
+    Ok(match end {
+        End::Exited(status) if !is_signalled => exit_code(status),
+        _ if first == News::Gone(Side::Server) => ExitCode::FAILURE,
         _ => ExitCode::SUCCESS,
     })
-}
-
-impl Ending {
-    fn is_over(&self) -> bool {
-        self.is_signalled || self.status.is_some()
-    }
-
-    fn wait(&mut self, at_most: Option<Duration>, until: impl Fn(&Self) -> bool) {
-        let started = Instant::now();
-        while !until(self) {
-            let left =
-                at_most.map_or(Duration::MAX, |at_most| at_most.saturating_sub(started.elapsed()));
-            match self.news.recv_timeout(left) {
-                Ok(News::Ended(Side::Client)) => self.client_ended = true,
-                Ok(News::Ended(Side::Server)) => self.server_ended = true,
-                Ok(News::LogEnded) => self.log_ended = true,
-                Ok(News::Exited(status)) => self.status = Some(status),
-                #[cfg(unix)]
-                Ok(News::Signalled) => self.is_signalled = true,
-                Err(_) => return,
-            }
-        }
-    }
 }
 
 fn exit_code(status: ExitStatus) -> ExitCode {
@@ -139,31 +87,29 @@ fn exit_code(status: ExitStatus) -> ExitCode {
     status.code().and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
 }
 
-#[cfg(unix)]
-fn watch_signals(tell: Sender<News>) -> io::Result<()> {
-    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-    let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGTERM])?;
-    thread::spawn(move || signals.forever().for_each(|_| drop(tell.send(News::Signalled))));
-    Ok(())
-}
+/// The signals that ask us to end. On Windows they end us at once, and the servers' jobs with us.
+pub struct Signals(#[cfg(unix)] signal_hook::iterator::Signals);
 
-fn relay_log(source: impl Read + Send + 'static, mut filter: LogFilter, tell: Sender<News>) {
-    thread::spawn(move || {
-        let mut lines = Lines::new(source, LOG_LINE_BYTES);
-        while let Some(line) = lines.next() {
-            log::write_now(match line {
-                Line::Whole(line) => filter.line(line),
-                Line::Oversized(_) => {
-                    "callward: left out a line of the server's log of more than 1 MiB".into()
-                }
-            });
-        }
-        drop(tell.send(News::LogEnded));
-    });
+impl Signals {
+    /// From here on they are kept for [`Signals::watch`].
+    pub fn catch() -> io::Result<Self> {
+        #[cfg(unix)]
+        use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+        Ok(Self(
+            #[cfg(unix)]
+            signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGTERM])?,
+        ))
+    }
+
+    #[cfg_attr(not(unix), allow(unused, reason = "there is nothing to watch"))]
+    pub fn watch(mut self, signalled: impl Fn() + Send + 'static) {
+        #[cfg(unix)]
+        thread::spawn(move || self.0.forever().for_each(|_| signalled()));
+    }
 }
 
 /// Our standard input and output, without the standard library's buffers and locks.
-fn own_streams() -> io::Result<(File, File)> {
+pub fn own_streams() -> io::Result<(File, File)> {
     #[cfg(unix)]
     let (input, output) = {
         use std::os::fd::AsFd;

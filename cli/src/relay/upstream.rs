@@ -1,0 +1,188 @@
+//! A server behind a [`Link`], wherever it runs: how to reach it, its two streams, and its end.
+
+use std::fmt;
+use std::io::Read;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use callward::config::Server;
+use callward::{Guard, LogFilter, Session, Side};
+use parking_lot::{Condvar, Mutex};
+
+use super::child::{Launch, Tree};
+use super::lines::{Line, Lines};
+use super::link::Link;
+use super::log;
+use super::outlet::Sink;
+
+/// How long a server gets to end by itself, and then after being asked to. Together they stay
+/// under the two seconds that clients wait for us.
+const END_GRACE: Duration = Duration::from_millis(1200);
+const TERMINATE_GRACE: Duration = Duration::from_millis(500);
+/// How long the server's last output may take to be passed on.
+const DRAIN_GRACE: Duration = Duration::from_secs(5);
+/// The longest line of a server's log that is shown.
+const LOG_LINE_BYTES: usize = 1 << 20;
+
+/// How to reach a server. It can be started any number of times.
+pub enum Target {
+    Command(Launch),
+}
+
+impl Target {
+    pub fn configured(name: &str, server: &Server) -> Result<Self> {
+        Launch::configured(name, server).map(Self::Command)
+    }
+
+    /// For `SessionOptions::given`.
+    pub fn given(&self) -> Vec<(String, String)> {
+        match self {
+            Self::Command(launch) => launch.environment(),
+        }
+    }
+}
+
+/// A running server. Any thread may end it.
+pub struct Upstream {
+    running: Mutex<Option<Running>>,
+    watch: Arc<Watch>,
+}
+
+enum Running {
+    Child(Tree),
+}
+
+/// What the server sends, a message a line.
+pub struct Reader {
+    source: Box<dyn Read + Send>,
+    watch: Arc<Watch>,
+}
+
+/// Why a server is no longer there.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    Exited(ExitStatus),
+    /// It had not gone by itself.
+    Stopped,
+}
+
+impl fmt::Display for End {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Exited(status) => write!(formatter, "it ended with {status}"),
+            Self::Stopped => formatter.write_str("it was stopped"),
+        }
+    }
+}
+
+impl Upstream {
+    /// Starts the server without waiting for it. Give the writer to a [`Link`] for `session`, and
+    /// that link to the reader.
+    ///
+    /// `gone` is called once, as soon as the server exits or its output ends, and must not block.
+    /// [`Upstream::end`] then cleans up and says why.
+    pub fn start(
+        _guard: &Guard,
+        session: &Session,
+        target: &Target,
+        gone: impl FnOnce() + Send + 'static,
+    ) -> Result<(Self, Sink, Reader)> {
+        let state = State { gone: Some(Box::new(gone)), ..State::default() };
+        let watch = Arc::new(Watch { state: Mutex::new(state), changed: Condvar::new() });
+        let (running, writer, source): (_, Sink, Box<dyn Read + Send>) = match target {
+            Target::Command(launch) => {
+                let exiting = watch.clone();
+                let (tree, streams) = Tree::start(launch, move |status| {
+                    exiting.note(|state| state.end = Some(End::Exited(status)))
+                })?;
+                relay_log(streams.log, session.log_filter(), watch.clone());
+                (Running::Child(tree), Box::new(streams.input), Box::new(streams.output))
+            }
+        };
+        let reader = Reader { source, watch: watch.clone() };
+        Ok((Self { running: Mutex::new(Some(running)), watch }, writer, reader))
+    }
+
+    /// Closes the server's input, gives it a moment, and then ends it and all that it started.
+    /// Its last messages have passed `link` on return; closing the link is left to the caller.
+    pub fn end(&self, link: &Link) -> End {
+        link.end_output(Side::Server);
+        let mut running = self.running.lock();
+        let Some(Running::Child(tree)) = running.take() else {
+            return self.watch.state.lock().end.unwrap_or(End::Stopped);
+        };
+        let own_end = self.watch.wait(END_GRACE, |now| now.is_hurried || now.end.is_some());
+        tree.terminate();
+        self.watch
+            .wait(TERMINATE_GRACE, |now| now.end.is_some() && now.output_ended && !now.is_logging);
+        tree.kill();
+        self.watch.wait(DRAIN_GRACE, |now| now.output_ended || now.is_hurried);
+        own_end.unwrap_or(End::Stopped)
+    }
+
+    /// Makes [`Upstream::end`], now or later, skip the time that a server gets to end by itself.
+    pub fn hurry(&self) {
+        self.watch.note(|state| state.is_hurried = true);
+    }
+}
+
+impl Reader {
+    /// Feeds `link` from a thread of its own, until the server's output ends.
+    pub fn pump(self, link: Arc<Link>) {
+        thread::spawn(move || {
+            link.pump(Side::Server, self.source);
+            self.watch.note(|state| state.output_ended = true);
+        });
+    }
+}
+
+struct Watch {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    end: Option<End>,
+    output_ended: bool,
+    is_logging: bool,
+    is_hurried: bool,
+    gone: Option<Box<dyn FnOnce() + Send>>,
+}
+
+impl Watch {
+    fn note(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.state.lock();
+        change(&mut state);
+        let is_gone = state.end.is_some() || state.output_ended;
+        let gone = state.gone.take_if(|_| is_gone);
+        drop(state);
+        self.changed.notify_all();
+        gone.into_iter().for_each(|gone| gone());
+    }
+
+    fn wait(&self, at_most: Duration, until: impl Fn(&State) -> bool) -> Option<End> {
+        let mut state = self.state.lock();
+        self.changed.wait_while_for(&mut state, |state| !until(state), at_most);
+        state.end
+    }
+}
+
+fn relay_log(source: impl Read + Send + 'static, mut filter: LogFilter, watch: Arc<Watch>) {
+    watch.note(|state| state.is_logging = true);
+    thread::spawn(move || {
+        let mut lines = Lines::new(source, LOG_LINE_BYTES);
+        while let Some(line) = lines.next() {
+            log::write_now(match line {
+                Line::Whole(line) => filter.line(line),
+                Line::Oversized(_) => {
+                    "callward: left out a line of the server's log of more than 1 MiB".into()
+                }
+            });
+        }
+        watch.note(|state| state.is_logging = false);
+    });
+}

@@ -1,6 +1,7 @@
 //! What every connection shares: compiled rules, state, hooks and masked values.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use crate::json::{Json, Value};
 use crate::mask::{ArgumentNames, Masker, Vault};
 use crate::scan::injection::Surface;
 use crate::store::Store;
-use crate::{Error, Finding, Responder, Session, SessionOptions};
+use crate::{Error, Finding, Responder, Session, SessionOptions, Unit};
 
 /// The principal of a host that names none.
 pub(crate) const LOCAL: &str = "local";
@@ -87,9 +88,14 @@ impl Guard {
     /// The findings in every string and key of a definition, given as JSON. Each has a pointer to
     /// its string, and offsets into that string's decoded text.
     pub fn scan_tool(&self, definition: &str) -> Result<Vec<Finding>, Error> {
+        self.scan_tool_in(definition, Unit::Bytes)
+    }
+
+    /// As [`Guard::scan_tool`], with offsets in another unit.
+    pub fn scan_tool_in(&self, definition: &str, unit: Unit) -> Result<Vec<Finding>, Error> {
         let json = Json::parse(definition)
             .map_err(|error| Error::Usage(format!("cannot scan the definition: {error}")))?;
-        Ok(self.0.scan_definition(json.root(), None))
+        Ok(self.0.scan_definition_in(json.root(), None, unit))
     }
 
     /// As [`Guard::scan_tool`] for one definition, a list of them or a `tools/list` result, with
@@ -113,6 +119,12 @@ impl Guard {
     /// `text` with placeholders for its secrets, and for values that this guard has masked before.
     pub fn redact<'t>(&self, text: &'t str) -> Cow<'t, str> {
         self.0.local_masker(Source::default()).text(text)
+    }
+
+    /// The rising byte ranges that [`Guard::redact`] would replace, each with its placeholder. A
+    /// host whose own text is not valid Unicode splices that text, and so keeps the rest of it.
+    pub fn redactions(&self, text: &str) -> Vec<(Range<usize>, String)> {
+        self.0.local_masker(Source::default()).redactions(text)
     }
 
     /// Adds a hook that the host runs, at the end of the chain. Sessions ask the returned responder.
@@ -166,10 +178,20 @@ impl Shared {
     }
 
     pub fn scan_definition(&self, definition: Value, server: Option<&str>) -> Vec<Finding> {
+        self.scan_definition_in(definition, server, Unit::Bytes)
+    }
+
+    fn scan_definition_in(
+        &self,
+        definition: Value,
+        server: Option<&str>,
+        unit: Unit,
+    ) -> Vec<Finding> {
         let source = Source { server, tool: definition.text_of("name") };
         let in_string = |(string, text): (Value, &str)| {
             let mut findings = self.scan(text, string.label(), Surface::Definition, source);
             if !findings.is_empty() {
+                unit.recount(text, &mut findings);
                 let pointer = string.pointer_from(definition, str::to_owned);
                 findings.iter_mut().for_each(|finding| finding.pointer = Some(pointer.clone()));
             }

@@ -102,14 +102,15 @@ impl Masker<'_> {
 
     /// Masks text that is never written back, and remembers its values.
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        let parts = self.redactions(text);
+        if parts.is_empty() { text.into() } else { spliced(text, parts).into() }
+    }
+
+    pub fn redactions(&self, text: &str) -> Vec<(std::ops::Range<usize>, String)> {
         let mut findings = self.detectors.secrets(text, None, self.source);
         self.learn(text, &findings);
         self.add_known(&self.vault.known.read(), text, &mut findings);
-        if findings.is_empty() {
-            return text.into();
-        }
-        let parts = findings.iter().map(|f| (f.start..f.end, self.placeholder(text, f, None)));
-        spliced(text, parts).into()
+        findings.iter().map(|f| (f.start..f.end, self.placeholder(text, f, None))).collect()
     }
 
     /// Adds the edits that mask `value`, and tells `masked` of each placeholder and its value.

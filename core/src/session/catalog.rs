@@ -125,6 +125,10 @@ impl Catalog {
         (is_listed || tool.ruling.action == Action::Deny).then(|| tool.into())
     }
 
+    pub fn get(&self, name: &str) -> Option<&Tool> {
+        self.tools.get(name).map(|(tool, _)| &**tool)
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.tools.contains_key(name)
     }

@@ -9,11 +9,11 @@ use foldhash::HashMap;
 use super::catalog::Tool;
 use super::message::{Id, Message};
 use super::{Side, Ticket};
-use crate::Finding;
 use crate::config::Limits;
 use crate::hooks::Chain;
 use crate::mask::{Document, Restored};
 use crate::store::EventId;
+use crate::{DefinitionKind, Finding};
 
 /// How many cancelled requests may still be answered late.
 const CANCELLED_KEPT: usize = 1024;
@@ -80,6 +80,10 @@ impl Exchange {
         self.from == Side::Client && self.method == "tools/call"
     }
 
+    fn is_listing(&self) -> bool {
+        self.from == Side::Client && DefinitionKind::in_result_of(&self.method).is_some()
+    }
+
     fn key(&self) -> Option<(Side, Id)> {
         self.id.as_ref().map(|(id, _)| (self.from, id.clone()))
     }
@@ -116,6 +120,8 @@ pub(super) struct Ledger {
     held_ids: HashMap<(Side, Id), Ticket>,
     deadlines: BTreeSet<(SystemTime, Ticket)>,
     last_ticket: Ticket,
+    /// How many open requests ask for definitions.
+    pub listings: usize,
     /// By the side that asked, so that neither can use up the other's share.
     usage: [Usage; 2],
 }
@@ -147,7 +153,9 @@ impl Ledger {
     pub fn open(&mut self, exchange: Box<Exchange>) {
         let Some(key) = exchange.key() else { return };
         self.charge(exchange.from, 1, exchange.size() as isize);
+        self.listings += usize::from(exchange.is_listing());
         if let Some(cancelled) = self.open.insert(key, exchange) {
+            self.listings -= usize::from(cancelled.is_listing());
             self.charge(cancelled.from, 0, -(cancelled.size() as isize));
         }
     }
@@ -155,6 +163,7 @@ impl Ledger {
     /// Takes the request of `from` that has this id.
     pub fn settle(&mut self, from: Side, id: Id) -> Option<Box<Exchange>> {
         let exchange = self.open.remove(&(from, id))?;
+        self.listings -= usize::from(exchange.is_listing());
         self.charge(from, -isize::from(!exchange.is_cancelled), -(exchange.size() as isize));
         Some(exchange)
     }
@@ -219,6 +228,7 @@ impl Ledger {
     /// Takes every open request, oldest first.
     pub fn settle_all(&mut self) -> Vec<Exchange> {
         let mut all: Vec<_> = self.open.drain().map(|(_, exchange)| *exchange).collect();
+        self.listings = 0;
         all.sort_by(|a, b| (a.started, a.raw_id()).cmp(&(b.started, b.raw_id())));
         all
     }

@@ -6,6 +6,7 @@
 mod built_in;
 mod catalog;
 mod definitions;
+mod headers;
 mod hooks;
 mod inbound;
 mod intake;
@@ -147,6 +148,12 @@ impl Session {
     /// Whether a message is waiting inside the session.
     pub fn is_holding(&self) -> bool {
         self.ledger.first_deadline().is_some()
+    }
+
+    /// Whether the next message of this side may have to wait for pins or a database that another
+    /// process has locked. A host with an event loop inspects such a message on a thread.
+    pub fn may_wait(&self, from: Side) -> bool {
+        from == Side::Server && self.ledger.listings > 0
     }
 
     /// Answers every open request with an error, because a side has gone. Later ones get one too.

@@ -42,6 +42,17 @@ pub struct Step {
     pub findings: Vec<Finding>,
 }
 
+impl Step {
+    /// Whether all there is to do is to pass the message on as it came.
+    pub fn is_plain(&self) -> bool {
+        (self.verdict, self.send.len()) == (Verdict::Pass, 1)
+            && self.asks.is_empty()
+            && self.withdrawn.is_empty()
+            && self.events.is_empty()
+            && self.findings.is_empty()
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Outgoing {
     pub to: Side,
@@ -120,6 +131,24 @@ pub enum Responder {
     /// By the order in which the host added them.
     Tool(usize),
     Person,
+}
+
+impl Responder {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Hook(_) => "hook",
+            Self::Tool(_) => "tool",
+            Self::Person => "person",
+        }
+    }
+
+    /// Its place among its kind.
+    pub fn index(self) -> usize {
+        match self {
+            Self::Hook(index) | Self::Tool(index) => index,
+            Self::Person => 0,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

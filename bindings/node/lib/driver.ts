@@ -1,0 +1,244 @@
+/**
+ * The loop that every adapter shares: hand on what a step sends, answer its asks, keep its time.
+ *
+ * An SDK's message comes with things that its JSON lacks, such as options and a promise. The driver
+ * keeps them in a `Parcel` while the message is held, and finds them again when it leaves.
+ */
+
+import { AsyncLocalStorage } from "node:async_hooks";
+import { type Json, type Responder, Withdrawal } from "./hooks.js";
+import type { Session } from "./session.js";
+import type { Ask, Event, Side, Step } from "./types.js";
+
+/** From this many characters, a message is inspected on the thread pool. */
+const LARGE = 256 * 1024;
+const LONGEST_TIMER = 2 ** 31 - 1;
+
+export interface Parcel {
+  from: Side;
+  message: Json;
+  /** Runs `work` in the asynchronous context in which the message came. */
+  within?: (work: () => void) => void;
+}
+
+export interface Host {
+  responder(ask: Ask): Responder;
+  report(event: Event): void;
+}
+
+export interface Outlet<P extends Parcel> {
+  /** Sends a message to the other side as it came. */
+  passOn(parcel: P): void;
+  /** Sends a message that the guard changed. */
+  sendChanged(parcel: P, message: Json, text: string): void;
+  /** Sends a message that the guard made. `request` is the one that it answers or serves. */
+  sendOwn(to: Side, message: Json, text: string, request: P | undefined): void;
+  /** Hears that nothing more will be sent of this message. */
+  release(parcel: P): void;
+  /** Hears that the session cannot go on. */
+  fail(error: unknown): void;
+}
+
+export function other(side: Side): Side {
+  return side === "client" ? "server" : "client";
+}
+
+function keyOf(from: Side, isRequest: boolean, id: unknown): string {
+  return `${from} ${isRequest} ${typeof id} ${id}`;
+}
+
+function keyOfParcel({ from, message }: Parcel): string {
+  return keyOf(from, message.method !== undefined, message.id);
+}
+
+export class Driver<P extends Parcel> {
+  readonly #held = new Map<string, P>();
+  readonly #asks = new Map<number, Withdrawal>();
+  /** What waits for the step that is being made or carried out, since order matters. */
+  readonly #queue: (() => Promise<void> | undefined)[] = [];
+  #isBusy = false;
+  #timer: { deadline: number; handle: NodeJS.Timeout } | undefined;
+
+  constructor(
+    readonly session: Session,
+    private readonly host: Host,
+    private readonly outlet: Outlet<P>,
+  ) {}
+
+  feed(parcel: P, text: string): void {
+    this.#inTurn(parcel, () => {
+      if (parcel.message.method === "notifications/cancelled") {
+        this.#drop(keyOf(parcel.from, true, parcel.message.params?.requestId));
+      }
+      const isSlow = text.length >= LARGE || this.session.mayWait(parcel.from);
+      return isSlow
+        ? this.session.inspectAsync(parcel.from, text)
+        : this.session.inspect(parcel.from, text);
+    });
+  }
+
+  /** Answers what is open, and calls `done` when all that came before has been handed on. */
+  close(done: () => void): void {
+    this.#inTurn(undefined, () => this.session.close());
+    this.#enqueue(() => {
+      clearTimeout(this.#timer?.handle);
+      queueMicrotask(done);
+      return undefined;
+    });
+  }
+
+  #inTurn(cause: P | undefined, make: () => Step | Promise<Step>): void {
+    if (cause && this.#isBusy) keepContext(cause);
+    this.#enqueue(() => {
+      const step = make();
+      if (!(step instanceof Promise)) return void this.#run(step, cause);
+      if (cause) keepContext(cause);
+      return step.then((made) => this.#run(made, cause));
+    });
+  }
+
+  #enqueue(job: () => Promise<void> | undefined): void {
+    this.#queue.push(job);
+    if (!this.#isBusy) this.#work();
+  }
+
+  #work(): void {
+    this.#isBusy = true;
+    for (let job = this.#queue.shift(); job; job = this.#queue.shift()) {
+      try {
+        const pending = job();
+        if (pending) {
+          return void pending.catch((error) => this.outlet.fail(error)).then(() => this.#work());
+        }
+      } catch (error) {
+        this.outlet.fail(error);
+      }
+    }
+    this.#isBusy = false;
+  }
+
+  #run(step: Step, cause: P | undefined): void {
+    this.#carryOut(step, cause);
+    if (this.#held.size > 0 && !this.session.isHolding()) {
+      for (const key of this.#held.keys()) this.#drop(key);
+    }
+    this.#keepTime();
+  }
+
+  #carryOut(step: Step, cause: P | undefined): void {
+    for (const event of step.events) this.host.report(event);
+    for (const ticket of step.withdrawn) {
+      this.#asks.get(ticket)?.controller.abort();
+      this.#asks.delete(ticket);
+    }
+    const key = cause && (step.verdict === "held" || this.#held.size > 0) && keyOfParcel(cause);
+    if (cause && step.verdict === "held") {
+      if (key && cause.message.id !== undefined && !this.#held.has(key)) this.#held.set(key, cause);
+      if (step.asks.length === 0) keepContext(cause);
+    }
+    for (const { to, text } of step.send) {
+      if (text === null && cause) inContext(cause, () => this.outlet.passOn(cause));
+      else if (text !== null) this.#send(to, text, step, cause);
+    }
+    for (const ask of step.asks) this.#ask(ask, cause);
+    if (cause && !(key && this.#held.get(key) === cause)) this.outlet.release(cause);
+  }
+
+  #send(to: Side, text: string, step: Step, cause: P | undefined): void {
+    const message = JSON.parse(text);
+    if (Array.isArray(message)) {
+      for (const member of message) this.#send(to, JSON.stringify(member), step, undefined);
+      return;
+    }
+    const isRequest = message.method !== undefined;
+    const key = keyOf(other(to), isRequest, message.id);
+    const same = this.#take(key) ?? (cause && keyOfParcel(cause) === key ? cause : undefined);
+    const answered = isRequest ? undefined : this.#take(keyOf(to, true, message.id));
+    if (same) {
+      const isUntouched = step.verdict === "pass";
+      inContext(same, () =>
+        isUntouched ? this.outlet.passOn(same) : this.outlet.sendChanged(same, message, text),
+      );
+    } else {
+      const isCause = cause?.from === to && cause.message.id === message.id;
+      const request = isRequest ? this.#served(cause) : (answered ?? (isCause ? cause : undefined));
+      inContext(request, () => this.outlet.sendOwn(to, message, text, request));
+    }
+    if (answered) this.outlet.release(answered);
+  }
+
+  /** The held call that a request of the guard's own is for. */
+  #served(cause: P | undefined): P | undefined {
+    const isCall = (parcel: P): boolean => parcel.from === "client" && "method" in parcel.message;
+    return cause && isCall(cause) ? cause : [...this.#held.values()].findLast(isCall);
+  }
+
+  #ask(ask: Ask, cause: P | undefined): void {
+    const subject = this.#subjectOf(ask, cause);
+    const withdrawal = new Withdrawal();
+    const signal = (): AbortSignal => withdrawal.controller.signal;
+    inContext(subject, () => {
+      const reply = this.host.responder(ask)(ask.question, signal);
+      if (typeof reply === "string") {
+        if (reply.length < LARGE && ask.responder !== "person") {
+          return this.#carryOut(this.session.resume(ask.ticket, reply), subject);
+        }
+      }
+      if (subject) keepContext(subject);
+      this.#asks.set(ask.ticket, withdrawal);
+      Promise.resolve(reply).then((text) => {
+        if (!this.#asks.delete(ask.ticket)) return;
+        const isSlow = text.length + ask.question.length >= LARGE || ask.responder === "person";
+        this.#inTurn(subject, () =>
+          isSlow
+            ? this.session.resumeAsync(ask.ticket, text)
+            : this.session.resume(ask.ticket, text),
+        );
+      });
+    });
+  }
+
+  /** One message can release others, so an ask need not be about the message in hand. */
+  #subjectOf(ask: Ask, cause: P | undefined): P | undefined {
+    if (ask.responder === "person") return this.#served(cause);
+    const isOnly = this.#held.size === 1 && cause && this.#held.has(keyOfParcel(cause));
+    if (isOnly || this.#held.size === 0) return cause;
+    const { from, id } = JSON.parse(ask.question);
+    if (id === undefined) return cause;
+    return this.#held.get(keyOf(from, true, id)) ?? this.#held.get(keyOf(other(from), false, id));
+  }
+
+  #take(key: string): P | undefined {
+    const parcel = this.#held.get(key);
+    this.#held.delete(key);
+    return parcel;
+  }
+
+  #drop(key: string): void {
+    const parcel = this.#take(key);
+    if (parcel) this.outlet.release(parcel);
+  }
+
+  /** A timer that runs out early does no harm, so it is only ever moved forward. */
+  #keepTime(): void {
+    const deadline = this.session.deadline();
+    if (deadline === null || (this.#timer && this.#timer.deadline <= deadline)) return;
+    clearTimeout(this.#timer?.handle);
+    const expire = (): void => {
+      this.#timer = undefined;
+      this.#inTurn(undefined, () => this.session.expireAsync());
+    };
+    const delay = Math.min(Math.max(deadline - Date.now(), 1), LONGEST_TIMER);
+    this.#timer = { deadline, handle: setTimeout(expire, delay).unref() };
+  }
+}
+
+/** Hosts keep the current user or trace in AsyncLocalStorage, which a wait in a queue would lose. */
+function keepContext(parcel: Parcel): void {
+  parcel.within ??= AsyncLocalStorage.snapshot();
+}
+
+function inContext(parcel: Parcel | undefined, work: () => void): void {
+  if (parcel?.within) parcel.within(work);
+  else work();
+}

@@ -1,0 +1,127 @@
+import { attempt, CallwardError, rethrow } from "./errors.js";
+import type { NativeSession, Packed } from "./native.js";
+import type { Ask, Event, Finding, Reply, Side, Step, Verdict } from "./types.js";
+
+type Head = [
+  Verdict,
+  [Side, number | null][],
+  [number, Ask["responder"], number, number][],
+  number[],
+  Event[],
+  Finding[],
+];
+
+const LONE_SURROGATES = /\p{Surrogate}/gu;
+
+/**
+ * Guards one connection. It is handed messages, and says what to send and whom to ask. `now` is in
+ * the milliseconds of `Date.now()`, and is for tests. Let one `…Async` call end before the next.
+ */
+export class Session {
+  readonly #native: NativeSession;
+
+  /** @internal */
+  constructor(native: NativeSession) {
+    this.#native = native;
+  }
+
+  /** Decides on one message or batch. Bad input is a verdict, never an exception. */
+  inspect(from: Side, message: string | Uint8Array, now?: number): Step {
+    const fromServer = isServer(from);
+    return unpack(
+      attempt(() => this.#native.inspect(fromServer, escaped(message), now)),
+      from,
+    );
+  }
+
+  /** As `inspect`, on Node's thread pool. */
+  async inspectAsync(from: Side, message: string | Uint8Array, now?: number): Promise<Step> {
+    const fromServer = isServer(from);
+    const packed = attempt(() => this.#native.inspectLater(fromServer, escaped(message), now));
+    return unpack(await packed.catch(rethrow), from);
+  }
+
+  /** Goes on with the message that an ask held. A ticket that is no longer open is ignored. */
+  resume(ticket: number, reply: Reply | string, now?: number): Step {
+    return unpack(attempt(() => this.#native.resume(ticket, json(reply), now)));
+  }
+
+  /** As `resume`, on Node's thread pool. */
+  async resumeAsync(ticket: number, reply: Reply | string, now?: number): Promise<Step> {
+    const packed = attempt(() => this.#native.resumeLater(ticket, json(reply), now));
+    return unpack(await packed.catch(rethrow));
+  }
+
+  /** When to call `expire`. Any other call may change it. */
+  deadline(): number | null {
+    return attempt(() => this.#native.deadline());
+  }
+
+  /** Ends the waits that have run out. Calling it early does no harm. */
+  expire(now?: number): Step {
+    return unpack(attempt(() => this.#native.expire(now)));
+  }
+
+  /** As `expire`, on Node's thread pool. */
+  async expireAsync(now?: number): Promise<Step> {
+    return unpack(await attempt(() => this.#native.expireLater(now)).catch(rethrow));
+  }
+
+  /** Answers every open request with an error, because a side has gone. */
+  close(now?: number): Step {
+    return unpack(attempt(() => this.#native.close(now)));
+  }
+
+  /** Whether a message is waiting inside the session. */
+  isHolding(): boolean {
+    return attempt(() => this.#native.isHolding());
+  }
+
+  /** Whether the next message of this side may have to wait for state that others have locked. */
+  mayWait(from: Side): boolean {
+    return attempt(() => this.#native.mayWait(from === "server"));
+  }
+
+  /** `headers`, with those that repeat the body made to agree with `message`. */
+  mirrorHeaders(message: string, headers: Record<string, string> = {}): Record<string, string> {
+    return Object.fromEntries(
+      attempt(() => this.#native.mirrorHeaders(message, Object.entries(headers))),
+    );
+  }
+}
+
+function isServer(side: Side): boolean {
+  if (side !== "client" && side !== "server") {
+    throw new CallwardError("usage", "the sender is `client` or `server`");
+  }
+  return side === "server";
+}
+
+/** In JSON text a lone surrogate can be an escape, and N-API would replace the character itself. */
+function escaped<T extends string | Uint8Array>(text: T): T | string {
+  if (typeof text !== "string" || text.isWellFormed()) return text;
+  return text.replace(LONE_SURROGATES, (lone) => `\\u${lone.charCodeAt(0).toString(16)}`);
+}
+
+function json(reply: Reply | string): string {
+  return typeof reply === "string" ? escaped(reply) : JSON.stringify(reply);
+}
+
+function unpack(packed: Packed, from?: Side): Step {
+  if (packed === null) {
+    const send = [{ to: from === "server" ? "client" : "server", text: null } as const];
+    return { verdict: "pass", send, asks: [], withdrawn: [], events: [], findings: [] };
+  }
+  const [verdict, send, asks, withdrawn, events, findings]: Head = JSON.parse(packed[0]);
+  const text = (place: number): string => packed[place] as string;
+  return {
+    verdict,
+    send: send.map(([to, place]) => ({ to, text: place === null ? null : text(place) })),
+    asks: asks.map(([ticket, responder, index, place]) => {
+      return { ticket, responder, index, question: text(place) };
+    }),
+    withdrawn,
+    events,
+    findings,
+  };
+}

@@ -1,0 +1,76 @@
+/** The core's results, as plain data. */
+
+export type Side = "client" | "server";
+export type Stage = "request" | "result" | "error" | "notification";
+export type Verdict = "idle" | "pass" | "changed" | "held" | "dropped" | "refused";
+
+/** One span of text that a detector objects to. It never holds the text itself. */
+export interface Finding {
+  kind: "secret" | "pii" | "injection";
+  rule: string;
+  start: number;
+  end: number;
+  level: "flag" | "block";
+  /** What was found, in words for a person. */
+  reason: string;
+  /** The JSON pointer of the string, when it stood in a definition or a message. */
+  pointer?: string;
+}
+
+/** Something that a person may want to know. It holds no secret and no control character. */
+export interface Event {
+  level: "debug" | "info" | "warn" | "error";
+  /** Such as `refused`, `masked` or `pinned`. */
+  name: string;
+  /** The id of its record in the audit log. */
+  id: string | null;
+  message: string;
+}
+
+export interface Outgoing {
+  to: Side;
+  /** Its JSON, or null for the very message that was inspected. */
+  text: string | null;
+}
+
+/** A question for a hook, a local tool or a person. `Session.resume` takes the answer. */
+export interface Ask {
+  ticket: number;
+  responder: "hook" | "tool" | "person";
+  /** The responder's place among its kind. Hooks are counted from the config's first. */
+  index: number;
+  /** A JSON object. */
+  question: string;
+}
+
+/** Everything that the host has to do next. It must send nothing that is not in `send`. */
+export interface Step {
+  verdict: Verdict;
+  /** To be written in this order. */
+  send: Outgoing[];
+  /** To be answered without holding up other messages. */
+  asks: Ask[];
+  /** The tickets of earlier asks whose answers are no longer wanted. */
+  withdrawn: number[];
+  events: Event[];
+  /** Their offsets count bytes of UTF-8. */
+  findings: Finding[];
+}
+
+/** What `Session.resume` takes. */
+export type Reply = { audit?: Record<string, unknown> | undefined } & (
+  | { action: "continue" | "once" | "connection" | "no" }
+  | { action: "change" | "respond"; value: unknown }
+  | { action: "abort" | "fail"; reason: string }
+);
+
+export interface SessionOptions {
+  /** Your name for the server, which keys its pins and policy. */
+  name: string;
+  /** Whom the client acts for, in a host with several users; `local` if absent. */
+  principal?: string | undefined;
+  /** Sessions with one `client` share what flow rules have seen. */
+  client?: string | undefined;
+  /** The server's environment or headers. Credentials among them are masked wherever they appear. */
+  given?: Record<string, string | undefined> | undefined;
+}

@@ -1,0 +1,99 @@
+//! The native side of `Guard`. N-API hands a lone surrogate over as U+FFFD, which is as long in
+//! UTF-16, so offsets hold; and redactions are spliced in JavaScript, so the rest of a text is kept.
+
+use std::path::Path;
+use std::time::Duration;
+
+use callward::config::Hook;
+use callward::{Config, Finding, SessionOptions, Unit};
+use napi::Result;
+use napi_derive::napi;
+
+use crate::border::{Later, call, later};
+use crate::session::Session;
+
+#[napi]
+pub struct Guard(callward::Guard);
+
+#[napi]
+impl Guard {
+    #[napi(constructor)]
+    pub fn new(json: Option<String>, path: Option<String>) -> Result<Self> {
+        call(|| {
+            let config = match json {
+                Some(json) => Config::parse("config", &json)?,
+                None => Config::discover(path.as_deref().map(Path::new))?,
+            };
+            callward::Guard::new(config).map(Self)
+        })
+    }
+
+    #[napi]
+    pub fn scan(&self, text: String) -> Result<Option<String>> {
+        call(|| Ok(scan(&self.0, &text, Unit::Utf16)))
+    }
+
+    #[napi]
+    pub fn scan_later(&self, text: String) -> Later<Option<String>> {
+        let guard = self.0.clone();
+        later(move || call(|| Ok(scan(&guard, &text, Unit::Utf16))))
+    }
+
+    #[napi]
+    pub fn scan_tool(&self, definition: String) -> Result<Option<String>> {
+        call(|| Ok(listed(&self.0.scan_tool_in(&definition, Unit::Utf16)?)))
+    }
+
+    #[napi]
+    pub fn redactions(&self, text: String) -> Result<Option<String>> {
+        call(|| Ok(redactions(&self.0, &text, Unit::Utf16)))
+    }
+
+    #[napi]
+    pub fn redactions_later(&self, text: String) -> Later<Option<String>> {
+        let guard = self.0.clone();
+        later(move || call(|| Ok(redactions(&guard, &text, Unit::Utf16))))
+    }
+
+    #[napi]
+    pub fn add_hook(&self, options: String) -> Result<u32> {
+        call(|| Ok(self.0.add_hook(Hook::parse("hook", &options)?)?.index() as u32))
+    }
+
+    #[napi]
+    pub fn add_tool(&self, definition: String, timeout_ms: u32) -> Result<u32> {
+        let timeout = Duration::from_millis(timeout_ms.into());
+        call(|| Ok(self.0.add_tool(&definition, timeout)?.index() as u32))
+    }
+
+    #[napi]
+    pub fn session(
+        &self,
+        server: String,
+        principal: Option<String>,
+        client: Option<String>,
+        given: Vec<(String, String)>,
+        host_approves: bool,
+    ) -> Result<Session> {
+        let options = SessionOptions { server, principal, client, given, host_approves };
+        call(|| self.0.session(options).map(Session::new))
+    }
+}
+
+fn scan(guard: &callward::Guard, text: &str, unit: Unit) -> Option<String> {
+    let mut findings = guard.scan(text);
+    unit.recount(text, &mut findings);
+    listed(&findings)
+}
+
+fn listed(findings: &[Finding]) -> Option<String> {
+    findings.first().and_then(|_| serde_json::to_string(findings).ok())
+}
+
+/// Triples of a start, an end and a placeholder.
+fn redactions(guard: &callward::Guard, text: &str, unit: Unit) -> Option<String> {
+    let mut parts = guard.redactions(text);
+    unit.convert(text, parts.iter_mut().flat_map(|(part, _)| [&mut part.start, &mut part.end]));
+    let triples: Vec<_> = parts.iter().map(|(part, with)| (part.start, part.end, with)).collect();
+    triples.first().and_then(|_| serde_json::to_string(&triples).ok())
+}

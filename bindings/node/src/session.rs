@@ -1,0 +1,167 @@
+//! The native side of `Session`.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use callward::{Answer, Body, Error, Side, Step};
+use napi::bindgen_prelude::Uint8ArraySlice;
+use napi::{Either, Result};
+use napi_derive::napi;
+
+use crate::border::{Later, call, internal, later};
+
+/// The end of the year 9999, in milliseconds.
+const LATEST: f64 = 253_402_300_800_000.0;
+
+/// Nothing for a plain step. Else the step as JSON, followed by the texts and questions that it
+/// refers to, which would otherwise be escaped and parsed twice.
+type Packed = Option<Vec<String>>;
+
+#[napi]
+#[derive(Clone)]
+pub struct Session(Arc<Mutex<callward::Session>>);
+
+impl Session {
+    pub fn new(session: callward::Session) -> Self {
+        Self(Arc::new(Mutex::new(session)))
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut callward::Session) -> T) -> Result<T> {
+        call(|| Ok(self.0.lock().ok().map(|mut session| work(&mut session))))?.ok_or_else(internal)
+    }
+
+    fn step(
+        &self,
+        now: Option<f64>,
+        work: impl FnOnce(&mut callward::Session, SystemTime) -> Step,
+    ) -> Result<Packed> {
+        let now = call(|| match now {
+            None => Ok(SystemTime::now()),
+            Some(now @ 0.0..LATEST) => {
+                Ok(UNIX_EPOCH + Duration::from_micros((now * 1e3).round() as u64))
+            }
+            Some(_) => Err(Error::Usage("`now` is in milliseconds, as from Date.now()".into())),
+        })?;
+        self.with(|session| pack(work(session, now)))
+    }
+
+    fn inspect_bytes(&self, from_server: bool, bytes: &[u8], now: Option<f64>) -> Result<Packed> {
+        self.step(now, |session, now| session.inspect(side(from_server), bytes, now))
+    }
+}
+
+#[napi]
+impl Session {
+    #[napi]
+    pub fn inspect(
+        &self,
+        from_server: bool,
+        message: Either<String, Uint8ArraySlice>,
+        now: Option<f64>,
+    ) -> Result<Packed> {
+        match &message {
+            Either::A(text) => self.inspect_bytes(from_server, text.as_bytes(), now),
+            Either::B(bytes) => self.inspect_bytes(from_server, bytes, now),
+        }
+    }
+
+    #[napi]
+    pub fn inspect_later(
+        &self,
+        from_server: bool,
+        message: Either<String, Uint8ArraySlice>,
+        now: Option<f64>,
+    ) -> Later<Packed> {
+        // Bytes are copied, since JavaScript may change them meanwhile.
+        let bytes = match message {
+            Either::A(text) => text.into_bytes(),
+            Either::B(bytes) => bytes.to_vec(),
+        };
+        let session = self.clone();
+        later(move || session.inspect_bytes(from_server, &bytes, now))
+    }
+
+    #[napi]
+    pub fn resume(&self, ticket: i64, answer: String, now: Option<f64>) -> Result<Packed> {
+        self.step(now, |session, now| {
+            session.resume(ticket as u64, Answer::from_json(answer.as_bytes()), now)
+        })
+    }
+
+    #[napi]
+    pub fn resume_later(&self, ticket: i64, answer: String, now: Option<f64>) -> Later<Packed> {
+        let session = self.clone();
+        later(move || session.resume(ticket, answer, now))
+    }
+
+    #[napi]
+    pub fn expire(&self, now: Option<f64>) -> Result<Packed> {
+        self.step(now, callward::Session::expire)
+    }
+
+    #[napi]
+    pub fn expire_later(&self, now: Option<f64>) -> Later<Packed> {
+        let session = self.clone();
+        later(move || session.expire(now))
+    }
+
+    #[napi]
+    pub fn close(&self, now: Option<f64>) -> Result<Packed> {
+        self.step(now, callward::Session::close)
+    }
+
+    /// Rounded up to a whole millisecond, as timers take it.
+    #[napi]
+    pub fn deadline(&self) -> Result<Option<f64>> {
+        let deadline = self.with(|session| session.deadline())?;
+        let since = deadline.and_then(|deadline| deadline.duration_since(UNIX_EPOCH).ok());
+        Ok(since.map(|since| since.as_nanos().div_ceil(1_000_000) as f64))
+    }
+
+    #[napi]
+    pub fn is_holding(&self) -> Result<bool> {
+        self.with(|session| session.is_holding())
+    }
+
+    #[napi]
+    pub fn may_wait(&self, from_server: bool) -> Result<bool> {
+        self.with(|session| session.may_wait(side(from_server)))
+    }
+
+    #[napi]
+    pub fn mirror_headers(
+        &self,
+        message: String,
+        mut headers: Vec<(String, String)>,
+    ) -> Result<Vec<(String, String)>> {
+        self.with(|session| session.mirror_headers(&message, &mut headers))?;
+        Ok(headers)
+    }
+}
+
+fn side(is_server: bool) -> Side {
+    if is_server { Side::Server } else { Side::Client }
+}
+
+fn pack(step: Step) -> Packed {
+    if step.is_plain() {
+        return None;
+    }
+    let mut texts = vec![String::new()];
+    let mut place = |text| {
+        texts.push(text);
+        texts.len() - 1
+    };
+    let send = step.send.into_iter().map(|outgoing| match outgoing.body {
+        Body::Original => (outgoing.to, None),
+        Body::Text(text) => (outgoing.to, Some(place(text))),
+    });
+    let send: Vec<_> = send.collect();
+    let asks = step.asks.into_iter().map(|ask| {
+        (ask.ticket, ask.responder.as_str(), ask.responder.index(), place(ask.question))
+    });
+    let asks: Vec<_> = asks.collect();
+    let head = (step.verdict, send, asks, step.withdrawn, step.events, step.findings);
+    texts[0] = serde_json::to_string(&head).unwrap_or_default();
+    Some(texts)
+}

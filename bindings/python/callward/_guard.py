@@ -1,0 +1,214 @@
+"""The guard. Whatever needs anyio or an SDK is imported when it is first used."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+
+from . import _native
+from ._errors import ConfigError, UsageError
+from ._hooks import Answer, Approval, Message, Side, Stage
+from ._native import Ask, Event, Finding, Session
+from ._responders import Approver, Hook, Responder, Tool, to_json
+
+if TYPE_CHECKING:
+    from contextlib import AbstractAsyncContextManager
+
+Choice = Literal["once", "connection", "no"] | bool
+Approve = Callable[[Approval], Choice | Awaitable[Choice]]
+HookT = TypeVar("HookT", bound=Callable[[Message], Answer | None | Awaitable[Answer | None]])
+ToolT = TypeVar("ToolT", bound=Callable[..., Any])
+T = TypeVar("T")
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_native.before_fork,
+        after_in_parent=lambda: _native.after_fork(False),
+        after_in_child=lambda: _native.after_fork(True),
+    )
+
+
+class Guard(_native.Guard):
+    """The compiled rules and shared state. One guard serves any number of connections and threads.
+
+    `config` is a mapping or the path of a file. Without it, `CALLWARD_CONFIG` is read, else the
+    user's own file, else the defaults hold. `approve` is asked about calls that need a person's
+    yes. Events go to `on_event`, or without it to the logger `callward`.
+    """
+
+    def __init__(
+        self,
+        config: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+        *,
+        approve: Approve | None = None,
+        on_event: Callable[[Event], object] | None = None,
+    ) -> None:
+        if config is None or isinstance(config, str | os.PathLike):
+            self._load(None, config)
+        elif isinstance(config, Mapping):
+            self._load(_options_json("config", config), None)
+        else:
+            raise TypeError(f"a config is a mapping or a path, not {type(config).__name__}")
+        self._on_event = on_event
+        self._responders: dict[tuple[str, int], Responder] = {}
+        if approve is not None:
+            self._responders["person", 0] = Approver(approve)
+
+    def scan_tool(self, tool: Any) -> list[Finding]:
+        """The findings in a definition, given as a mapping, an SDK's model or JSON. Each has the
+        JSON pointer of its string or key, and offsets into that string."""
+        return self._scan_tool(tool if isinstance(tool, str | bytes) else to_json(tool))
+
+    def wrap(
+        self,
+        transport: Any,
+        *,
+        name: str | None = None,
+        principal: str | None = None,
+        client: str | None = None,
+        given: Mapping[str, str] | None = None,
+    ) -> AbstractAsyncContextManager[Any]:
+        """Guards a client's transport, and returns a transport to use in its place.
+
+        `transport` is what `stdio_client(...)` and its kin return, a pair of open streams, a
+        server's stdio parameters or its URL. The other arguments are those of `session`; `name`
+        and `given` are taken from the transport where it shows them.
+        """
+        from ._client import wrap
+
+        return wrap(self, transport, name, principal, client, given or {})
+
+    def session(
+        self,
+        name: str,
+        *,
+        principal: str | None = None,
+        client: str | None = None,
+        given: Mapping[str, str] | None = None,
+    ) -> Session:
+        """Starts to guard one connection, for a host that moves the messages itself.
+
+        `name` is your name for the server, and keys its pins and policy. `principal` is whom the
+        client acts for. Sessions with one `client` share what flow rules have seen. Credentials
+        among `given`, the server's environment or headers, are masked wherever they appear.
+        """
+        approves = ("person", 0) in self._responders
+        return self._session(name, principal, client, list((given or {}).items()), approves)
+
+    async def answer(self, ask: Ask) -> str:
+        """Runs the hook, tool or approver that `ask` is for. `Session.resume` takes this."""
+        return await self._responders[ask.responder, ask.index].answer(ask.question)
+
+    @overload
+    def hook(self, function: HookT, /) -> HookT: ...
+    @overload
+    def hook(
+        self,
+        /,
+        *,
+        name: str | None = None,
+        on: Stage | Sequence[Stage] | None = None,
+        methods: str | Sequence[str] | None = None,
+        servers: str | Sequence[str] | None = None,
+        tools: str | Sequence[str] | None = None,
+        sender: Side | None = None,
+        timeout: float | None = None,
+        observer: bool = False,
+        blocking: bool | None = None,
+    ) -> Callable[[HookT], HookT]: ...
+    def hook(
+        self,
+        function: HookT | None = None,
+        /,
+        *,
+        name: str | None = None,
+        on: Stage | Sequence[Stage] | None = None,
+        methods: str | Sequence[str] | None = None,
+        servers: str | Sequence[str] | None = None,
+        tools: str | Sequence[str] | None = None,
+        sender: Side | None = None,
+        timeout: float | None = None,
+        observer: bool = False,
+        blocking: bool | None = None,
+    ) -> HookT | Callable[[HookT], HookT]:
+        """Adds a function to the end of the chain of hooks, as a decorator.
+
+        It sees the messages that every given filter matches. If it raises, or takes longer than
+        `timeout` seconds, the message is refused, unless it is an `observer`. A plain function
+        runs in a thread until it has proved quick; `blocking` keeps it there, or out of there.
+        """
+
+        def add(function: HookT) -> HookT:
+            responder = Hook(function, blocking)
+            options = {
+                "name": name or getattr(function, "__name__", None),
+                "on": [on] if isinstance(on, str) else on,
+                "methods": methods,
+                "servers": servers,
+                "tools": tools,
+                "from": sender,
+                "timeoutMs": None if timeout is None else _milliseconds(timeout),
+                "observer": observer,
+            }
+            self._responders[self._add_hook(_options_json("hook", options))] = responder
+            return function
+
+        return add if function is None else add(function)
+
+    @overload
+    def tool(self, function: ToolT, /) -> ToolT: ...
+    @overload
+    def tool(
+        self,
+        /,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        input_schema: Mapping[str, Any] | None = None,
+        annotations: Mapping[str, Any] | None = None,
+        timeout: float = 60,
+    ) -> Callable[[ToolT], ToolT]: ...
+    def tool(
+        self,
+        function: ToolT | None = None,
+        /,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        input_schema: Mapping[str, Any] | None = None,
+        annotations: Mapping[str, Any] | None = None,
+        timeout: float = 60,
+    ) -> ToolT | Callable[[ToolT], ToolT]:
+        """Adds a function to every server's list of tools, as a decorator.
+
+        Its signature and docstring describe it. A parameter of type `Message` is handed the call.
+        """
+        from . import _tools
+
+        def add(function: ToolT) -> ToolT:
+            responder = Tool(function, _tools.message_parameter(function))
+            definition = {
+                "name": name or function.__name__,
+                "description": description or _tools.description(function),
+                "inputSchema": input_schema or _tools.input_schema(function),
+                **({"annotations": annotations} if annotations else {}),
+            }
+            place = self._add_tool(to_json(definition), _milliseconds(timeout))
+            self._responders[place] = responder
+            return function
+
+        return add if function is None else add(function)
+
+
+def _options_json(what: str, options: Mapping[str, Any]) -> str:
+    try:
+        return to_json(options)
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"{what}: {error}") from None
+
+
+def _milliseconds(seconds: float) -> int:
+    if not 0.001 <= seconds <= 4_000_000:
+        raise UsageError("`timeout` is in seconds, from 0.001 to 4,000,000")
+    return round(seconds * 1000)

@@ -1,0 +1,34 @@
+//! The native half of the Python package. It converts values, and decides nothing.
+
+mod border;
+mod guard;
+mod session;
+mod step;
+mod text;
+
+use pyo3::prelude::*;
+
+#[pyfunction]
+fn name_from_command(command: Vec<String>) -> String {
+    callward::name_from_command(&command)
+}
+
+#[pyfunction]
+fn name_from_url(url: &str) -> String {
+    callward::name_from_url(url)
+}
+
+#[pymodule(gil_used = true)]
+mod _native {
+    #[pymodule_export]
+    use super::{
+        border::{after_fork, before_fork, panic_for_test},
+        guard::Guard,
+        name_from_command, name_from_url,
+        session::Session,
+        step::{Ask, Event, Finding, Outgoing, Step},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = callward::VERSION;
+}

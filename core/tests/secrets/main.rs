@@ -3,7 +3,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod context;
+mod custom;
+mod encodings;
+mod known;
 mod packs;
+mod personal;
+mod properties;
 
 use callward::Finding;
 use callward::config::Redaction;

@@ -8,6 +8,8 @@ use std::ops::Range;
 use regex_automata::meta::Regex;
 use regex_automata::{Anchored, Input, Match};
 
+use regex_syntax::hir::Hir;
+
 use crate::Error;
 use crate::config::CustomPattern;
 
@@ -42,20 +44,26 @@ pub(crate) struct Pattern {
     value_group: Option<usize>,
 }
 
+/// The syntax tree of a pattern, or what is wrong with it.
+pub(crate) fn parse(source: &str, flags: &str) -> Result<Hir, String> {
+    let translated = javascript::translate(source, flags.contains('s'))?;
+    let mut parser = regex_syntax::ParserBuilder::new();
+    parser.case_insensitive(flags.contains('i')).multi_line(flags.contains('m')).crlf(true);
+    // The parser's full message would quote the translation, which the user never wrote.
+    let tree = parser.build().parse(&translated).map_err(|error| match error {
+        regex_syntax::Error::Parse(error) => error.kind().to_string(),
+        regex_syntax::Error::Translate(error) => error.kind().to_string(),
+        other => other.to_string(),
+    })?;
+    if tree.properties().minimum_len() == Some(0) {
+        return Err("the pattern matches empty text".into());
+    }
+    Ok(tree)
+}
+
 impl Pattern {
     pub fn new(source: &str, flags: &str) -> Result<Self, String> {
-        let translated = javascript::translate(source, flags.contains('s'))?;
-        let mut parser = regex_syntax::ParserBuilder::new();
-        parser.case_insensitive(flags.contains('i')).multi_line(flags.contains('m')).crlf(true);
-        // The parser's full message would quote the translation, which the user never wrote.
-        let tree = parser.build().parse(&translated).map_err(|error| match error {
-            regex_syntax::Error::Parse(error) => error.kind().to_string(),
-            regex_syntax::Error::Translate(error) => error.kind().to_string(),
-            other => other.to_string(),
-        })?;
-        if tree.properties().minimum_len() == Some(0) {
-            return Err("the pattern matches empty text".into());
-        }
+        let tree = parse(source, flags)?;
         let config = Regex::config().dfa(false).onepass(false);
         let regex = Regex::builder().configure(config).build_from_hir(&tree);
         let regex = regex.map_err(|_| "the pattern is too large; lower its repeat counts")?;

@@ -76,6 +76,12 @@ pub(super) fn is_name(byte: u8) -> bool {
     NAME[usize::from(byte)]
 }
 
+#[inline]
+pub(super) fn is_alphanumeric(byte: u8) -> bool {
+    ALPHANUMERIC[usize::from(byte)]
+}
+
+const ALPHANUMERIC: [bool; 256] = alphanumerics_and(b"");
 const NAME: [bool; 256] = alphanumerics_and(b"_-.");
 const WORD: [bool; 256] = alphanumerics_and(b"_-.+/~");
 
@@ -130,10 +136,43 @@ pub(super) fn contains(text: &[u8], word: &str) -> bool {
         .any(|part| part[0] | 0x20 == word[0] | 0x20 && part.eq_ignore_ascii_case(word))
 }
 
+/// Whether `word` is in the space-separated `list`, in any case.
+pub(super) fn is_one_of(word: &[u8], list: &str) -> bool {
+    list.as_bytes().split(|&byte| byte == b' ').any(|listed| listed.eq_ignore_ascii_case(word))
+}
+
+/// `signs.contains(&byte)`, as a few comparisons and no call.
+#[inline(always)]
+pub(super) fn is_any<const N: usize>(byte: u8, signs: &[u8; N]) -> bool {
+    signs.iter().fold(false, |any, &sign| any | (sign == byte))
+}
+
+#[inline(always)]
+pub(super) fn has_any<const N: usize>(text: &[u8], signs: &[u8; N]) -> bool {
+    text.iter().fold(false, |any, &byte| any | is_any(byte, signs))
+}
+
+#[inline]
+pub(super) fn is_hex(byte: u8) -> bool {
+    (byte.wrapping_sub(b'0') < 10) | ((byte | 0x20).wrapping_sub(b'a') < 6)
+}
+
+/// The length of the longest run of letters and digits.
+pub(super) fn longest_piece(text: &[u8]) -> usize {
+    let grow = |(longest, run): (usize, usize), &byte: &u8| {
+        let run = (run + 1) * usize::from(is_alphanumeric(byte));
+        (longest.max(run), run)
+    };
+    text.iter().fold((0, 0), grow).0
+}
+
 /// How many letters and digits at `index` only finish an escape that began before it: `\n`,
 /// `\u0020`, `\x20`, `%20` or a terminal's colour code.
 #[inline]
 pub(super) fn escape_tail(text: &[u8], index: usize) -> usize {
+    if !is_any(before(text, index, 1), b"\\%[;") {
+        return 0;
+    }
     let hex = |start, count| skip(text, start, count, |b| b.is_ascii_hexdigit()) == start + count;
     match (before(text, index, 1), at(text, index)) {
         (b'\\', b'n' | b'r' | b't') => 1,
@@ -159,9 +198,9 @@ pub(super) fn starts_word(text: &[u8], index: usize) -> bool {
 
 /// Whether the text has the marks of generated data: a digit beside a letter, or `aBcD`.
 pub(super) fn is_mixed(text: &[u8]) -> bool {
-    let meets = |a: u8, b: u8| a.is_ascii_digit() && b.is_ascii_alphabetic();
+    let meets = |a: u8, b: u8| a.is_ascii_digit() & b.is_ascii_alphabetic();
     let hump = |a: u8, b: u8| a.is_ascii_lowercase() && b.is_ascii_uppercase();
-    text.windows(2).any(|w| meets(w[0], w[1]) || meets(w[1], w[0]))
+    text.windows(2).any(|w| meets(w[0], w[1]) | meets(w[1], w[0]))
         || text.windows(4).any(|w| hump(w[0], w[1]) && hump(w[2], w[3]))
 }
 
@@ -169,10 +208,9 @@ pub(super) fn is_mixed(text: &[u8]) -> bool {
 /// capital after a small letter.
 pub(super) fn is_opaque(text: &[u8]) -> bool {
     text.windows(LONG_WORD).any(|window| {
-        let mut runs = window.split(|byte| !byte.is_ascii_alphanumeric());
         let has_hump =
             window.windows(2).any(|w| w[0].is_ascii_lowercase() && w[1].is_ascii_uppercase());
-        (has_hump || runs.any(|run| run.len() >= 12))
+        (has_hump || longest_piece(window) >= 12)
             && window.iter().all(|&byte| is_word(byte))
             && is_mixed(window)
     })

@@ -1,6 +1,6 @@
 //! Payment card numbers, by issuer, length and the Luhn check.
 
-use super::bytes::{self, at, before, behind, skip, skip_back};
+use super::bytes::{self, at, before, behind, has_any, is_any, is_one_of, skip, skip_back};
 use super::coded::Coded;
 use super::pass::Pass;
 
@@ -10,14 +10,14 @@ impl Pass<'_> {
         let text = self.text;
         // Part of a decimal, an identifier or a longer row of numbers.
         let lead = before(text, start, 1);
-        if b"_+#/]".contains(&lead)
-            || b".-".contains(&lead) && before(text, start, 2).is_ascii_alphanumeric()
+        if is_any(lead, b"_+#/]")
+            || is_any(lead, b".-") && before(text, start, 2).is_ascii_alphanumeric()
         {
             return;
         }
         let first = skip(text, start, 20, |byte| byte.is_ascii_digit());
         let separator = at(text, first);
-        let is_grouped = first - start == 4 && b" -".contains(&separator);
+        let is_grouped = first - start == 4 && is_any(separator, b" -");
         let (mut digits, mut count, mut end) = ([0; 20], 0, start);
         while count < digits.len() {
             match at(text, end) {
@@ -33,17 +33,17 @@ impl Pass<'_> {
         let (digits, next) = (&digits[..count], at(text, end));
         let goes_on = next.is_ascii_alphanumeric()
             || next == b'_'
-            || b".-".contains(&next) && at(text, end + 1).is_ascii_alphanumeric();
+            || is_any(next, b".-") && at(text, end + 1).is_ascii_alphanumeric();
         if !(12..=19).contains(&count) || goes_on || !passes_luhn(digits) {
             return;
         }
         let is_in_row = is_grouped
             && (lead == b' ' && skip_back(text, start - 1, 4, |b| b.is_ascii_digit()) + 5 == start
                 || next == b' ' && skip(text, end + 1, 4, |b| b.is_ascii_digit()) == end + 5);
-        let is_card = if is_announced(text, start) {
+        let is_card = if is_announced(self.lead(start, 48)) {
             is_issued(digits) || is_rarely_issued(digits)
         } else {
-            is_issued(digits) && !is_in_row && (is_grouped || !is_mere_number(text, start))
+            is_issued(digits) && !is_in_row && (is_grouped || !is_mere_number(self.lead(start, 16)))
         };
         if is_card {
             self.report(Coded::Card, start..end);
@@ -77,10 +77,9 @@ fn is_rarely_issued(digits: &[u8]) -> bool {
     matches!((issuer(digits), digits.len()), (4000..=4999, 13 | 19) | (3500..=3599, 15..=19) | (1800 | 2131, 15) | (5000..=5099 | 5600..=6999 | 600..=699, _))
 }
 
-fn is_announced(text: &[u8], start: usize) -> bool {
-    let lead = behind(text, start, 48);
+fn is_announced(lead: &[u8]) -> bool {
     bytes::parts(lead).any(|part| {
-        super::context::is_one_of(
+        is_one_of(
             &lead[part],
             "card cards cardnumber creditcard cc pan credit debit visa mastercard amex maestro",
         )
@@ -88,12 +87,13 @@ fn is_announced(text: &[u8], start: usize) -> bool {
 }
 
 /// Whether an unbroken number is an identifier, or a number in code or JSON.
-fn is_mere_number(text: &[u8], start: usize) -> bool {
-    let end = skip_back(text, start, 8, |byte| b" \"'\\:=".contains(&byte));
+fn is_mere_number(text: &[u8]) -> bool {
+    let start = text.len();
+    let end = skip_back(text, start, 8, |byte| is_any(byte, b" \"'\\:="));
     let gap = &text[end..start];
     let is_bare = !gap.last().is_some_and(|&byte| bytes::is_quote(byte))
-        && (gap.iter().any(|byte| b"\"=".contains(byte))
-            || b"([{".contains(&before(text, end, 1))
+        && (has_any(gap, b"\"=")
+            || is_any(before(text, end, 1), b"([{")
             || before(text, end, 1) == b',' && !gap.is_empty());
     is_bare
         || bytes::ends_with(behind(text, end, 2), "id")

@@ -43,6 +43,7 @@ pub(super) const CUES: [&[(&[u8], Cue)]; 2] = [
         (b"-a ", Cue::Flag),
         (b"-w ", Cue::Flag),
         (b"mnem", Cue::Name),
+        (b":\\/\\", Cue::Url),
         (b"_pw", Cue::Name),
         (b"__co", Cue::Name),
         (b"\xaf\x86\xe7\xa0", Cue::Chinese),

@@ -8,7 +8,8 @@ use super::bytes::{self, at, before, is_base64, is_quote, skip, skip_back};
 use super::hits::{Hit, Rank, RuleId};
 use super::looks;
 use super::pass::Pass;
-use crate::scan::custom::Pattern;
+use super::shape::Shape;
+use crate::scan::custom::{self, Pattern};
 
 // `COUNT`, `BUILT_IN` and `PACKS`, made from `rules/secrets`.
 include!(concat!(env!("OUT_DIR"), "/secret_rules.rs"));
@@ -23,8 +24,9 @@ pub(super) struct Format {
     pub trigger: Trigger,
     /// Separated by spaces.
     pub keywords: Cow<'static, str>,
-    pub expression: Cow<'static, str>,
-    pub pattern: OnceLock<Option<Box<Pattern>>>,
+    expression: Cow<'static, str>,
+    pattern: OnceLock<Option<Box<Pattern>>>,
+    shape: OnceLock<Option<Shape>>,
 }
 
 /// Where a format's keywords stand.
@@ -53,7 +55,19 @@ impl Format {
             keywords: Cow::Borrowed(keywords),
             expression: Cow::Borrowed(expression),
             pattern: OnceLock::new(),
+            shape: OnceLock::new(),
         }
+    }
+
+    /// `texts` are the name, description, source and keywords.
+    pub fn of_user(texts: [String; 4], trigger: Trigger, pattern: Pattern) -> Self {
+        let [name, description, source, keywords] = texts.map(Cow::Owned);
+        let (pattern, shape) = (OnceLock::from(Some(Box::new(pattern))), OnceLock::from(None));
+        Self { name, description, source, trigger, keywords, expression: "".into(), pattern, shape }
+    }
+
+    fn shape(&self) -> Option<&Shape> {
+        self.shape.get_or_init(|| Shape::new(&custom::parse(&self.expression, "").ok()?)).as_ref()
     }
 
     /// `None` only if a built-in pattern is invalid, which its samples would show.
@@ -76,7 +90,10 @@ impl Format {
         {
             return None;
         }
-        let span = self.pattern()?.value(text, whole.clone());
+        let span = match self.shape() {
+            Some(_) => whole.clone(),
+            None => self.pattern()?.value(text, whole.clone()),
+        };
         let value = bytes.get(span.clone())?;
         let body = match self.trigger {
             Trigger::Prefix if span == whole => {
@@ -96,7 +113,7 @@ impl Format {
             }
             _ => !looks::is_wordy(body),
         };
-        (is_real && !looks::is_filler(body)).then_some(span)
+        (is_real && !looks::is_struck_out(body)).then_some(span)
     }
 }
 
@@ -139,31 +156,36 @@ impl Pass<'_> {
     /// Tries one format at exactly `start`.
     pub fn format_at(&mut self, rule: RuleId, start: usize, rank: Rank) {
         let format = self.scanner.format(rule);
-        let Some(pattern) = self.is_due(rule, start).then(|| format.pattern()).flatten() else {
+        if !self.is_due(rule, start) {
             return;
+        }
+        let found = match format.shape() {
+            Some(shape) => shape.match_at(self.text, start).map(|end| start..end),
+            None => format.pattern().and_then(|pattern| pattern.match_at(self.string, start)),
         };
-        let resume = match pattern.match_at(self.string, start) {
-            Some(whole) => {
-                self.hits.extend(format.value(self.string, whole.clone()).map(|span| Hit {
-                    span,
-                    rank,
-                    rule,
-                }));
-                whole.end
-            }
-            None if pattern.is_short() => return,
+        let resume = if let Some(whole) = found {
+            let value = format.value(self.string, whole.clone());
+            self.hits.extend(value.map(|span| Hit { span, rank, rule }));
+            whole.end
+        } else if format.shape().is_none()
+            && let Some(pattern) = format.pattern()
+            && !pattern.is_short()
+        {
             // A long pattern may have read far before failing. Do not let it do so from each start.
-            None => {
-                let end = self.field_around(start).end;
-                pattern.find_in(self.string, start..end).map_or(end, |next| next.start)
-            }
+            let end = self.field_around(start).end;
+            pattern.find_in(self.string, start..end).map_or(end, |next| next.start)
+        } else {
+            return;
         };
         self.done.formats.get_or_insert_default().insert(rule, resume);
     }
 
     /// Tries the formats with a keyword in or beside an opaque word.
     pub fn infixed_formats(&mut self, word: Range<usize>) {
-        if !INFIXED_WORD.contains(&word.len()) {
+        // Hashes are the commonest opaque words, and no infix is all hexadecimal.
+        let is_hash =
+            || self.text[word.clone()].iter().fold(true, |all, &byte| all & bytes::is_hex(byte));
+        if !INFIXED_WORD.contains(&word.len()) || is_hash() {
             return;
         }
         let (text, keywords) = (self.text, &self.index.infixes);

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
-use std::ops::{Bound, Range};
+use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::ops::Range;
 use std::sync::Arc;
 
 /// The search samples the text in pieces of this many bytes. Shorter values are never found.
@@ -116,12 +117,9 @@ impl KnownValues {
                 let start = sample - offset as usize;
                 if (0..=last).all(|offset| self.offsets_at(text, start + offset) >> offset & 1 == 1)
                 {
-                    let (length, compared) = self.longest_at(&text[start..]);
-                    allowance = allowance.saturating_sub(compared);
+                    let (length, shared) = self.longest_at(&text[start..], &mut allowance);
                     spans.extend(length.map(|length| start..start + length));
-                    if let Some(passed) =
-                        length.or((allowance == 0).then_some(compared.min(text.len()) / 2 + 1))
-                    {
+                    if let Some(passed) = length.max((allowance == 0).then_some(shared / 2 + 1)) {
                         sample = start + passed + last;
                         continue 'samples;
                     }
@@ -131,21 +129,27 @@ impl KnownValues {
         }
     }
 
-    /// The length of the longest value that `text` starts with, and about how much work that took.
-    fn longest_at(&self, mut text: &[u8]) -> (Option<usize>, usize) {
+    /// The length of the longest value that `text` starts with, and the most it shares with any.
+    fn longest_at(&self, mut text: &[u8], allowance: &mut usize) -> (Option<usize>, usize) {
         let shared = |a: &[u8], b: &[u8]| a.iter().zip(b).take_while(|(a, b)| a == b).count();
-        let above = self.values.range::<[u8], _>((Bound::Excluded(text), Bound::Unbounded)).next();
-        let mut work = above.map_or(0, |value| shared(value, text));
+        let mut above = self.values.range::<[u8], _>((Excluded(text), Unbounded));
+        let mut most = above.next().map_or(0, |value| shared(value, text));
+        *allowance = allowance.saturating_sub(most);
+        // A value that `text` starts with sorts below it, and below what they share with others.
         while let Some(below) =
-            self.values.range::<[u8], _>((Bound::Unbounded, Bound::Included(text))).next_back()
+            self.values.range::<[u8], _>((Unbounded, Included(text))).next_back()
         {
             let length = shared(below, text);
-            work += 64 + length;
+            most = most.max(length);
             if length == below.len() {
-                return (Some(length), work);
+                return (Some(length), most);
+            }
+            *allowance = allowance.saturating_sub(64 + length);
+            if *allowance == 0 {
+                break;
             }
             text = &text[..length];
         }
-        (None, work)
+        (None, most)
     }
 }

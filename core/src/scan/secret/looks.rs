@@ -1,6 +1,13 @@
 //! Tells generated values from words, identifiers, templates and examples by their looks.
 
-use super::bytes::{ahead, at, contains, ends_with, parts, starts_with};
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+use super::bytes::{
+    ahead, at, contains, ends_with, from, has_any, is_any, is_hex, is_mixed, is_one_of, is_word,
+    parts, skip,
+};
 
 /// Only this much of a value is judged.
 const SAMPLE: usize = 160;
@@ -35,9 +42,9 @@ const FOLLOWERS: [u32; 26] = letter_sets([
     "aeio",
 ]);
 
-const fn letter_sets(rows: [&str; 26]) -> [u32; 26] {
-    let (mut sets, mut row) = ([0; 26], 0);
-    while row < 26 {
+const fn letter_sets<const N: usize>(rows: [&str; N]) -> [u32; N] {
+    let (mut sets, mut row) = ([0; N], 0);
+    while row < N {
         let mut letters = rows[row].as_bytes();
         while let [letter, rest @ ..] = letters {
             sets[row] |= 1 << (*letter - b'a');
@@ -48,32 +55,71 @@ const fn letter_sets(rows: [&str; 26]) -> [u32; 26] {
     sets
 }
 
-fn is_pronounceable(letters: &[u8]) -> bool {
-    let place = |letter: u8| usize::from((letter | 0x20) - b'a');
-    let odd = letters.windows(2).filter(|w| FOLLOWERS[place(w[0])] >> place(w[1]) & 1 == 0).count();
-    let vowels = letters.iter().filter(|&&letter| b"aeiouy".contains(&(letter | 0x20))).count();
-    letters.len() >= 3 && odd * 7 <= letters.len() && vowels * 6 >= letters.len()
+/// Running totals over a value's first bytes, from which any part can be judged without a loop.
+struct Spelling {
+    /// Bits where a word or number starts, and where one ends.
+    starts: u64,
+    ends: u64,
+    digits: u64,
+    /// Pairs of letters that are rare in words, up to each place.
+    odd_pairs: [u8; 65],
+    vowels: [u8; 65],
+}
+
+impl Spelling {
+    /// Random text would have each branch guessed wrong, so there are none.
+    fn new(value: &[u8]) -> Self {
+        const VOWELS: u32 = letter_sets(["aeiouy"])[0];
+        let (mut lower, mut upper, mut digits) = (0u64, 0u64, 0u64);
+        let (mut odd_pairs, mut vowels) = ([0; 65], [0; 65]);
+        let (mut followers, mut odd_count, mut vowel_count) = (0, 0, 0);
+        for (index, &byte) in value.iter().take(63).enumerate() {
+            lower |= u64::from(byte.is_ascii_lowercase()) << index;
+            upper |= u64::from(byte.is_ascii_uppercase()) << index;
+            digits |= u64::from(byte.is_ascii_digit()) << index;
+            let letter = (byte.wrapping_sub(1) & 31).min(25);
+            odd_count += u8::from(followers >> letter & 1 == 0);
+            vowel_count += u8::from(VOWELS >> letter & 1 == 1);
+            (odd_pairs[index + 1], vowels[index + 1]) = (odd_count, vowel_count);
+            followers = FOLLOWERS[usize::from(letter)];
+        }
+        // The same split as `bytes::parts`.
+        let all = lower | upper | digits;
+        let starts = digits & !(digits << 1)
+            | upper & (!(upper << 1) | lower >> 1)
+            | lower & !((lower | upper) << 1);
+        Self { starts, ends: all << 1 & (starts | !all), digits, odd_pairs, vowels }
+    }
+
+    fn is_pronounceable(&self, start: usize, end: usize) -> bool {
+        let odd = usize::from(self.odd_pairs[end] - self.odd_pairs[start + 1]);
+        let vowels = usize::from(self.vowels[end] - self.vowels[start]);
+        let length = end - start;
+        (length >= 3) & (odd * 7 <= length) & (vowels * 6 >= length)
+    }
 }
 
 /// Whether most of a value is words, as in an identifier, a path or a sentence.
 pub(super) fn is_wordy(value: &[u8]) -> bool {
-    let value = ahead(value, 0, SAMPLE);
-    if value.iter().all(|&byte| byte.is_ascii_hexdigit() || byte == b'-') {
+    if ahead(value, 0, 64).iter().fold(true, |all, &byte| all & (is_hex(byte) | (byte == b'-'))) {
         return false;
     }
+    let spelling = Spelling::new(value);
+    let (mut starts, mut ends) = (spelling.starts, spelling.ends);
+    let joints = starts & ends;
     let (mut in_words, mut in_noise) = (0, 0);
-    for part in parts(value) {
-        let stands_alone = !at(value, part.start.wrapping_sub(1)).is_ascii_alphanumeric()
-            && !at(value, part.end).is_ascii_alphanumeric();
-        let part = &value[part];
-        if part[0].is_ascii_digit() {
-            in_noise += part.len().min(4);
-        } else if is_pronounceable(part) {
-            // Three letters are pronounceable by chance too often to count in full.
-            in_words += if part.len() == 3 && !stands_alone { 2 } else { part.len() };
-        } else if !stands_alone || part.len() > 5 {
-            in_noise += part.len();
-        }
+    while starts != 0 {
+        let (start, end) = (starts.trailing_zeros() as usize, ends.trailing_zeros() as usize);
+        (starts, ends) = (starts & (starts - 1), ends & (ends - 1));
+        let length = end - start;
+        let is_joined = (joints >> start | joints >> end) & 1 == 1;
+        let is_number = spelling.digits >> start & 1 == 1;
+        let is_word = !is_number & spelling.is_pronounceable(start, end);
+        // Three letters are pronounceable by chance too often to count in full, and a few odd
+        // ones between separators are an abbreviation.
+        in_words += usize::from(is_word) * (length - usize::from((length == 3) & is_joined));
+        in_noise += usize::from(is_number) * length.min(4);
+        in_noise += usize::from(!is_number & !is_word & (is_joined | (length > 5))) * length;
     }
     in_words > in_noise || in_noise == 0
 }
@@ -88,63 +134,46 @@ pub(super) fn has_digit(value: &[u8]) -> bool {
 
 /// Whether a value could have come from a random generator.
 pub(super) fn is_generated(value: &[u8]) -> bool {
-    let seen = ahead(value, 0, SAMPLE).iter().fold(0u128, |seen, &byte| seen | 1 << (byte & 127));
+    let seen = ahead(value, 0, 64).iter().fold(0u64, |seen, &byte| seen | 1 << (byte & 63));
     seen.count_ones() >= 6 && !is_wordy(value)
 }
 
 /// Whether a value only stands for a credential: `xxxxxxxx`, `YOUR_KEY_HERE`, `sk-...`.
 pub(super) fn is_filler(value: &[u8]) -> bool {
     let head = ahead(value, 0, SAMPLE);
-    let (mut repeated, mut run) = (0, 0);
-    for pair in head.windows(2) {
-        run = if pair[0] == pair[1] { run + 1 } else { 0 };
-        repeated += usize::from(run > 0);
-        if run
-            >= if pair[0] == b'.' || pair[0] == b'*' {
-                2
-            } else if pair[0] | 0x20 == b'x' {
-                5
-            } else {
-                SAMPLE
-            }
-        {
-            return true;
-        }
-    }
-    let is_whole = |part: &[u8], word: &str| part.len() == word.len() && starts_with(part, word);
+    let words = "your here redacted placeholder changeme replace insert dummy example";
+    is_struck_out(value)
+        || is_wordy(head)
+            && parts(head).any(|part| part.len() >= 4 && is_one_of(&head[part], words))
+}
+
+/// Whether a value has the shape of a credential, but is blanked, cut or marked as an example.
+pub(super) fn is_struck_out(value: &[u8]) -> bool {
+    static EXAMPLE: LazyLock<Finder> = LazyLock::new(|| Finder::new("EXAMPLE"));
+    let head = ahead(value, 0, SAMPLE);
+    let repeated: usize = head.iter().zip(from(head, 1)).map(|(a, b)| usize::from(a == b)).sum();
+    let has_run = |run: &[u8]| head.windows(run.len()).any(|part| part[0] == run[0] && part == run);
     repeated * 5 >= head.len() * 3
+        || repeated >= 2 && (has_run(b"...") || has_run(b"***"))
+        || repeated >= 5 && (has_run(b"xxxxxx") || has_run(b"XXXXXX"))
         || ends_with(value, "example")
-        || memchr::memmem::find(value, b"EXAMPLE").is_some()
         || value.ends_with("…".as_bytes())
-        || parts(head).map(|part| &head[part]).filter(|part| part.len() >= 4).any(|part| {
-            [
-                "your",
-                "here",
-                "redacted",
-                "placeholder",
-                "changeme",
-                "replace",
-                "insert",
-                "dummy",
-                "example",
-            ]
-            .iter()
-            .any(|word| is_whole(part, word))
-        }) && is_wordy(head)
+        || memchr::memchr(b'X', value).is_some() && EXAMPLE.find(value).is_some()
 }
 
 /// Whether a value is filled in later: `${TOKEN}`, `{{ key }}`, `<password>`, `%s`, `$(cat f)`.
 pub(super) fn is_template(value: &[u8]) -> bool {
     let head = ahead(value, 0, SAMPLE);
+    if head.iter().all(|&byte| is_word(byte)) {
+        return head.starts_with(b"__") && head.ends_with(b"__");
+    }
     let is_variable = |name: &[u8]| {
-        let end = super::bytes::skip(name, 0, SAMPLE, |byte| {
-            byte.is_ascii_alphanumeric() || byte == b'_'
-        });
+        let end = skip(name, 0, SAMPLE, |byte| byte.is_ascii_alphanumeric() || byte == b'_');
         let is_whole =
             matches!(at(name, end), 0 | b'/' | b'.' | b':' | b'[' | b'-' | b'%' | b'$' | b'@');
         is_whole
             && (end <= 3
-                || name[..end].contains(&b'_') && !super::bytes::is_mixed(&name[..end])
+                || name[..end].contains(&b'_') && !is_mixed(&name[..end])
                 || is_wordy(&name[..end]) && !has_digit(&name[..end - 1]))
     };
     let is_inside = |open: u8, close: u8| {
@@ -165,7 +194,7 @@ pub(super) fn is_template(value: &[u8]) -> bool {
         | [b'<', b'%' | b'?', ..]
         | [b'\\', b'$', ..]
         | [b'(', b'(', ..] => true,
-        [b'_', b'_', .., b'_', b'_'] | [b'E', b'N', b'C', b'[' | b'(', ..] => true,
+        [b'E', b'N', b'C', b'[' | b'(', ..] => true,
         _ => {
             head.starts_with(b"&lt;")
                 || contains(head, "{}")
@@ -180,9 +209,12 @@ pub(super) fn is_template(value: &[u8]) -> bool {
 /// Whether a value says where something is: a URL, a path, a file or a cloud resource.
 pub(super) fn is_location(value: &[u8]) -> bool {
     let head = ahead(value, 0, SAMPLE);
+    if !has_any(head, b"./:\\") {
+        return false;
+    }
     let extension = head.rsplit(|&byte| byte == b'.').next().filter(|last| last.len() < head.len());
     let is_file = extension.is_some_and(|last| {
-        super::context::is_one_of(last, "pem key crt cer der pub p12 pfx jks json txt yml yaml xml html js ts py rs png jpg svg gz zip com org net io md")
+        is_one_of(last, "pem key crt cer der pub p12 pfx jks json txt yml yaml xml html js ts py rs png jpg svg gz zip com org net io md")
     });
     let is_path = matches!(
         head,
@@ -198,8 +230,8 @@ pub(super) fn is_location(value: &[u8]) -> bool {
 /// Whether masking a value everywhere would spare ordinary text.
 pub(super) fn is_distinctive(value: &[u8]) -> bool {
     let head = ahead(value, 0, SAMPLE);
-    let is_number = head.iter().all(|&byte| byte.is_ascii_digit() || b" -.:+()".contains(&byte));
-    let has_sign = head.iter().any(|byte| b"!#$%^&*?".contains(byte));
+    let is_number = head.iter().all(|&byte| byte.is_ascii_digit() || is_any(byte, b" -.:+()"));
+    let has_sign = has_any(head, b"!#$%^&*?");
     // People's passwords are words, but with digits and a capital or a sign that no name has.
     let is_password = has_digit(head)
         && !head.contains(&b' ')

@@ -20,6 +20,7 @@ mod pass;
 mod personal;
 mod prefilter;
 mod sample;
+mod shape;
 mod user;
 
 use std::borrow::Cow;
@@ -134,10 +135,9 @@ impl SecretScanner {
     /// whose value `text` is, if any. Time is linear in the length of `text`.
     pub fn scan(&self, text: &str, key: Option<&str>, findings: &mut Vec<Finding>) {
         let mut pass = Pass::new(self, text, 0);
+        pass.key = key.unwrap_or_default().as_bytes();
         pass.run();
-        if let Some(key) = key {
-            pass.member(key.as_bytes());
-        }
+        pass.member();
         let mut hits = pass.hits;
         if hits.is_empty() {
             return;

@@ -1,7 +1,6 @@
 //! Rule packs: files of formats, each with samples that it must and must not match.
 
 use std::path::Path;
-use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -187,15 +186,9 @@ impl RulePack {
             }
             let pattern =
                 Pattern::new(&rule.pattern, "").map_err(|problem| error("pattern", problem))?;
-            Ok(Format {
-                name: rule.name.clone().into(),
-                description: rule.description.as_ref().unwrap_or(&rule.name).clone().into(),
-                source: self.name.clone().into(),
-                trigger,
-                keywords: keywords.join(" ").into(),
-                expression: rule.pattern.clone().into(),
-                pattern: OnceLock::from(Some(Box::new(pattern))),
-            })
+            let description = rule.description.as_ref().unwrap_or(&rule.name).clone();
+            let texts = [rule.name.clone(), description, self.name.clone(), keywords.join(" ")];
+            Ok(Format::of_user(texts, trigger, pattern))
         };
         self.rules.iter().enumerate().map(compile).collect()
     }

@@ -5,8 +5,9 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::SecretScanner;
-use super::bytes::{is_word, skip_back, word_end};
+use super::bytes::{behind, is_word, skip_back, word_end};
 use super::coded::{CODED, Coded};
+use super::context::CommandSearch;
 use super::cue::Cue;
 use super::hits::{Hit, RuleId};
 use super::index::{INDEX, Index};
@@ -20,6 +21,8 @@ pub(super) struct Pass<'a> {
     pub index: &'static Index,
     pub string: &'a str,
     pub text: &'a [u8],
+    /// The name of the JSON member whose value the text is, or nothing.
+    pub key: &'a [u8],
     /// How many encodings were opened to get at this text.
     pub depth: u8,
     pub hits: Vec<Hit>,
@@ -39,6 +42,8 @@ pub(super) struct Progress {
     pub bearer: usize,
     pub cookie: usize,
     pub command: usize,
+    pub curl: CommandSearch,
+    pub other_command: CommandSearch,
     pub armour: usize,
     pub escape: usize,
     pub base64: usize,
@@ -50,7 +55,7 @@ impl<'a> Pass<'a> {
     #[inline]
     pub fn new(scanner: &'a SecretScanner, string: &'a str, depth: u8) -> Self {
         let (text, done) = (string.as_bytes(), Progress::default());
-        Self { scanner, index: &INDEX, string, text, depth, hits: Vec::new(), done }
+        Self { scanner, index: &INDEX, string, text, key: b"", depth, hits: Vec::new(), done }
     }
 
     #[inline]
@@ -63,6 +68,15 @@ impl<'a> Pass<'a> {
         }
         if !self.scanner.user.formats.is_empty() {
             self.user_rules();
+        }
+    }
+
+    /// What comes before `index`: the text, or the member's name if the value starts there.
+    pub fn lead(&self, index: usize, reach: usize) -> &'a [u8] {
+        if index == 0 {
+            behind(self.key, self.key.len(), reach)
+        } else {
+            behind(self.text, index, reach)
         }
     }
 

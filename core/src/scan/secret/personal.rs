@@ -4,13 +4,13 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::bytes::{self, ahead, at, before, behind, skip, skip_back};
+use super::bytes::{self, ahead, at, before, behind, is_any, is_one_of, skip, skip_back};
 use super::coded::Coded;
-use super::context::is_one_of;
 use super::pass::Pass;
 use crate::scan::custom::Pattern;
 
-type Check = fn(&str, Range<usize>) -> Option<Range<usize>>;
+/// Takes the text, the match and what leads up to it.
+type Check = fn(&str, Range<usize>, &[u8]) -> Option<Range<usize>>;
 
 /// Each rule's rough shape, and the check that trims or rejects a match.
 const RULES: [(Coded, &str, Check); 5] = [
@@ -45,10 +45,10 @@ impl Pass<'_> {
             if self.is_on(*rule)
                 && let Some(pattern) = pattern.get_or_init(|| Pattern::new(shape, "").ok())
             {
-                for span in
-                    pattern.find_all(text, 0..text.len()).filter_map(|span| check(text, span))
-                {
-                    self.report(*rule, span);
+                for found in pattern.find_all(text, 0..text.len()) {
+                    if let Some(span) = check(text, found.clone(), self.lead(found.start, 40)) {
+                        self.report(*rule, span);
+                    }
                 }
             }
         }
@@ -57,10 +57,9 @@ impl Pass<'_> {
 
 fn email(text: &[u8], sign: usize) -> Option<Range<usize>> {
     let start = skip_back(text, sign, 64, |byte| bytes::is_name(byte) || byte == b'+');
-    let start =
-        skip(text, start + bytes::escape_tail(text, start), 8, |byte| b".-+".contains(&byte));
+    let start = skip(text, start + bytes::escape_tail(text, start), 8, |byte| is_any(byte, b".-+"));
     let end = skip(text, sign + 1, 253, |byte| bytes::is_name(byte) && byte != b'_');
-    let end = skip_back(text, end, 8, |byte| b".-".contains(&byte));
+    let end = skip_back(text, end, 8, |byte| is_any(byte, b".-"));
     let domain = text.get(sign + 1..end)?;
     let top = &domain[domain.iter().rposition(|&byte| byte == b'.')? + 1..];
     let is_domain = top.len() >= 2
@@ -75,7 +74,7 @@ fn email(text: &[u8], sign: usize) -> Option<Range<usize>> {
 /// Whether a number is not part of a longer word, version or row of numbers.
 fn stands_alone(text: &[u8], span: &Range<usize>) -> bool {
     let goes_on =
-        |sign: u8, beyond: u8| b".-".contains(&sign) && beyond.is_ascii_digit() || sign == b'_';
+        |sign: u8, beyond: u8| is_any(sign, b".-") && beyond.is_ascii_digit() || sign == b'_';
     bytes::starts_word(text, span.start)
         && !at(text, span.end).is_ascii_alphanumeric()
         && !goes_on(before(text, span.start, 1), before(text, span.start, 2))
@@ -87,7 +86,7 @@ fn mentions(text: &[u8], words: &str) -> bool {
 }
 
 /// The longest run of whole groups that passes ISO 13616's check.
-fn iban(text: &str, span: Range<usize>) -> Option<Range<usize>> {
+fn iban(text: &str, span: Range<usize>, _: &[u8]) -> Option<Range<usize>> {
     let mut candidate = &text[span.clone()];
     loop {
         let digits = candidate
@@ -111,25 +110,24 @@ fn iban(text: &str, span: Range<usize>) -> Option<Range<usize>> {
     }
 }
 
-fn ssn(text: &str, span: Range<usize>) -> Option<Range<usize>> {
+fn ssn(text: &str, span: Range<usize>, lead: &[u8]) -> Option<Range<usize>> {
     let digits: String = text[span.clone()].chars().filter(char::is_ascii_digit).collect();
     let is_issued = !matches!(&digits[..3], "000" | "666")
         && !digits.starts_with('9')
         && &digits[3..5] != "00"
         && &digits[5..] != "0000";
-    let is_marked = text[span.clone()].contains('-')
-        || mentions(behind(text.as_bytes(), span.start, 40), "ssn social");
+    let is_marked = text[span.clone()].contains('-') || mentions(lead, "ssn social");
     (is_issued && is_marked && stands_alone(text.as_bytes(), &span)).then_some(span)
 }
 
-fn ipv4(text: &str, span: Range<usize>) -> Option<Range<usize>> {
+fn ipv4(text: &str, span: Range<usize>, lead: &[u8]) -> Option<Range<usize>> {
     let address: Ipv4Addr = text[span.clone()].parse().ok()?;
     let is_someone = !address.is_loopback() && !matches!(address.octets()[0], 0 | 255);
-    let is_version = mentions(behind(text.as_bytes(), span.start, 12), "version");
+    let is_version = mentions(behind(lead, lead.len(), 12), "version");
     (is_someone && !is_version && stands_alone(text.as_bytes(), &span)).then_some(span)
 }
 
-fn ipv6(text: &str, span: Range<usize>) -> Option<Range<usize>> {
+fn ipv6(text: &str, span: Range<usize>, _: &[u8]) -> Option<Range<usize>> {
     let found = &text[span.clone()];
     let address: Ipv6Addr = found.parse().ok()?;
     // `a::b` is a path in C++ or Rust, and `1::2` a slice.
@@ -140,7 +138,7 @@ fn ipv6(text: &str, span: Range<usize>) -> Option<Range<usize>> {
     (is_someone && stands_alone(text.as_bytes(), &span)).then_some(span)
 }
 
-fn phone(text: &str, span: Range<usize>) -> Option<Range<usize>> {
+fn phone(text: &str, span: Range<usize>, lead: &[u8]) -> Option<Range<usize>> {
     let bytes = text.as_bytes();
     let number = text[span.clone()].split(['x', 'e']).next()?.trim_end();
     let groups: Vec<_> = number
@@ -165,7 +163,7 @@ fn phone(text: &str, span: Range<usize>) -> Option<Range<usize>> {
     let cues = "phone telephone tel mobile cell fax call calling called dial desk contact reach sms whatsapp messages answering";
     let after = ahead(bytes, span.end, 8).split(|&byte| byte == b'\n').next().unwrap_or_default();
     let is_announced = || {
-        mentions(behind(bytes, span.start, 24), cues)
+        mentions(behind(lead, lead.len(), 24), cues)
             || mentions(after, "office fax mobile home work cell")
     };
     let end = span.end - usize::from(number.ends_with(')'));

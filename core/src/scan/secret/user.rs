@@ -2,8 +2,6 @@
 //!
 //! They may match what the prefilter does not mark, so their keywords get a search of their own.
 
-use std::sync::OnceLock;
-
 use aho_corasick::AhoCorasick;
 
 use super::formats::{Format, Trigger};
@@ -28,15 +26,9 @@ impl UserRules {
         let mut formats = Vec::new();
         for (index, custom) in custom.iter().enumerate() {
             let pattern = custom.compile(&format!("redaction.custom[{index}]"))?;
-            formats.push(Format {
-                name: custom.name.clone().into(),
-                description: custom.description.clone().map_or("Custom pattern".into(), Into::into),
-                source: "custom".into(),
-                trigger: Trigger::Custom,
-                keywords: "".into(),
-                expression: custom.pattern.clone().into(),
-                pattern: OnceLock::from(Some(Box::new(pattern))),
-            });
+            let description = custom.description.clone().unwrap_or_else(|| "Custom pattern".into());
+            let texts = [custom.name.clone(), description, "custom".into(), String::new()];
+            formats.push(Format::of_user(texts, Trigger::Custom, pattern));
         }
         for pack in packs {
             formats.extend(pack.compile()?);

@@ -2,18 +2,18 @@
 
 use std::ops::Range;
 
-use super::super::bytes::{
-    self, ahead, at, before, behind, from, is_blank, is_name, skip, skip_back, starts_with,
-};
-use super::super::coded::Coded;
-use super::super::hits::placeholder_end;
-use super::super::looks;
-use super::super::pass::Pass;
-use super::is_one_of;
 use super::judge::{self, Setting};
 use super::name::{self, Meaning};
 use super::url::is_url_password;
 use super::value::{self, LineStart, ends_line, skip_blanks, skip_line_break, skip_quote};
+use crate::scan::secret::bytes::{
+    self, ahead, at, before, behind, from, has_any, is_any, is_blank, is_name, is_one_of, skip,
+    skip_back, starts_with,
+};
+use crate::scan::secret::coded::Coded;
+use crate::scan::secret::hits::placeholder_end;
+use crate::scan::secret::looks;
+use crate::scan::secret::pass::Pass;
 
 /// What stands between a name and its value.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,7 +61,9 @@ impl Pass<'_> {
             && before(text, name.start, 2).is_ascii_digit()
             && start == end + 1
             && link == Link::Operator;
-        if let Some(meaning) = meaning.filter(|_| !is_field) {
+        // `"AWS::IAM::AccessKey"` is a type.
+        let is_type = behind(text, name.start, 2) == b"::" && skip_quote(text, end) > end;
+        if let Some(meaning) = meaning.filter(|_| !is_field && !is_type) {
             self.assigned(meaning, name, link, start);
         }
     }
@@ -85,7 +87,8 @@ impl Pass<'_> {
 
     /// Judges the whole text as the value of a JSON member.
     #[inline]
-    pub fn member(&mut self, key: &[u8]) {
+    pub fn member(&mut self) {
+        let key = self.key;
         if self.text.len() >= 4 && (self.done.word > 0 || name::may_have_meaning(key)) {
             self.named_member(key);
         }
@@ -95,7 +98,7 @@ impl Pass<'_> {
         let whole = 0..self.text.len();
         if bytes::ends_with(key, "cookie") {
             self.cookie_pairs(0);
-        } else if let Some(meaning) = name::meaning(key) {
+        } else if let Some(meaning) = name::meaning(key).filter(|_| !bytes::contains(key, "::")) {
             self.value(meaning, whole.clone(), Setting::Literal);
         }
         if self.done.word > 0 {
@@ -132,7 +135,7 @@ impl Pass<'_> {
         };
         // A JSON number has no string for a placeholder to stand in.
         let is_bare = span.start == start && skip_quote(text, name.end) > name.end;
-        if is_bare && text[span.clone()].iter().all(|byte| b"0123456789.-+eE".contains(byte)) {
+        if is_bare && text[span.clone()].iter().all(|byte| is_any(*byte, b"0123456789.-+eE")) {
             return;
         }
         // Among other quoted words, `"password"` is most often one of a list of names.
@@ -196,7 +199,7 @@ impl Pass<'_> {
         let text = self.text;
         let after = skip_blanks(
             text,
-            skip(text, skip_quote(text, rejected.end), 2, |byte| b")]".contains(&byte)),
+            skip(text, skip_quote(text, rejected.end), 2, |byte| is_any(byte, b")]")),
         );
         let after = if starts_with(from(text, after), "str ") { after + 4 } else { after };
         let operator = ["=", "||", "??", "or "]
@@ -243,7 +246,7 @@ fn may_follow_space(text: &[u8], start: usize) -> bool {
     let end = skip(text, start, 16, |byte| byte.is_ascii_lowercase());
     end - start >= 16
         || end - start >= 6 && ends_line(text, end)
-        || at(text, end) > b' ' && !b".,".contains(&at(text, end))
+        || at(text, end) > b' ' && !is_any(at(text, end), b".,")
         || at(text, end + 1) > b' ' && at(text, end) == b'.'
 }
 
@@ -320,7 +323,7 @@ fn link(text: &[u8], end: usize) -> Option<(Link, usize)> {
         _ => return space,
     };
     let start = skip_blanks(text, after);
-    let below = skip_line_break(text, skip(text, start, 2, |byte| b"|>-".contains(&byte)));
+    let below = skip_line_break(text, skip(text, start, 2, |byte| is_any(byte, b"|>-")));
     if below == start || !matches!(before(text, below, 1), b'\n' | b'n') {
         return Some((link, start));
     }
@@ -351,7 +354,7 @@ fn sibling_value(text: &[u8], index: usize) -> Option<(Link, usize)> {
     }
     let word = ["value", "default"].iter().find(|word| starts_with(rest, word))?;
     let operator = skip_blanks(text, skip_quote(text, start + word.len()));
-    b":=".contains(&at(text, operator)).then(|| (Link::Operator, skip_blanks(text, operator + 1)))
+    is_any(at(text, operator), b":=").then(|| (Link::Operator, skip_blanks(text, operator + 1)))
 }
 
 fn unquoted(
@@ -372,9 +375,8 @@ fn unquoted(
         Link::Element => {
             let start = start + if from(text, start).starts_with(b"<![CDATA[") { 9 } else { 0 };
             let span = value::unquoted(text, start, b"<]");
-            let next = skip(text, span.end, 64, |byte| {
-                byte.is_ascii_whitespace() || b"]>".contains(&byte)
-            });
+            let next =
+                skip(text, span.end, 64, |byte| byte.is_ascii_whitespace() || is_any(byte, b"]>"));
             let is_closed = from(text, next).starts_with(b"</") && lead != b'/';
             (span, if is_closed { Setting::Literal } else { Setting::Prose })
         }
@@ -414,7 +416,7 @@ fn unquoted(
                 if !text[span.clone()].ends_with(b",")
                     && !text[span.clone()].ends_with(b";")
                     && !bytes::contains(&text[span.clone()], "\\n")
-                    && !b"&;,".contains(&at(text, value::unquoted(text, start, b"").end))
+                    && !is_any(at(text, value::unquoted(text, start, b"").end), b"&;,")
                 {
                     return (span, Setting::Literal);
                 }
@@ -422,7 +424,7 @@ fn unquoted(
             let whole = value::unquoted(text, start, b"");
             let is_field = line.is_some()
                 && ends_line(text, whole.end)
-                && !b",;({".contains(&before(text, whole.end, 1));
+                && !is_any(before(text, whole.end, 1), b",;({");
             if is_field && !spelling.starts_with(b"self.") && !spelling.starts_with(b"this.") {
                 return (whole, if link == Link::Tight { Setting::Literal } else { Setting::Line });
             }
@@ -436,7 +438,7 @@ fn unquoted(
                 if in_query { b"&#,;<>)" } else { CODE_STOPS },
             );
             let is_literal = link == Link::Tight && (is_shouted || in_query || in_pairs);
-            let is_call = text[span.clone()].iter().any(|byte| b"([{".contains(byte));
+            let is_call = has_any(&text[span.clone()], b"([{");
             (
                 if is_call { span } else { value::trim_end(text, span) },
                 if is_literal { Setting::Literal } else { Setting::Code },

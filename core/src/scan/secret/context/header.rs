@@ -2,13 +2,13 @@
 
 use base64::Engine;
 
-use super::super::bytes::{self, at, from, is_name, is_quote, skip, starts_with};
-use super::super::coded::Coded;
-use super::super::decode::LENIENT;
-use super::super::pass::Pass;
 use super::judge::{self, Setting};
 use super::name::{self, Meaning, word_set};
 use super::value::{self, skip_blanks, skip_quote};
+use crate::scan::secret::bytes::{self, at, from, is_any, is_name, is_quote, skip, starts_with};
+use crate::scan::secret::coded::Coded;
+use crate::scan::secret::decode::LENIENT;
+use crate::scan::secret::pass::Pass;
 
 word_set! {
     is_scheme: "basic token key apikey api-key api-token bot ssws oauth ntlm negotiate splunk jwt sso-key
@@ -63,9 +63,9 @@ impl Pass<'_> {
     pub fn cookies(&mut self, cue: usize) {
         let text = self.text;
         let operator = skip_blanks(text, skip_quote(text, cue + "cookie".len()));
-        let is_header = b":=".contains(&at(text, operator)) || bytes::behind(text, cue, 2) == b"--";
+        let is_header = is_any(at(text, operator), b":=") || bytes::behind(text, cue, 2) == b"--";
         if cue >= self.done.cookie && is_header && starts_with(from(text, cue), "cookie") {
-            let start = operator + usize::from(b":=".contains(&at(text, operator)));
+            let start = operator + usize::from(is_any(at(text, operator), b":="));
             self.cookie_pairs(skip_quote(text, skip_blanks(text, start)));
         }
     }

@@ -1,8 +1,10 @@
 //! Decides whether the value given to a credential's name is one.
 
-use super::super::bytes::{ahead, contains, is_mixed, is_name, is_word, parts};
-use super::super::looks::{self, has_both_cases, has_digit};
 use super::name::{Meaning, is_in, word_set};
+use crate::scan::secret::bytes::{
+    ahead, contains, has_any, is_any, is_mixed, is_name, is_one_of, is_word, longest_piece, parts,
+};
+use crate::scan::secret::looks::{self, has_both_cases, has_digit};
 
 /// How sure it is that the text is a value and not code or prose.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,21 +42,19 @@ pub(super) fn is_secret(meaning: Meaning, value: &[u8], setting: Setting) -> boo
     let head = ahead(value, 0, 160);
     let is_plausible = match meaning {
         Meaning::Phrase => return is_seed_phrase(value),
-        _ if is_token(meaning, head, setting) => true,
-        Meaning::Password => is_password(head, setting),
-        Meaning::Secret => is_chosen_secret(head, setting),
+        _ if is_token(meaning, head, setting) => !looks::is_struck_out(value),
+        Meaning::Password => is_password(head, setting) && !looks::is_filler(value),
+        Meaning::Secret => is_chosen_secret(head, setting) && !looks::is_filler(value),
         // A lexer's tokens are words, but seldom words with several digits.
         Meaning::Token => {
-            head.iter().filter(|byte| byte.is_ascii_digit()).count() >= 3
+            count_digits(head) >= 3
                 && head.iter().any(u8::is_ascii_lowercase)
                 && is_chosen_secret(head, setting)
+                && !looks::is_filler(value)
         }
         Meaning::Key | Meaning::BareKey => false,
     };
-    is_plausible
-        && !looks::is_template(value)
-        && !looks::is_filler(value)
-        && !looks::is_location(value)
+    is_plausible && !looks::is_template(value) && !looks::is_location(value)
 }
 
 pub(super) fn shortest(meaning: Meaning, setting: Setting) -> usize {
@@ -69,53 +69,72 @@ pub(super) fn shortest(meaning: Meaning, setting: Setting) -> usize {
     }
 }
 
+fn count_digits(value: &[u8]) -> usize {
+    value.iter().filter(|byte| byte.is_ascii_digit()).count()
+}
+
+/// Whether a value is generated, and made of what its setting allows.
 fn is_token(meaning: Meaning, value: &[u8], setting: Setting) -> bool {
-    let is_sure = meaning <= Meaning::Secret && setting == Setting::Literal;
+    let is_literal = setting == Setting::Literal;
+    let is_sure = meaning <= Meaning::Secret && is_literal;
     let is_allowed = |&byte: &u8| {
         is_word(byte)
-            || b"=:|%".contains(&byte)
+            || is_any(byte, b"=:|%")
             || is_sure && byte.is_ascii_graphic()
-            || setting == Setting::Literal && byte == b'\\'
+            || is_literal && byte == b'\\'
     };
-    let longest_piece =
-        value.split(|byte| !byte.is_ascii_alphanumeric()).map(<[u8]>::len).max().unwrap_or(0);
-    let is_number = value.iter().all(|&byte| byte.is_ascii_digit() || b".-:_".contains(&byte));
-    let solid = if meaning >= Meaning::Key { 10 } else { 7 };
-    let has_variety = is_mixed(value)
-        && (longest_piece >= solid
-            || value.len() >= 20
-                && (!value.contains(&b'_') || has_both_cases(value))
-                && value.iter().filter(|b| b.is_ascii_digit()).count() >= 4)
-        || longest_piece >= 20;
-    let is_object_name = meaning >= Meaning::Key && value.contains(&b'/') && !has_both_cases(value);
-    !is_object_name
-        && value.len() >= 8
-        && value.iter().all(is_allowed)
-        && (has_variety || is_sure && longest_piece >= 12)
-        && (!is_number || longest_piece >= 20)
-        && (meaning != Meaning::BareKey
-            || has_both_cases(value)
-                && value.len() >= 20
-                && !contains(value, "abcdefghijklmnopqrstuvwxyz"))
-        && (setting == Setting::Literal || !is_code(value))
+    if value.len() < 8 || !value.iter().all(is_allowed) {
+        return false;
+    }
+    let longest = longest_piece(value);
+    let is_grouped = || {
+        value.len() >= 20
+            && count_digits(value) >= 4
+            && (!value.contains(&b'_') || has_both_cases(value))
+    };
+    let has_variety = longest >= if is_sure { 12 } else { 20 }
+        || (longest >= if meaning >= Meaning::Key { 10 } else { 7 } || is_grouped())
+            && is_mixed(value);
+    has_variety
+        && !is_other_data(meaning, value, setting)
+        && (is_literal || !is_code(value))
         && looks::is_generated(value)
+}
+
+/// Whether generated-looking text is a kind of data that often follows the word "key".
+fn is_other_data(meaning: Meaning, value: &[u8], setting: Setting) -> bool {
+    let is_number = value.iter().all(|&byte| byte.is_ascii_digit() || is_any(byte, b".-:_"))
+        && longest_piece(value) < 20;
+    let is_time = matches!(value, [_, _, _, _, b'-', _, _, b'-', _, _, b'T', ..]);
+    let is_object_name = meaning >= Meaning::Key && value.contains(&b'/') && !has_both_cases(value);
+    let is_fingerprint = setting == Setting::Prose
+        && meaning != Meaning::Token
+        && value.len() == 40
+        && value.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'A'..=b'F'));
+    let is_map_key = meaning == Meaning::BareKey
+        && (value.len() < 20
+            || !has_both_cases(value)
+            || contains(value, "abcdefghijklmnopqrstuvwxyz"));
+    is_number || is_time || is_object_name || is_fingerprint || is_map_key
 }
 
 /// Whether unquoted text is a path of identifiers or a number, as in `X25519.KeyPair` or `0x1F`.
 fn is_code(value: &[u8]) -> bool {
-    let pieces = value.split(|byte| b"._:".contains(byte));
+    if !has_any(value, b"._:") {
+        return value.starts_with(b"0x") && value.len() < 34;
+    }
+    let pieces = value.split(|&byte| is_any(byte, b"._:"));
     let has_word = |piece: &[u8]| piece.len() >= 4 && looks::is_wordy(piece);
-    value.starts_with(b"0x") && value.len() < 34
-        || value.contains(&b'_')
-            && pieces.clone().all(|piece| piece.len() < 10)
-            && !value.contains(&b'-')
-        || pieces.clone().all(|piece| piece.len() < 16 || has_word(piece))
+    let is_snake_case = value.contains(&b'_') && pieces.clone().all(|piece| piece.len() < 10);
+    let is_path = || {
+        pieces.clone().all(|piece| piece.len() < 16 || has_word(piece))
             && pieces.clone().any(has_word)
-            && !value.contains(&b'-')
+    };
+    !value.contains(&b'-') && (is_snake_case || is_path())
 }
 
 fn is_password(value: &[u8], setting: Setting) -> bool {
-    let has_sign = value.iter().any(|byte| b"!@#$%^&*+?~".contains(byte));
+    let has_sign = has_any(value, b"!@#$%^&*+?~");
     let has_letter = value.iter().any(u8::is_ascii_alphabetic);
     let is_plain = !has_digit(value) && !has_sign;
     let talks_of_itself = || parts(value).any(|part| is_in(is_meta_word, &value[part]));
@@ -123,7 +142,7 @@ fn is_password(value: &[u8], setting: Setting) -> bool {
         return false;
     }
     let is_expression = || {
-        value.iter().any(|byte| b"()[]{}<>".contains(byte))
+        has_any(value, b"()[]{}<>")
             || contains(value, "::")
             || !has_sign && value.contains(&b'.')
             || value.ends_with(b"?")
@@ -132,7 +151,7 @@ fn is_password(value: &[u8], setting: Setting) -> bool {
     let is_identifier = || {
         value.iter().all(|&byte| is_name(byte))
             && (value.contains(&b'_') || talks_of_itself())
-            && value.iter().filter(|b| b.is_ascii_digit()).count() < 2
+            && count_digits(value) < 2
     };
     match setting {
         Setting::Literal if value.contains(&b' ') || !value.is_ascii() && is_plain => {
@@ -184,7 +203,7 @@ fn is_password(value: &[u8], setting: Setting) -> bool {
 fn starts_like_label(value: &[u8]) -> bool {
     value.starts_with(b"Pass")
         || value.ends_with(b":")
-        || super::is_one_of(
+        || is_one_of(
             value,
             "senha wachtwoord kennwort parola salasana heslo adgangskode lozinka geslo",
         )
@@ -192,7 +211,7 @@ fn starts_like_label(value: &[u8]) -> bool {
 
 /// `super-secret` and `mySecretPass` are passwords that people do use; `new-password` is a name.
 fn is_own_choice(value: &[u8]) -> bool {
-    parts(value).any(|part| super::is_one_of(&value[part], "super my very top"))
+    parts(value).any(|part| is_one_of(&value[part], "super my very top"))
 }
 
 fn is_chosen_secret(value: &[u8], setting: Setting) -> bool {
@@ -201,7 +220,7 @@ fn is_chosen_secret(value: &[u8], setting: Setting) -> bool {
         _ if value.contains(&b' ') || !value.is_ascii() => false,
         Setting::Literal if is_name_only => {
             value.len() >= 8
-                && !value.iter().any(|byte| b"_./:".contains(byte))
+                && !has_any(value, b"_./:")
                 && !value[0].is_ascii_uppercase()
                 && is_password(value, setting)
         }

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::super::bytes::{self, at, before, is_name, is_quote, skip, skip_back};
-use super::super::coded::Coded;
-use super::super::hits::Rank;
-use super::super::pass::Pass;
-use super::super::{FIRST_USER_RULE, looks};
 use super::judge::{self, Setting};
 use super::name::{self, Meaning};
 use super::value::ends_line;
+use crate::scan::secret::bytes::{self, at, before, is_any, is_name, is_quote, skip, skip_back};
+use crate::scan::secret::coded::Coded;
+use crate::scan::secret::hits::Rank;
+use crate::scan::secret::pass::Pass;
+use crate::scan::secret::{FIRST_USER_RULE, looks};
 
 const LONGEST_LABEL: usize = 40;
 
@@ -41,7 +41,7 @@ impl Pass<'_> {
         // Some tokens start with the number of their account: `1234567890:…`.
         let number =
             skip_back(text, word.start.saturating_sub(1), 20, |byte| byte.is_ascii_digit());
-        let is_numbered = word.start - number > 8 && b":|".contains(&before(text, word.start, 1));
+        let is_numbered = word.start - number > 8 && is_any(before(text, word.start, 1), b":|");
         let word = if is_numbered { number..word.end } else { word };
         let end = skip_back(text, word.start, 24, is_gap);
         let gap = &text[end..word.start];

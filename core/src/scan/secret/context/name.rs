@@ -1,6 +1,6 @@
 //! What a name says about its value.
 
-use super::super::bytes::{ahead, behind, parts};
+use crate::scan::secret::bytes::{ahead, behind, parts};
 
 /// From the most to the least sure.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,7 +78,7 @@ word_set! {
         mode policy pattern regex chars alphabet index expiry expires expiration time at date address
         contract mint usage vault store ring code codes map hint identifier provider source selector
         class param tag scope public pub results input error message commit rev user username account
-        pair frame binding word words board nonce serial number cryptogram response"
+        pair frame binding word words board nonce serial number cryptogram response certificate cert signature instant rule verifier"
 }
 word_set! {
     /// Before `key` or `token`, these make it an identifier, a cursor or something public.
@@ -88,7 +88,7 @@ word_set! {
         sort row range object file folder resource host routing lookup map index unique group issue
         project component node thread record item entity storage translation i message cancellation
         lock change verifying verification gpg pgp websocket kms asset bucket schema query hash
-        input output expected peer starting sequence recv s sig"
+        input output expected peer starting sequence recv s sig request import export update tag context"
 }
 word_set! {
     /// Before `key`, these make it a credential.
@@ -169,7 +169,7 @@ fn keyword(words: &Words, index: usize) -> Option<Meaning> {
         | b"requirepass" | b"sshpass" | b"masterauth" => Some(Meaning::Password),
         b"word" | b"phrase" if previous == b"pass" => Some(Meaning::Password),
         b"pass" | b"pw" | b"passe" => match previous {
-            b"by" | b"first" | b"second" | b"last" | b"next" | b"render" | b"proxy"
+            b"by" | b"debug" | b"first" | b"second" | b"last" | b"next" | b"render" | b"proxy"
             | b"fastcgi" | b"uwsgi" | b"grpc" | b"run" | b"check" | b"build" | b"compute" => None,
             b"" => Some(Meaning::Secret),
             _ => Some(Meaning::Password),

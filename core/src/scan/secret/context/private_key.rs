@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use super::super::bytes::{self, ahead, at, behind, from, is_base64, skip, skip_back};
-use super::super::coded::Coded;
-use super::super::looks;
-use super::super::pass::Pass;
+use crate::scan::secret::bytes::{
+    self, ahead, at, behind, from, is_any, is_base64, skip, skip_back,
+};
+use crate::scan::secret::coded::Coded;
+use crate::scan::secret::looks;
+use crate::scan::secret::pass::Pass;
 
 /// A line of a key is longer than this, except for the last.
 const SHORTEST_LINE: usize = 20;
@@ -185,7 +187,7 @@ fn last_line_end(text: &[u8], index: usize) -> usize {
     let end = skip(text, start, SHORTEST_LINE, |byte| is_base64(byte) || byte == b'=');
     if start > index
         && end > start
-        && !b"-: ".contains(&at(text, end))
+        && !is_any(at(text, end), b"-: ")
         && !looks::is_wordy(&text[start..end])
     {
         end

@@ -1,11 +1,11 @@
 //! The password in `scheme://user:password@host`.
 
-use super::super::bytes::{at, before, from, is_mixed, is_quote, skip};
-use super::super::coded::Coded;
-use super::super::looks;
-use super::super::pass::Pass;
 use super::judge::{self, Setting};
 use super::name::Meaning;
+use crate::scan::secret::bytes::{at, before, from, has_any, is_mixed, is_one_of, is_quote, skip};
+use crate::scan::secret::coded::Coded;
+use crate::scan::secret::looks;
+use crate::scan::secret::pass::Pass;
 
 const LONGEST_AUTHORITY: usize = 512;
 
@@ -17,7 +17,9 @@ fn is_in_authority(byte: u8) -> bool {
 impl Pass<'_> {
     /// `cue` is the place of `://`.
     pub fn url(&mut self, cue: usize) {
-        let (text, start) = (self.text, cue + 3);
+        let text = self.text;
+        // PHP escapes slashes in JSON.
+        let start = cue + if at(text, cue + 1) == b'\\' { 5 } else { 3 };
         if self.done.at_sign < start {
             self.done.at_sign =
                 memchr::memchr(b'@', from(text, start)).map_or(usize::MAX, |found| start + found);
@@ -48,9 +50,7 @@ impl Pass<'_> {
         else {
             return;
         };
-        if !before(text, cue, 1).is_ascii_alphanumeric()
-            || text[start..colon].iter().any(|byte| b"?#,".contains(byte))
-        {
+        if !before(text, cue, 1).is_ascii_alphanumeric() || has_any(&text[start..colon], b"?#,") {
             return;
         }
         let colon =
@@ -80,7 +80,7 @@ pub(super) fn is_url_password(value: &[u8]) -> bool {
     let is_variable = value.iter().all(|&byte| byte.is_ascii_uppercase() || byte == b'_')
         && looks::is_wordy(value);
     value.len() >= 4
-        && !super::is_one_of(value, stand_ins)
+        && !is_one_of(value, stand_ins)
         && !is_variable
         && !looks::is_template(value)
         && !looks::is_filler(value)

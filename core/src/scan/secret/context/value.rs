@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::super::bytes::{at, before, from, is_blank, is_name, is_quote, skip, skip_back};
+use crate::scan::secret::bytes::{
+    at, before, from, is_any, is_blank, is_name, is_quote, is_word, skip, skip_back,
+};
 
 /// No credential outside a private key's armour is longer.
 pub(super) const LONGEST_VALUE: usize = 16 * 1024;
@@ -42,7 +44,7 @@ pub(super) fn ends_line(text: &[u8], index: usize) -> bool {
 pub(super) fn starts_line(text: &[u8], index: usize) -> Option<LineStart> {
     let index =
         index - if super::super::bytes::behind(text, index, 7) == b"export " { 7 } else { 0 };
-    let start = skip_back(text, index, 64, |byte| is_blank(byte) || b"#-+".contains(&byte));
+    let start = skip_back(text, index, 64, |byte| is_blank(byte) || is_any(byte, b"#-+"));
     match (before(text, start, 2), before(text, start, 1)) {
         (_, b'\n') | (_, 0) | (0xBB, 0xBF) => Some(LineStart::Real),
         (b'\\', b'n') => Some(LineStart::Escaped),
@@ -69,11 +71,8 @@ pub(super) fn quoted(text: &[u8], index: usize) -> Option<Range<usize>> {
         if byte == quote && (slashes < depth || (slashes - depth) % (2 * depth + 2) == 0) {
             return Some(start..end - slashes.min(depth));
         }
-        // A double quote before these closes a JSON string around ours.
-        let leaves_json = byte == b'"'
-            && quote != b'"'
-            && slashes == 0
-            && b",:]}".contains(&at(text, skip_blanks(text, end + 1)));
+        let leaves_json =
+            byte == b'"' && quote != b'"' && slashes % 2 == 0 && may_close_json(text, end);
         if byte == b'\n' || byte == b'\r' || leaves_json {
             return Some(start..skip(text, start, end - start, |byte| !is_blank(byte)));
         }
@@ -82,11 +81,16 @@ pub(super) fn quoted(text: &[u8], index: usize) -> Option<Range<usize>> {
     Some(start..skip(text, start, LONGEST_VALUE, |byte| !is_blank(byte)))
 }
 
+/// Whether what follows a double quote could follow a JSON string.
+pub(super) fn may_close_json(text: &[u8], quote: usize) -> bool {
+    is_any(at(text, skip(text, quote + 1, 256, |byte| byte.is_ascii_whitespace())), b",:]}\0")
+}
+
 /// The unquoted value at `start`: up to a space, a quote, an escaped one, or one of `stops`.
 pub(super) fn unquoted(text: &[u8], start: usize, stops: &[u8]) -> Range<usize> {
     let mut end = start;
     while end - start < LONGEST_VALUE {
-        end = skip(text, end, LONGEST_VALUE, |byte| byte.is_ascii_alphanumeric());
+        end = skip(text, end, LONGEST_VALUE, is_word);
         match at(text, end) {
             b'\\' if at(text, end + 1) == b'/' => end += 2,
             byte if byte <= b' ' || byte == b'\\' || is_quote(byte) || stops.contains(&byte) => {
@@ -108,5 +112,5 @@ fn starts_pair(text: &[u8], index: usize) -> bool {
 
 /// Drops the punctuation of the sentence or the brackets that a value stands in.
 pub(super) fn trim_end(text: &[u8], span: Range<usize>) -> Range<usize> {
-    span.start..skip_back(text, span.end, span.len(), |byte| b".,;:)]}".contains(&byte))
+    span.start..skip_back(text, span.end, span.len(), |byte| is_any(byte, b".,;:)]}"))
 }

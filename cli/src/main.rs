@@ -2,6 +2,7 @@
 
 mod commands;
 mod demo;
+mod gateway;
 mod relay;
 mod remote_hooks;
 mod setup;
@@ -15,12 +16,13 @@ use setup::Setup;
 
 /// The security layer for Model Context Protocol traffic.
 #[derive(Parser)]
-#[command(name = "callward", version)]
+#[command(name = "callward", version, arg_required_else_help = true)]
 struct Arguments {
     #[command(flatten)]
     setup: Setup,
+    /// [default: run]
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Subcommand)]
@@ -42,7 +44,7 @@ const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
     let Arguments { setup, command } = Arguments::parse();
-    let outcome = match command {
+    let outcome = match command.unwrap_or_else(|| Command::Run(Default::default())) {
         Command::Run(run) => run.run(&setup),
         Command::Review(review) => review.run(&setup),
         Command::Scan(scan) => scan.run(&setup),

@@ -60,6 +60,17 @@ impl Guard {
         })
     }
 
+    /// The guard of a changed config, which keeps this one's masked values and state.
+    pub(crate) fn succeeded_by(&self, config: Config) -> Result<Self, Error> {
+        let mut next = Self::serving_remote_hooks(config)?;
+        if let Some(shared) = Arc::get_mut(&mut next.0) {
+            shared.local_vault = self.0.local_vault.clone();
+            shared.vaults = self.0.vaults.read().clone().into();
+            shared.store.inherit(&self.0.store);
+        }
+        Ok(next)
+    }
+
     /// The config in force, with absolute paths.
     pub fn config(&self) -> &Config {
         &self.0.config
@@ -139,11 +150,11 @@ impl Guard {
 }
 
 impl Shared {
-    fn new(config: Config) -> Result<Self, Error> {
+    fn new(mut config: Config) -> Result<Self, Error> {
         config.validate()?;
         Ok(Self {
             detectors: Detectors::new(&config)?,
-            store: Store::new(&config)?,
+            store: Store::new(&mut config)?,
             argument_names: ArgumentNames::new(&config.documents),
             chain: RwLock::new(Arc::new(Chain::new(&config.hooks)?)),
             local_vault: Arc::new(Vault::new(config.limits.max_masked_values)?),

@@ -22,6 +22,7 @@
 pub mod config;
 mod detect;
 mod error;
+pub mod gateway;
 mod glob;
 mod guard;
 mod hooks;

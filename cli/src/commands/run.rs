@@ -9,8 +9,8 @@ use callward::{Guard, SessionOptions};
 use crate::relay::{self, Launch, Target};
 use crate::setup::Setup;
 
-/// Start a stdio server, and guard it for the client on standard input and output
-#[derive(clap::Args)]
+/// Guard one server, or all of the config's as one, for the client on standard input and output
+#[derive(clap::Args, Default)]
 pub struct Run {
     /// The server's name in pins, policy and the log [default: from the command's package]
     #[arg(long)]
@@ -25,6 +25,9 @@ pub struct Run {
 
 impl Run {
     pub fn run(self, setup: &Setup) -> Result<ExitCode> {
+        if self.name.is_none() && self.command.is_empty() {
+            return crate::gateway::run(setup, self.client);
+        }
         let guard = setup.guard()?;
         let (server, target) = choose_server(&guard, self.name, self.command)?;
         let options = SessionOptions {

@@ -102,7 +102,7 @@ mod platform {
     /// A process group.
     pub struct Tree {
         group: Pid,
-        _watchdog: Option<Child>,
+        watchdog: Option<Child>,
     }
 
     impl Tree {
@@ -117,7 +117,7 @@ mod platform {
                 .stderr(Stdio::null())
                 .process_group(child.id() as i32)
                 .spawn();
-            Ok((Self { group: Pid::from_child(&child), _watchdog: watchdog.ok() }, child))
+            Ok((Self { group: Pid::from_child(&child), watchdog: watchdog.ok() }, child))
         }
 
         pub fn terminate(&self) {
@@ -126,6 +126,8 @@ mod platform {
 
         pub fn kill(self) {
             let _ = kill_process_group(self.group, Signal::KILL);
+            // A gateway outlives many trees, and each would leave a zombie.
+            let _ = self.watchdog.map(|mut watchdog| watchdog.wait());
         }
     }
 }

@@ -13,6 +13,24 @@ use super::log;
 use super::outlet::{Outlet, Sink};
 use crate::remote_hooks::RemoteHooks;
 
+/// What carries a server's messages: a link, or the gateway.
+pub trait Carrier: Send + 'static {
+    /// Takes what the server sends until it ends.
+    fn pump_server(&self, source: impl Read);
+    /// Closes the server's input once what is queued has been written.
+    fn end_input(&self);
+}
+
+impl Carrier for Arc<Link> {
+    fn pump_server(&self, source: impl Read) {
+        self.pump(Side::Server, source);
+    }
+
+    fn end_input(&self) {
+        self.outlet(Side::Server).end();
+    }
+}
+
 pub struct Link {
     driven: Mutex<Driven>,
     deadline_moved: Condvar,
@@ -48,7 +66,7 @@ impl Link {
         link
     }
 
-    fn outlet(&self, to: Side) -> &Outlet {
+    fn outlet(&self, to: Side) -> &Arc<Outlet> {
         &self.outlets[usize::from(to == Side::Server)]
     }
 
@@ -136,10 +154,6 @@ impl Link {
         self.driven.lock().session.is_holding()
     }
 
-    pub fn end_output(&self, to: Side) {
-        self.outlet(to).end();
-    }
-
     /// Answers what is still open, and gives the client a moment to read it.
     pub fn close(self: &Arc<Self>) {
         self.drive(Session::close);
@@ -152,7 +166,7 @@ impl Link {
 ///
 /// Some readers also end a line at a lone carriage return, and would find messages that we never
 /// saw as such. In JSON it is only white space, so a space means the same.
-fn framed(line: &mut [u8]) -> (&[u8], usize) {
+pub fn framed(line: &mut [u8]) -> (&[u8], usize) {
     const BOM: &[u8] = "\u{feff}".as_bytes();
     let start = if line.starts_with(BOM) { BOM.len() } else { 0 };
     let line = &mut line[start..];

@@ -2,7 +2,7 @@
 //! alone would double the round trip.
 
 mod child;
-mod lines;
+pub mod lines;
 pub mod link;
 pub mod log;
 pub mod outlet;
@@ -27,7 +27,7 @@ use upstream::{End, Upstream};
 use crate::remote_hooks::RemoteHooks;
 
 /// How long held calls may take to leave once the client's input has ended.
-const HELD_GRACE: Duration = Duration::from_secs(3);
+pub const HELD_GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum News {

@@ -29,7 +29,7 @@ struct State {
 }
 
 /// The right to write next.
-pub struct Claim<'a>(&'a Outlet, Sink);
+pub struct Claim(Arc<Outlet>, Sink);
 
 impl Outlet {
     pub fn new(sink: Sink) -> Arc<Self> {
@@ -42,9 +42,14 @@ impl Outlet {
     }
 
     /// Succeeds if nothing is ahead.
-    pub fn claim(&self) -> Option<Claim<'_>> {
+    pub fn claim(self: &Arc<Self>) -> Option<Claim> {
         let mut state = self.state.lock();
-        state.queue.is_empty().then(|| state.sink.take()).flatten().map(|sink| Claim(self, sink))
+        state
+            .queue
+            .is_empty()
+            .then(|| state.sink.take())
+            .flatten()
+            .map(|sink| Claim(self.clone(), sink))
     }
 
     pub fn queue(&self, line: Vec<u8>) {
@@ -54,6 +59,10 @@ impl Outlet {
             state.queue.push_back(line);
             self.changed.notify_all();
         }
+    }
+
+    pub fn queued_bytes(&self) -> usize {
+        self.state.lock().queued_bytes
     }
 
     pub fn wait_for_room(&self) {
@@ -88,7 +97,7 @@ impl Outlet {
     }
 }
 
-impl Claim<'_> {
+impl Claim {
     pub fn write(self, line: &[u8]) {
         let Self(outlet, mut sink) = self;
         drop(sink.write_all(line));

@@ -1,4 +1,4 @@
-//! A server behind a [`Link`], wherever it runs: how to reach it, its two streams, and its end.
+//! A server behind a [`Carrier`], wherever it runs: how to reach it, its two streams, and its end.
 
 use std::fmt;
 use std::io::Read;
@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use callward::config::Server;
-use callward::{Guard, LogFilter, Session, Side};
+use callward::{Guard, LogFilter, Session};
 use parking_lot::{Condvar, Mutex};
 
 use super::child::{Launch, Tree};
 use super::lines::{Line, Lines};
-use super::link::Link;
+use super::link::Carrier;
 use super::log;
 use super::outlet::Sink;
 
@@ -79,8 +79,8 @@ impl fmt::Display for End {
 }
 
 impl Upstream {
-    /// Starts the server without waiting for it. Give the writer to a [`Link`] for `session`, and
-    /// that link to the reader.
+    /// Starts the server without waiting for it. Give the writer to a [`Carrier`] for `session`,
+    /// and that to the reader.
     ///
     /// `gone` is called once, as soon as the server exits or its output ends, and must not block.
     /// [`Upstream::end`] then cleans up and says why.
@@ -108,8 +108,8 @@ impl Upstream {
 
     /// Closes the server's input, gives it a moment, and then ends it and all that it started.
     /// Its last messages have passed `link` on return; closing the link is left to the caller.
-    pub fn end(&self, link: &Link) -> End {
-        link.end_output(Side::Server);
+    pub fn end(&self, link: &impl Carrier) -> End {
+        link.end_input();
         let mut running = self.running.lock();
         let Some(Running::Child(tree)) = running.take() else {
             return self.watch.state.lock().end.unwrap_or(End::Stopped);
@@ -131,9 +131,9 @@ impl Upstream {
 
 impl Reader {
     /// Feeds `link` from a thread of its own, until the server's output ends.
-    pub fn pump(self, link: Arc<Link>) {
+    pub fn pump(self, link: impl Carrier) {
         thread::spawn(move || {
-            link.pump(Side::Server, self.source);
+            link.pump_server(self.source);
             self.watch.note(|state| state.output_ended = true);
         });
     }

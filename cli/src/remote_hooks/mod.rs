@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Url, redirect};
 use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
 use crate::setup::expand;
@@ -20,6 +21,8 @@ pub struct RemoteHooks {
     /// By their place in the chain.
     endpoints: HashMap<usize, Arc<Endpoint>>,
     running: Arc<Mutex<HashMap<Ticket, AbortHandle>>>,
+    /// Dropping it ends the thread.
+    _alive: oneshot::Sender<()>,
 }
 
 struct Endpoint {
@@ -52,8 +55,10 @@ impl RemoteHooks {
             return Ok(None);
         }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let hooks = Self { runtime: runtime.handle().clone(), endpoints, running: Arc::default() };
-        std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
+        let (_alive, dropped) = oneshot::channel();
+        let hooks =
+            Self { runtime: runtime.handle().clone(), endpoints, running: Arc::default(), _alive };
+        std::thread::spawn(move || runtime.block_on(dropped));
         Ok(Some(hooks))
     }
 

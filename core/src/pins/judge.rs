@@ -10,10 +10,10 @@ use super::{ChangeStatus, DefinitionKind, Topic, difference};
 use crate::config::{InjectionAction, OnChangedTool, OnNewTool};
 use crate::detect::Source;
 use crate::guard::Shared;
-use crate::json::{Json, Value};
+use crate::json::{Json, Object, Value};
 use crate::mask::Masker;
 use crate::scan::injection::Surface;
-use crate::store::{Pin, Pins};
+use crate::store::{DoormanPins, Pin, Pins};
 use crate::{Error, Finding, Level};
 
 /// What one server may have pinned of one kind, and the size of one definition.
@@ -65,7 +65,10 @@ pub(crate) struct Judge<'a> {
 impl Judge<'_> {
     pub fn page<'j>(&self, definitions: &[Value<'j>]) -> Result<Vec<Judged<'j>>, Error> {
         let mut pins = self.shared.store.pins.read()?;
-        let mut page: Vec<_> = definitions.iter().map(|one| self.one(*one, &pins)).collect();
+        let is_inherited = self.kind == DefinitionKind::Tools && self.pins_kind();
+        let doorman = is_inherited.then(|| self.shared.store.doorman_pins()).transpose()?;
+        let one = |definition: &Value<'j>| self.one(*definition, &pins, doorman.as_ref());
+        let mut page: Vec<_> = definitions.iter().map(one).collect();
         self.withhold_namesakes(&mut page);
         if page.iter().any(|judged| judged.is_newly_pinned) {
             pins = self.shared.store.pins.update(|pins| self.pin(&mut page, pins))?;
@@ -101,7 +104,12 @@ impl Judge<'_> {
         }
     }
 
-    fn one<'j>(&self, definition: Value<'j>, pins: &Pins) -> Judged<'j> {
+    fn one<'j>(
+        &self,
+        definition: Value<'j>,
+        pins: &Pins,
+        doorman: Option<&DoormanPins>,
+    ) -> Judged<'j> {
         let name = self.kind.name_of(definition);
         let mut judged = Judged {
             definition,
@@ -123,10 +131,13 @@ impl Judge<'_> {
         let is_poisoned = judged.findings.iter().any(|finding| finding.level == Level::Block);
         let waits = self.kind == DefinitionKind::Tools
             && self.shared.config.pinning.on_new_tool == OnNewTool::Block;
+        let is_vouched_for = doorman.and_then(|pins| pins.vouches_for(self.server, definition));
         match approved.last().filter(|_| self.pins_kind()).map(Pin::definition) {
             Some(Some(approved)) => self.weigh_change(&mut judged, &approved, is_poisoned),
             Some(None) => judged.standing = Standing::Unreviewed,
             None if is_poisoned => judged.standing = Standing::Poisoned,
+            None if is_vouched_for == Some(true) => judged.is_newly_pinned = true,
+            None if is_vouched_for == Some(false) => self.weigh_unknown_change(&mut judged),
             None if waits && self.pins_kind() => judged.standing = Standing::Unreviewed,
             None => judged.is_newly_pinned = self.pins_kind(),
         }
@@ -153,6 +164,22 @@ impl Judge<'_> {
         if setting != Some(OnChangedTool::Warn) {
             judged.approved = Some(approved.root().one_line().into_owned());
         }
+    }
+
+    /// For a tool that differs from mcp-doorman's hash, whose approved definition nobody has.
+    fn weigh_unknown_change(&self, judged: &mut Judged) {
+        if self.shared.config.pinning.on_changed_tool == OnChangedTool::Warn {
+            judged.standing = Standing::Tolerated;
+            return;
+        }
+        let notice = format!(
+            "This tool has changed since it was pinned, and cannot be called until the user runs \
+             `callward review {}`.",
+            self.server
+        );
+        let stand_in = Object::new().text("name", judged.name).text("description", &notice);
+        judged.approved = Some(stand_in.raw("inputSchema", r#"{"type":"object"}"#).finish());
+        judged.standing = Standing::Changed;
     }
 
     fn screen(&self, definition: Value, name: &str) -> Vec<Finding> {
@@ -195,7 +222,7 @@ impl Judge<'_> {
             let name = self.stored_name(judged.name);
             if !pins.of(self.server, self.kind, &name).is_empty() {
                 // Another process saw it first, perhaps with another definition.
-                *judged = self.one(judged.definition, pins);
+                *judged = self.one(judged.definition, pins, None);
                 continue;
             }
             let pin = Pin::new(&judged.sha256, &self.masker.definition(judged.definition));

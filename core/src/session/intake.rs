@@ -29,10 +29,13 @@ impl Session {
     }
 
     fn take_one(&mut self, turn: &mut Turn, from: Side, json: Json, bytes: &[u8]) {
-        let message = match Message::new(json) {
-            Ok(message) => message,
-            Err(why) => return self.reject(turn, from, outline(bytes), why, Some(bytes)),
-        };
+        match Message::new(json) {
+            Ok(message) => self.take_message(turn, from, message),
+            Err(why) => self.reject(turn, from, outline(bytes), why, Some(bytes)),
+        }
+    }
+
+    pub(super) fn take_message(&mut self, turn: &mut Turn, from: Side, message: Message) {
         let id = message.root().get("id");
         if let Stage::Result | Stage::Error = message.stage {
             return match id.and_then(Id::of).and_then(|id| self.ledger.settle(from.other(), id)) {

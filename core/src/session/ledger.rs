@@ -190,6 +190,10 @@ impl Ledger {
         self.open.values().map(Box::as_ref).filter(|exchange| !exchange.is_cancelled)
     }
 
+    pub fn replace_chain(&mut self, chain: &Arc<Chain>) {
+        self.open.values_mut().for_each(|exchange| exchange.chain = chain.clone());
+    }
+
     pub fn hold(&mut self, passage: Passage, wait: Wait, deadline: SystemTime) -> Ticket {
         let passage = Passage { message: passage.message.keep(), exchange: passage.exchange };
         self.last_ticket += 1;

@@ -7,14 +7,14 @@ const LONGEST_ID: usize = 1024;
 const LONGEST_METHOD: usize = 256;
 pub(super) const MODERN_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 
-pub(super) struct Message<'a> {
+pub(crate) struct Message<'a> {
     json: Json<'a>,
     pub stage: Stage,
     pub state: State,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum State {
+pub(crate) enum State {
     /// The bytes that the host is handing us now.
     Borrowed,
     /// The same bytes, kept across a pause.
@@ -24,7 +24,7 @@ pub(super) enum State {
 
 /// A request's id as peers compare it: `7` and `7.0` are one, and `"7"` is another.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) enum Id {
+pub(crate) enum Id {
     Integer(i64),
     Number(Box<str>),
     Text(Box<str>),
@@ -173,6 +173,6 @@ fn imitates(key: &str, names: &[&str]) -> bool {
 }
 
 /// The start of a message of our own.
-pub(super) fn envelope(raw_id: Option<&str>) -> Object {
+pub(crate) fn envelope(raw_id: Option<&str>) -> Object {
     Object::new().text("jsonrpc", "2.0").maybe_raw("id", raw_id)
 }

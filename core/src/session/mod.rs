@@ -6,6 +6,7 @@
 mod built_in;
 mod catalog;
 mod definitions;
+mod embedding;
 mod headers;
 mod hooks;
 mod inbound;
@@ -31,7 +32,8 @@ use crate::{Error, Outline, naming};
 
 use ledger::{Held, Ledger, Passage, Wait};
 pub use log_filter::LogFilter;
-use refusal::Refusal;
+pub(crate) use message::{Id, Message, envelope};
+pub(crate) use refusal::Refusal;
 use report::{Context, Turn};
 pub use step::*;
 
@@ -237,9 +239,9 @@ impl Session {
         Some(self.ledger.hold(passage, wait, turn.now + timeout.min(longest)))
     }
 
-    fn own_id(&mut self) -> (message::Id, String) {
+    fn own_id(&mut self) -> (Id, String) {
         self.own_requests += 1;
         let id = format!("{}-{}", self.own_prefix, self.own_requests);
-        (message::Id::Text(id.as_str().into()), format!("\"{id}\""))
+        (Id::Text(id.as_str().into()), format!("\"{id}\""))
     }
 }

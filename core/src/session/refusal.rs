@@ -22,7 +22,7 @@ const INVALID_REQUEST: i32 = -32600;
 const INVALID_PARAMS: i32 = -32602;
 const PARSE_ERROR: i32 = -32700;
 
-pub(super) struct Refusal {
+pub(crate) struct Refusal {
     code: i32,
     pub rule: Cow<'static, str>,
     pub why: String,
@@ -152,7 +152,7 @@ impl Refusal {
     }
 
     /// What the model and the person read.
-    pub fn text(&self, exchange: &Exchange, event: Option<&str>) -> String {
+    pub(super) fn text(&self, exchange: &Exchange, event: Option<&str>) -> String {
         let tool = exchange.origin.tool.as_deref().map(|Tool { shown, .. }| shown);
         let subject = match (tool, &exchange.id) {
             (Some(tool), _) => format!("the call to `{tool}`"),
@@ -172,7 +172,7 @@ impl Refusal {
     }
 
     /// The reply to the request, valid in its revision.
-    pub fn reply(&self, exchange: &Exchange, text: &str, event: Option<&str>) -> String {
+    pub(super) fn reply(&self, exchange: &Exchange, text: &str, event: Option<&str>) -> String {
         let details = Object::new().text("rule", &self.rule).maybe_text("event", event);
         let waits = self.retry_after.into_iter().map(|wait| wait.as_millis() as u64 + 1);
         let details =

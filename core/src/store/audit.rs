@@ -8,11 +8,13 @@ use std::fmt::{self, Write as _};
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
+use super::recent::Recent;
 use super::{failed, lock_beside, open_private, with_suffix};
 use crate::json::Object;
 use crate::{Error, config};
@@ -54,6 +56,7 @@ pub(crate) struct AuditLog {
     max_bytes: u64,
     keep_files: usize,
     writer: Mutex<Option<Writer>>,
+    pub recent: Arc<Recent>,
 }
 
 struct Writer {
@@ -76,7 +79,8 @@ struct Opened {
 impl AuditLog {
     pub fn new(path: Option<PathBuf>, config: &config::Audit) -> Self {
         let (max_bytes, keep_files) = (config.max_bytes as u64, config.keep_files);
-        Self { path, enabled: config.enabled, max_bytes, keep_files, writer: Mutex::new(None) }
+        let (writer, recent) = Default::default();
+        Self { path, enabled: config.enabled, max_bytes, keep_files, writer, recent }
     }
 
     pub fn is_kept(&self) -> bool {
@@ -103,6 +107,12 @@ impl AuditLog {
         let id = writer.next;
         if let Some(path) = self.path.as_ref().filter(|_| self.enabled) {
             self.append(writer, path, now, fill).map_err(failed("write", path))?;
+            self.recent.add(|buffer| buffer + &writer.buffer);
+        } else {
+            self.recent.add(|buffer| {
+                let record = Object::reusing(buffer).text("ts", writer.timestamp(now));
+                fill(id.write("id", record)).finish()
+            });
         }
         writer.next.sequence += 1;
         Ok(id)

@@ -4,12 +4,14 @@
 mod audit;
 mod counters;
 mod database;
+mod doorman;
 mod pin_file;
+mod recent;
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crate::Error;
 use crate::config::{Config, IN_MEMORY, path_variable};
@@ -17,19 +19,24 @@ use crate::config::{Config, IN_MEMORY, path_variable};
 pub(crate) use audit::{AuditLog, EventId};
 pub(crate) use counters::{Counters, Key};
 pub(crate) use database::{Database, seconds};
+pub(crate) use doorman::DoormanPins;
 pub(crate) use pin_file::{Pin, PinFile, Pins};
+pub(crate) use recent::MOST_RECENT;
 
 pub(crate) struct Store {
     /// Absent when state is kept in memory.
     pub folder: Option<PathBuf>,
-    pub pins: PinFile,
+    pub pins: Arc<PinFile>,
+    doorman_pins: Option<PathBuf>,
     pub audit: AuditLog,
-    pub database: Database,
-    counters: OnceLock<Counters>,
+    pub database: Arc<Database>,
+    counters: Arc<OnceLock<Counters>>,
 }
 
 impl Store {
-    pub fn new(config: &Config) -> Result<Self, Error> {
+    /// It takes out of `config` the files that are only to be read.
+    pub fn new(config: &mut Config) -> Result<Self, Error> {
+        let doorman_pins = doorman::set_aside(config);
         let folder = match config.state.clone().or_else(|| path_variable("CALLWARD_HOME")) {
             Some(state) if state == Path::new(IN_MEMORY) => None,
             Some(state) => Some(std::path::absolute(&state).map_err(failed("find", &state))?),
@@ -42,15 +49,33 @@ impl Store {
         let inside = |name: &str| folder.as_ref().map(|folder| folder.join(name));
         let audit_file = config.audit.file.clone().or_else(|| inside("audit.jsonl"));
         Ok(Self {
-            pins: PinFile::new(config.pinning.pin_file.clone().or_else(|| inside("pins.json"))),
+            pins: PinFile::new(config.pinning.pin_file.clone().or_else(|| inside("pins.json")))
+                .into(),
+            doorman_pins,
             audit: AuditLog::new(audit_file, &config.audit),
-            database: Database::new(inside("state.db")),
-            counters: OnceLock::new(),
+            database: Database::new(inside("state.db")).into(),
+            counters: Arc::default(),
             folder,
         })
     }
 
+    /// Takes over what `old` holds in memory, where both are the same state.
+    pub fn inherit(&mut self, old: &Self) {
+        self.audit.recent = old.audit.recent.clone();
+        if self.pins.path == old.pins.path {
+            self.pins = old.pins.clone();
+        }
+        if self.folder == old.folder {
+            (self.database, self.counters) = (old.database.clone(), old.counters.clone());
+        }
+    }
+
+    pub fn doorman_pins(&self) -> Result<DoormanPins, Error> {
+        self.doorman_pins.as_deref().map_or_else(|| Ok(DoormanPins::default()), DoormanPins::read)
+    }
+
     pub fn check(&self) -> Result<(), Error> {
+        self.doorman_pins()?;
         self.counters()?;
         self.pins.read()?;
         self.audit.check()?;

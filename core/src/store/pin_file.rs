@@ -1,14 +1,13 @@
 //! `pins.json`: every approved definition, sorted, and only ever replaced whole.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::{self, BufRead, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use sha2::{Digest, Sha256};
 
 use super::{check_version, failed, lock_beside};
 use crate::json::Json;
@@ -92,50 +91,72 @@ impl Pins {
 
 pub(crate) struct PinFile {
     pub path: Option<PathBuf>,
-    /// The pins last read, and a digest of their text. Without a path, the pins themselves.
-    latest: Mutex<(Arc<Pins>, [u8; 32])>,
+    latest: Mutex<Latest>,
+}
+
+/// The pins last read or written, with their text. Without a path, the pins themselves.
+struct Latest {
+    pins: Arc<Pins>,
+    text: Option<Vec<u8>>,
 }
 
 impl PinFile {
     pub fn new(path: Option<PathBuf>) -> Self {
-        Self { path, latest: Mutex::new((Arc::new(Pins::empty()), [0; 32])) }
+        Self { path, latest: Mutex::new(Latest { pins: Arc::new(Pins::empty()), text: None }) }
     }
 
     /// The pins as they are now. A file that cannot be read is an error, never an empty one.
     pub fn read(&self) -> Result<Arc<Pins>, Error> {
-        let Some(path) = &self.path else { return Ok(self.latest.lock().0.clone()) };
+        let Some(path) = &self.path else { return Ok(self.latest.lock().pins.clone()) };
+        let mut latest = self.latest.lock();
+        if latest.text.as_ref().is_some_and(|text| holds(path, text).unwrap_or(false)) {
+            return Ok(latest.pins.clone());
+        }
         let text = match std::fs::read_to_string(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 return Ok(Arc::new(Pins::empty()));
             }
             read => read.map_err(failed("read", path))?,
         };
-        let digest = Sha256::digest(&text).into();
-        let mut latest = self.latest.lock();
-        if latest.1 != digest {
-            *latest = (Arc::new(parse(path, text.trim_start_matches('\u{feff}'))?), digest);
-        }
-        Ok(latest.0.clone())
+        *latest = Latest { pins: Arc::new(parse(path, &text)?), text: Some(text.into()) };
+        Ok(latest.pins.clone())
     }
 
     /// Changes the pins while no other process can, and returns them.
     pub fn update(&self, change: impl FnOnce(&mut Pins)) -> Result<Arc<Pins>, Error> {
         let Some(path) = &self.path else {
             let mut latest = self.latest.lock();
-            change(Arc::make_mut(&mut latest.0));
-            return Ok(latest.0.clone());
+            change(Arc::make_mut(&mut latest.pins));
+            return Ok(latest.pins.clone());
         };
         // Renaming onto a symbolic link would replace the link and leave its target behind.
         let path = &path.canonicalize().unwrap_or_else(|_| path.clone());
         let _lock = lock_beside(path).map_err(failed("lock", path))?;
         let mut pins = self.read()?;
         change(Arc::make_mut(&mut pins));
-        replace(path, &pins).map_err(failed("write", path))?;
+        let text = replace(path, &pins).map_err(failed("write", path))?;
+        *self.latest.lock() = Latest { pins: pins.clone(), text: Some(text) };
         Ok(pins)
     }
 }
 
-fn parse(path: &Path, text: &str) -> Result<Pins, Error> {
+/// Whether the file is exactly `text`. A gateway asks this twice for each server's list, so it
+/// is done without a copy or a hash; a file's times are too coarse to rely on.
+fn holds(path: &Path, mut text: &[u8]) -> io::Result<bool> {
+    let mut file = io::BufReader::with_capacity(64 << 10, std::fs::File::open(path)?);
+    loop {
+        let piece = file.fill_buf()?;
+        let length = piece.len();
+        match text.strip_prefix(piece) {
+            Some(rest) if length > 0 => text = rest,
+            rest => return Ok(rest.is_some_and(<[u8]>::is_empty)),
+        }
+        file.consume(length);
+    }
+}
+
+pub(super) fn parse(path: &Path, text: &str) -> Result<Pins, Error> {
+    let text = text.trim_start_matches('\u{feff}');
     #[derive(Deserialize)]
     struct Versioned {
         version: u64,
@@ -145,7 +166,7 @@ fn parse(path: &Path, text: &str) -> Result<Pins, Error> {
     serde_json::from_str(text).map_err(failed("read", path))
 }
 
-fn replace(path: &Path, pins: &Pins) -> io::Result<()> {
+fn replace(path: &Path, pins: &Pins) -> io::Result<Vec<u8>> {
     let mut text = serde_json::to_vec_pretty(pins)?;
     text.push(b'\n');
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
@@ -154,5 +175,5 @@ fn replace(path: &Path, pins: &Pins) -> io::Result<()> {
         draft.as_file().set_permissions(existing.permissions())?;
     }
     draft.as_file().sync_all()?;
-    std::fs::rename(draft.into_temp_path(), path)
+    std::fs::rename(draft.into_temp_path(), path).map(|()| text)
 }

@@ -1,0 +1,54 @@
+//! Runs the core's gateway over our standard streams, with all of the config's servers behind it.
+
+mod hub;
+mod watch;
+
+use std::process::ExitCode;
+use std::sync::mpsc::channel;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use callward::Config;
+use callward::gateway::Gateway;
+
+use crate::relay::{HELD_GRACE, Signals, own_streams};
+use crate::setup::Setup;
+use hub::Hub;
+
+/// Serves the client until it goes, and then ends every server.
+pub fn run(setup: &Setup, client: Option<String>) -> Result<ExitCode> {
+    let config = Config::discover(setup.config.as_deref())?;
+    ensure!(
+        !config.servers.is_empty(),
+        "give the server's command after `--`, or a --config that has `servers`"
+    );
+    // A pipe, as from a shell's `<(…)`, can be read only once.
+    let watched = config.file.clone().filter(|file| file.is_file()).map(watch::Watched::new);
+    let (signals, (input, output)) = (Signals::catch()?, own_streams()?);
+    let hub = Hub::start(Gateway::new(config, client)?, Box::new(output))?;
+    watched.into_iter().for_each(|watched| watched.follow(hub.clone()));
+
+    let (tell, is_signalled) = channel();
+    signals.watch({
+        let (tell, hub) = (tell.clone(), hub.clone());
+        move || {
+            _ = tell.send(true);
+            hub.hurry();
+        }
+    });
+    thread::spawn({
+        let hub = hub.clone();
+        move || {
+            hub.pump(None, input);
+            _ = tell.send(false);
+        }
+    });
+    let mut is_hurried = is_signalled.recv()?;
+    let held_until = Instant::now() + HELD_GRACE;
+    while !is_hurried && hub.is_holding() && Instant::now() < held_until {
+        is_hurried = is_signalled.recv_timeout(Duration::from_millis(10)).unwrap_or(false);
+    }
+    hub.close();
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,60 @@
+//! What the gateway needs of a session beyond what any host does.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::ledger::Passage;
+use super::message::{Id, Message};
+use super::refusal::Refusal;
+use super::report::{Context, Turn};
+use super::{LogFilter, Session, Side, Step};
+use crate::Guard;
+
+impl Session {
+    /// As [`Session::inspect`], for a message that was parsed within this guard's limits.
+    pub(crate) fn inspect_parsed(&mut self, from: Side, message: Message, now: SystemTime) -> Step {
+        let mut turn = Turn::new(now);
+        self.take_message(&mut turn, from, message);
+        turn.step
+    }
+
+    /// Refuses and records a client's request that has no server to go to.
+    pub(crate) fn turn_away(
+        &mut self,
+        message: Message,
+        refusal: Refusal,
+        now: SystemTime,
+    ) -> Step {
+        let mut turn = Turn::new(now);
+        let id = message.root().get("id").and_then(|id| Some((Id::of(id)?, id.raw().to_owned())));
+        let mut exchange = self.exchange(&turn, Side::Client, id, message.method());
+        exchange.is_modern = message.is_modern();
+        exchange.wants_task = message.field("task").is_some_and(|task| task.is_object());
+        self.refuse(&mut turn, Passage { message, exchange }, refusal);
+        turn.step
+    }
+
+    /// Goes on under the guard of a changed config. What is held is refused, since it has passed
+    /// part of rules that no longer hold; what the server already has is answered under the new ones.
+    pub(crate) fn move_to(&mut self, guard: &Guard, now: SystemTime) -> Step {
+        let mut turn = Turn::new(now);
+        for ticket in self.ledger.tickets(|_| true) {
+            if let Some(held) = self.withdraw(&mut turn, ticket) {
+                let refusal = Refusal::new(
+                    "config-changed",
+                    "the config changed while it waited",
+                    "Try again.",
+                );
+                self.refuse(&mut turn, held.passage, refusal);
+            }
+        }
+        self.abandon_listing();
+        self.catalog = Default::default();
+        self.ledger.replace_chain(&guard.0.chain.read());
+        let Context { vault, server, principal, .. } = &*self.context;
+        let (vault, server, principal) = (vault.clone(), server.clone(), principal.clone());
+        self.context = Arc::new(Context { shared: guard.0.clone(), vault, server, principal });
+        self.banners = LogFilter::new(self.context.clone());
+        turn.step
+    }
+}

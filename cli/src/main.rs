@@ -4,6 +4,7 @@ mod commands;
 mod demo;
 mod gateway;
 mod relay;
+mod remote;
 mod remote_hooks;
 mod setup;
 mod terminal;
@@ -28,6 +29,8 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Run(commands::run::Run),
+    Login(commands::login::Login),
+    Logout(commands::login::Logout),
     Review(commands::review::Review),
     Scan(commands::scan::Scan),
     Rules(commands::rules::Rules),
@@ -46,6 +49,8 @@ fn main() -> ExitCode {
     let Arguments { setup, command } = Arguments::parse();
     let outcome = match command.unwrap_or_else(|| Command::Run(Default::default())) {
         Command::Run(run) => run.run(&setup),
+        Command::Login(login) => login.run(&setup),
+        Command::Logout(logout) => logout.run(&setup),
         Command::Review(review) => review.run(&setup),
         Command::Scan(scan) => scan.run(&setup),
         Command::Rules(rules) => rules.run(&setup),

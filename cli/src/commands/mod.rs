@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod init;
+pub mod login;
 pub mod review;
 pub mod rules;
 pub mod run;

@@ -7,17 +7,30 @@ use anyhow::{Context, Result, bail};
 use callward::{Guard, SessionOptions};
 
 use crate::relay::{self, Launch, Target};
+use crate::remote::Address;
 use crate::setup::Setup;
 
 /// Guard one server, or all of the config's as one, for the client on standard input and output
 #[derive(clap::Args, Default)]
 pub struct Run {
-    /// The server's name in pins, policy and the log [default: from the command's package]
+    /// The server's name in pins, policy and the log [default: from the command's package or the URL]
     #[arg(long)]
     name: Option<String>,
     /// The client's name. Guards that have the same one share what flow rules have seen
     #[arg(long, value_name = "ID")]
     client: Option<String>,
+    /// The URL of a remote server, in place of a command
+    #[arg(long, conflicts_with = "command")]
+    url: Option<String>,
+    /// A header for that server. ${NAME} stands for an environment variable
+    #[arg(
+        long = "header",
+        short = 'H',
+        value_name = "NAME: VALUE",
+        requires = "url",
+        conflicts_with = "command"
+    )]
+    headers: Vec<String>,
     /// The server's command line [default: that of NAME in the config's `servers`]
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -25,11 +38,17 @@ pub struct Run {
 
 impl Run {
     pub fn run(self, setup: &Setup) -> Result<ExitCode> {
-        if self.name.is_none() && self.command.is_empty() {
+        if self.name.is_none() && self.url.is_none() && self.command.is_empty() {
             return crate::gateway::run(setup, self.client);
         }
         let guard = setup.guard()?;
-        let (server, target) = choose_server(&guard, self.name, self.command)?;
+        let (server, target) = match &self.url {
+            Some(url) => {
+                let address = Address::from_options(url, &self.headers)?;
+                (self.name.unwrap_or_else(|| address.name()), Target::Url(address))
+            }
+            None => choose_server(&guard, self.name, self.command)?,
+        };
         let options = SessionOptions {
             client: self.client,
             given: target.given(),
@@ -53,7 +72,7 @@ pub fn choose_server(
     let servers = &guard.config().servers;
     let Some(name) = name else {
         bail!(
-            "give the server's command after `--`, or the --name of one of the config's `servers`"
+            "give the server's command after `--`, its --url, or the --name of one of the config's `servers`"
         );
     };
     let server =

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use callward::config::{Config, Server};
 use callward::gateway::{ConnectionId, Gateway, Order};
-use callward::{Body, Guard};
+use callward::{Body, Guard, Outline};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::relay::lines::{Line, Lines};
@@ -19,6 +19,7 @@ use crate::relay::link::{Carrier, framed};
 use crate::relay::outlet::{Claim, Outlet, Sink};
 use crate::relay::upstream::Upstream;
 use crate::relay::{Target, log};
+use crate::remote::Guarded;
 use crate::remote_hooks::RemoteHooks;
 
 /// What a pipe takes without blocking on every system. More is left to the outlet's own thread, so
@@ -69,6 +70,19 @@ impl Carrier for Spoke {
 
     fn end_input(&self) {
         self.outlet.end();
+    }
+}
+
+impl Guarded for Spoke {
+    fn mirror_headers(&self, message: &str, headers: &mut Vec<(String, String)>) {
+        if let Some(session) = self.hub.driven.lock().gateway.session(self.connection) {
+            session.mirror_headers(message, headers);
+        }
+    }
+
+    fn refuse_oversized(&self, outline: Outline) {
+        self.hub
+            .drive(|gateway, now| gateway.refuse_oversized(Some(self.connection), outline, now));
     }
 }
 

@@ -21,7 +21,7 @@ pub fn run(setup: &Setup, client: Option<String>) -> Result<ExitCode> {
     let config = Config::discover(setup.config.as_deref())?;
     ensure!(
         !config.servers.is_empty(),
-        "give the server's command after `--`, or a --config that has `servers`"
+        "give the server's command after `--`, its --url, or a --config that has `servers`"
     );
     // A pipe, as from a shell's `<(…)`, can be read only once.
     let watched = config.file.clone().filter(|file| file.is_file()).map(watch::Watched::new);

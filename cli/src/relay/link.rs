@@ -89,7 +89,7 @@ impl Link {
         }
     }
 
-    fn drive(self: &Arc<Self>, act: impl FnOnce(&mut Session, SystemTime) -> Step) {
+    pub fn drive(self: &Arc<Self>, act: impl FnOnce(&mut Session, SystemTime) -> Step) {
         let mut driven = self.driven.lock();
         let step = act(&mut driven.session, SystemTime::now());
         self.carry_out(driven, step, None);

@@ -2,21 +2,22 @@
 
 use std::fmt;
 use std::io::Read;
-use std::process::ExitStatus;
+use std::process::{ChildStdout, ExitStatus};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
 use callward::config::Server;
-use callward::{Guard, LogFilter, Session};
+use callward::{Guard, LogFilter, Outline, Session, Side, Step};
 use parking_lot::{Condvar, Mutex};
 
 use super::child::{Launch, Tree};
 use super::lines::{Line, Lines};
-use super::link::Carrier;
+use super::link::{Carrier, Link};
 use super::log;
 use super::outlet::Sink;
+use crate::remote::{Address, Guarded, Remote, Unlinked};
 
 /// How long a server gets to end by itself, and then after being asked to. Together they stay
 /// under the two seconds that clients wait for us.
@@ -30,17 +31,22 @@ const LOG_LINE_BYTES: usize = 1 << 20;
 /// How to reach a server. It can be started any number of times.
 pub enum Target {
     Command(Launch),
+    Url(Address),
 }
 
 impl Target {
     pub fn configured(name: &str, server: &Server) -> Result<Self> {
-        Launch::configured(name, server).map(Self::Command)
+        match server.url {
+            Some(_) => Address::configured(name, server).map(Self::Url),
+            None => Launch::configured(name, server).map(Self::Command),
+        }
     }
 
     /// For `SessionOptions::given`.
     pub fn given(&self) -> Vec<(String, String)> {
         match self {
             Self::Command(launch) => launch.environment(),
+            Self::Url(address) => address.given(),
         }
     }
 }
@@ -53,12 +59,18 @@ pub struct Upstream {
 
 enum Running {
     Child(Tree),
+    Remote(Remote),
 }
 
 /// What the server sends, a message a line.
 pub struct Reader {
-    source: Box<dyn Read + Send>,
+    source: Source,
     watch: Arc<Watch>,
+}
+
+enum Source {
+    Child(ChildStdout),
+    Remote(Box<Unlinked>),
 }
 
 /// Why a server is no longer there.
@@ -83,23 +95,28 @@ impl Upstream {
     /// and that to the reader.
     ///
     /// `gone` is called once, as soon as the server exits or its output ends, and must not block.
-    /// [`Upstream::end`] then cleans up and says why.
+    /// [`Upstream::end`] then cleans up and says why. A server behind a URL never goes by itself:
+    /// while it cannot be reached, each request is answered with an error.
     pub fn start(
-        _guard: &Guard,
+        guard: &Guard,
         session: &Session,
         target: &Target,
         gone: impl FnOnce() + Send + 'static,
     ) -> Result<(Self, Sink, Reader)> {
         let state = State { gone: Some(Box::new(gone)), ..State::default() };
         let watch = Arc::new(Watch { state: Mutex::new(state), changed: Condvar::new() });
-        let (running, writer, source): (_, Sink, Box<dyn Read + Send>) = match target {
+        let (running, writer, source): (_, Sink, _) = match target {
             Target::Command(launch) => {
                 let exiting = watch.clone();
                 let (tree, streams) = Tree::start(launch, move |status| {
                     exiting.note(|state| state.end = Some(End::Exited(status)))
                 })?;
                 relay_log(streams.log, session.log_filter(), watch.clone());
-                (Running::Child(tree), Box::new(streams.input), Box::new(streams.output))
+                (Running::Child(tree), Box::new(streams.input), Source::Child(streams.output))
+            }
+            Target::Url(address) => {
+                let (remote, writer, unlinked) = Remote::prepare(guard, address)?;
+                (Running::Remote(remote), Box::new(writer), Source::Remote(unlinked.into()))
             }
         };
         let reader = Reader { source, watch: watch.clone() };
@@ -111,9 +128,19 @@ impl Upstream {
     pub fn end(&self, link: &impl Carrier) -> End {
         link.end_input();
         let mut running = self.running.lock();
-        let Some(Running::Child(tree)) = running.take() else {
-            return self.watch.state.lock().end.unwrap_or(End::Stopped);
-        };
+        match running.take() {
+            Some(Running::Child(tree)) => self.end_child(tree),
+            Some(Running::Remote(remote)) => {
+                self.watch.wait(END_GRACE, |now| now.is_hurried || now.output_ended);
+                drop(remote);
+                self.watch.wait(DRAIN_GRACE, |now| now.output_ended);
+                End::Stopped
+            }
+            None => self.watch.state.lock().end.unwrap_or(End::Stopped),
+        }
+    }
+
+    fn end_child(&self, tree: Tree) -> End {
         let own_end = self.watch.wait(END_GRACE, |now| now.is_hurried || now.end.is_some());
         tree.terminate();
         self.watch
@@ -131,11 +158,27 @@ impl Upstream {
 
 impl Reader {
     /// Feeds `link` from a thread of its own, until the server's output ends.
-    pub fn pump(self, link: impl Carrier) {
+    pub fn pump(self, link: impl Carrier + Guarded + Clone) {
         thread::spawn(move || {
-            link.pump_server(self.source);
+            match self.source {
+                Source::Child(output) => link.pump_server(output),
+                Source::Remote(remote) => link.pump_server(remote.connect(link.clone())),
+            }
             self.watch.note(|state| state.output_ended = true);
         });
+    }
+}
+
+impl Guarded for Arc<Link> {
+    fn mirror_headers(&self, message: &str, headers: &mut Vec<(String, String)>) {
+        self.drive(|session, _| {
+            session.mirror_headers(message, headers);
+            Step::default()
+        });
+    }
+
+    fn refuse_oversized(&self, outline: Outline) {
+        self.drive(|session, now| session.refuse_oversized(Side::Server, outline, now));
     }
 }
 

@@ -185,6 +185,11 @@ impl Gateway {
         Ok(&member.connection.insert(member::Connection::new(connection, session)).session)
     }
 
+    /// The session of a server that is still wanted, for [`Session::mirror_headers`].
+    pub fn session(&self, connection: ConnectionId) -> Option<&Session> {
+        Some(&self.members[self.member_of(connection)?].connection.as_ref()?.session)
+    }
+
     /// The server can be written to.
     pub fn started(&mut self, connection: ConnectionId, now: SystemTime) -> Vec<Order> {
         self.turn_of(connection, now, Self::greet)

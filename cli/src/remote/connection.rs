@@ -1,0 +1,169 @@
+//! Sends each message on its way in a task of its own, and sees that each request gets one answer.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use callward::Event;
+use callward::config::LogLevel;
+use reqwest::Method;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::spawn_local;
+use tokio::time::{sleep, timeout};
+
+use super::Guarded;
+use super::failure::Failure;
+use super::http::{Http, Request};
+use super::legacy::{INITIALIZED, Legacy, Route};
+use super::message::{self, into_line};
+use super::requests::{Outgoing, Requests, Role};
+use crate::relay::log;
+
+/// How long later messages wait for the handshake, and for the server to accept a notification or
+/// an answer. HTTP keeps no order by itself.
+const HANDSHAKE_WAIT: Duration = Duration::from_secs(30);
+const ACCEPTANCE_WAIT: Duration = Duration::from_secs(5);
+const ACCEPTANCE_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long ending the session may take.
+const FAREWELL: Duration = Duration::from_millis(600);
+
+pub struct Connection {
+    pub http: Http,
+    pub requests: Rc<Requests>,
+    pub legacy: Legacy,
+    pub session: Box<dyn Guarded>,
+    inbox: mpsc::Sender<Vec<u8>>,
+}
+
+impl Connection {
+    pub fn new(http: Http, session: Box<dyn Guarded>, inbox: mpsc::Sender<Vec<u8>>) -> Self {
+        Self { http, requests: Rc::default(), legacy: Legacy::default(), session, inbox }
+    }
+
+    pub async fn serve(
+        self: Rc<Self>,
+        outbox: mpsc::Receiver<Vec<u8>>,
+        stop: oneshot::Receiver<()>,
+    ) {
+        let keeper = spawn_local(self.clone().keep_session());
+        tokio::select! {
+            () = self.dispatch(outbox) => {}
+            _ = stop => {}
+        }
+        keeper.abort();
+        let _ = tokio::join!(timeout(FAREWELL, self.end_session()), self.http.settle());
+    }
+
+    async fn dispatch(self: &Rc<Self>, mut outbox: mpsc::Receiver<Vec<u8>>) {
+        while let Some(line) = outbox.recv().await {
+            // The session forwards nothing that is not UTF-8.
+            let Ok(text) = String::from_utf8(line) else { continue };
+            let mut mirrored = Vec::new();
+            self.session.mirror_headers(&text, &mut mirrored);
+            let outgoing = Rc::new(self.requests.open(text, mirrored));
+            if self.cancel(&outgoing) {
+                continue;
+            }
+            self.legacy.remember(&outgoing);
+            let carrying = spawn_local(self.clone().carry(outgoing.clone()));
+            if !outgoing.has_requests() {
+                let _ = timeout(ACCEPTANCE_WAIT, carrying).await;
+            } else if outgoing.method == "initialize" {
+                let _ = timeout(HANDSHAKE_WAIT, outgoing.settled()).await;
+            }
+        }
+        while self.requests.is_expecting() {
+            sleep(Duration::from_millis(5)).await;
+        }
+    }
+
+    /// Closes the streams of the requests that it cancels, and says whether that is all there is
+    /// to do, as it is in the modern era.
+    fn cancel(&self, outgoing: &Outgoing) -> bool {
+        let mut is_modern = !self.legacy.has_shaken_hands();
+        for id in &outgoing.cancels {
+            is_modern |= self.requests.cancel(id).is_some_and(|request| request.is_modern);
+        }
+        is_modern && outgoing.method == "notifications/cancelled"
+    }
+
+    async fn carry(self: Rc<Self>, outgoing: Rc<Outgoing>) {
+        let abandoned = async {
+            if !outgoing.has_requests() {
+                sleep(ACCEPTANCE_TIMEOUT).await;
+            } else if !outgoing.settled().await {
+                std::future::pending().await
+            }
+        };
+        let outcome = tokio::select! {
+            biased;
+            () = abandoned => Ok(()),
+            outcome = self.send(&outgoing) => outcome,
+        };
+        if let Err(failure) = outcome {
+            self.fail(&outgoing, &failure).await;
+        }
+    }
+
+    async fn send(self: &Rc<Self>, outgoing: &Outgoing) -> Result<(), Failure> {
+        if outgoing.is_modern() && self.legacy.current().endpoint.is_none() {
+            return self.post(&Route::default(), outgoing).await;
+        } else if outgoing.method == "initialize" {
+            return self.greet(outgoing).await;
+        }
+        let route = self.route().await?;
+        let outcome = self.post(&route, outgoing).await;
+        if outgoing.method == INITIALIZED {
+            self.listen(&route);
+        }
+        match outcome {
+            // A server that does not know the session has not run the request. An answer or a
+            // notification would mean nothing to the next session.
+            Err(failure) if self.has_expired(&route, &failure).await && outgoing.has_requests() => {
+                self.post(&*self.route().await?, outgoing).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn fail(&self, outgoing: &Outgoing, failure: &Failure) {
+        let is_probe = outgoing.method == "server/discover";
+        if !is_probe && (failure.servers_error().is_none() || !outgoing.has_requests()) {
+            let message = format!("{}: {}", self.http.address.name(), failure.summary);
+            log::event(&Event { level: LogLevel::Warn, name: "remote", id: None, message });
+        }
+        let error = failure.error();
+        for id in outgoing.give_up() {
+            let answer = format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#);
+            let _ = self.inbox.send(into_line(answer.into())).await;
+        }
+    }
+
+    /// Hands a message from the server to the session, unless it answers a request of our own.
+    pub async fn deliver(&self, message: Vec<u8>) {
+        // A request counts as answered only once nothing can keep its answer from being passed on.
+        let Ok(room) = self.inbox.reserve().await else { return };
+        let mut own = None;
+        for envelope in message::envelopes(&message) {
+            let request = envelope.answers().and_then(|id| self.requests.settle(&id));
+            match (request.map(|request| request.role), envelope.result) {
+                (Some(Role::Handshake(params)), Some(result)) => self.legacy.accept(params, result),
+                (Some(Role::Own(tell)), _) => own = Some(tell),
+                _ => {}
+            }
+        }
+        match own {
+            Some(tell) => drop(tell.send(message)),
+            None => room.send(into_line(message)),
+        }
+    }
+
+    async fn end_session(&self) {
+        let route = self.legacy.current();
+        if route.session.get().is_some() && !route.is_lost() {
+            route.lose();
+            let (url, headers) = (&self.http.address.url, route.headers());
+            let _ =
+                self.http.send(&Request { method: Method::DELETE, url, headers, body: None }).await;
+        }
+    }
+}

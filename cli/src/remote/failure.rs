@@ -1,0 +1,72 @@
+//! Why a message got no answer, and the JSON-RPC error that says so.
+
+use reqwest::StatusCode;
+use serde_json::json;
+
+use super::message::{self, Envelope};
+
+/// It follows the core's codes, outside the range that MCP reserves.
+const TRANSPORT_FAILED: i32 = -31004;
+/// A longer body is left out whole: cutting it could leave half a secret, which nothing would find.
+const LONGEST_QUOTE: usize = 4096;
+
+#[derive(Clone)]
+pub struct Failure {
+    /// Set only if the server turned away the very message that we sent.
+    pub status: Option<StatusCode>,
+    /// In our own words, so that it can be logged without passing the session.
+    pub summary: String,
+    /// What the server said, which only the session may be given.
+    pub body: Vec<u8>,
+}
+
+impl Failure {
+    pub fn new(summary: impl Into<String>) -> Self {
+        Self { status: None, summary: summary.into(), body: Vec::new() }
+    }
+
+    /// For a request that the server may have got.
+    pub fn unanswered(why: &str) -> Self {
+        Self::new(format!(
+            "{why}. The request may or may not have been carried out. Check before trying again."
+        ))
+    }
+
+    pub fn is_one_of(&self, statuses: &[u16]) -> bool {
+        self.status.is_some_and(|status| statuses.contains(&status.as_u16()))
+    }
+
+    /// The server's own JSON-RPC error, which clients act on: it tells them its era, for one.
+    /// Where a login is missing, our advice is worth more.
+    pub fn servers_error(&self) -> Option<Envelope<'_>> {
+        let is_error = |envelope: &Envelope| envelope.error.is_some_and(message::is_error_object);
+        message::envelopes(&self.body)
+            .into_iter()
+            .find(is_error)
+            .filter(|_| !self.is_one_of(&[401]))
+    }
+
+    /// The `error` member of the answer.
+    pub fn error(&self) -> String {
+        if let Some(error) = self.servers_error().and_then(|envelope| envelope.error) {
+            return error.get().into();
+        }
+        let body = String::from_utf8_lossy(self.body.trim_ascii());
+        let quote = match body.len() {
+            1..=LONGEST_QUOTE => format!(" The server said: {body}"),
+            _ => String::new(),
+        };
+        let message = format!("Callward got no answer: {}{quote}", self.summary);
+        let mut error = json!({ "code": TRANSPORT_FAILED, "message": message });
+        if let Some(status) = self.status {
+            error["data"] = json!({ "status": status.as_u16() });
+        }
+        error.to_string()
+    }
+}
+
+/// The innermost cause, which is the telling one. The URL may hold a key.
+pub fn cause(error: reqwest::Error) -> String {
+    let error = anyhow::Error::new(error.without_url());
+    callward::printable(&error.root_cause().to_string()).into_owned()
+}

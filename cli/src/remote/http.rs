@@ -1,0 +1,225 @@
+//! One HTTP request: the user's headers, the login, and what may safely be tried again.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use callward::Guard;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, LOCATION, WWW_AUTHENTICATE};
+use reqwest::{Client, Method, Response, StatusCode, Url, redirect, retry};
+use rmcp::transport::auth::WWWAuthenticateParams;
+use tokio::time::{sleep, timeout};
+
+use super::address::{Address, is_loopback};
+use super::failure::{Failure, cause};
+use super::oauth::Bearer;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// How long a connection that cannot be made is tried again.
+const CONNECT_PATIENCE: Duration = Duration::from_millis(1500);
+const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(10);
+const MOST_REDIRECTS: usize = 5;
+
+pub struct Http {
+    pub address: Address,
+    client: OnceCell<Result<Client, Failure>>,
+    bearer: Option<Rc<Bearer>>,
+    login_command: String,
+    pub limit: usize,
+}
+
+pub struct Request<'a> {
+    pub method: Method,
+    /// It has the origin of the address.
+    pub url: &'a Url,
+    pub headers: HeaderMap,
+    pub body: Option<&'a str>,
+}
+
+/// Waits that double from a quarter of a second to half a minute.
+#[derive(Default)]
+pub struct Backoff {
+    pub waits: u32,
+}
+
+impl Backoff {
+    pub fn next(&mut self) -> Duration {
+        let wait = Duration::from_millis(250 << self.waits.min(7)).min(Duration::from_secs(30));
+        self.waits += 1;
+        // Many guards lose a server at the same moment.
+        wait.mul_f64(0.8 + 0.2 * fastrand::f64())
+    }
+}
+
+impl Http {
+    pub fn new(guard: &Guard, address: Address) -> Self {
+        let bearer = Bearer::new(guard, &address).map(Rc::new);
+        let limit = guard.config().limits.max_message_bytes;
+        let login_command = address.login_command(guard.config());
+        Self { address, client: OnceCell::new(), bearer, login_command, limit }
+    }
+
+    /// Any status but a success is a failure. A request is repeated only if it cannot have run:
+    /// no connection was made, or its token was turned away.
+    pub async fn send(&self, request: &Request<'_>) -> Result<Response, Failure> {
+        let token = self.token(None).await?;
+        let mut response = self.send_with(request, token.as_deref()).await?;
+        if response.status() == StatusCode::UNAUTHORIZED
+            && token.is_some()
+            && let Some(fresh) = self.token(token).await?
+        {
+            response = self.send_with(request, Some(&fresh)).await?;
+        }
+        if response.status().is_success() {
+            Ok(response)
+        } else {
+            Err(self.refusal(response).await)
+        }
+    }
+
+    async fn token(&self, rejected: Option<String>) -> Result<Option<String>, Failure> {
+        let Some(bearer) = &self.bearer else { return Ok(None) };
+        bearer.token(rejected).await
+    }
+
+    pub async fn send_with(
+        &self,
+        Request { method, url, headers, body }: &Request<'_>,
+        token: Option<&str>,
+    ) -> Result<Response, Failure> {
+        let origin = || self.address.origin();
+        let client = self.client.get_or_init(|| {
+            client(url).map_err(|error| Failure::new(format!("no HTTP client: {}.", cause(error))))
+        });
+        let client = client.as_ref().map_err(Failure::clone)?;
+        let (started, mut backoff) = (Instant::now(), Backoff::default());
+        loop {
+            let mut request = client.request(method.clone(), (*url).clone());
+            request = request.headers(self.address.headers.clone()).headers(headers.clone());
+            if let Some(token) = token {
+                request = request.bearer_auth(token);
+            }
+            if let Some(body) = body {
+                request = request.body(body.to_string());
+            }
+            let error = match request.send().await {
+                Ok(response) => return Ok(response),
+                Err(error) => error,
+            };
+            let wait = backoff.next();
+            if !error.is_connect() {
+                let why = format!("the connection to {} failed ({})", origin(), cause(error));
+                return Err(Failure::unanswered(&why));
+            } else if started.elapsed() + wait > CONNECT_PATIENCE {
+                let why = format!("cannot connect to {} ({})", origin(), cause(error));
+                return Err(Failure::new(format!("{why}. Nothing was sent.")));
+            }
+            sleep(wait).await;
+        }
+    }
+
+    async fn refusal(&self, response: Response) -> Failure {
+        let status = response.status();
+        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+        let challenge = header(WWW_AUTHENTICATE)
+            .map(|challenge| WWWAuthenticateParams::parse(challenge, &self.address.url))
+            .filter(WWWAuthenticateParams::is_insufficient_scope);
+        let login = &self.login_command;
+        let advice = match (status, challenge) {
+            (StatusCode::UNAUTHORIZED, _) if self.address.has_authorization() => {
+                format!(" Ask the user to check the {AUTHORIZATION} header that Callward is given.")
+            }
+            (StatusCode::UNAUTHORIZED, _) => {
+                format!(" Ask the user to run `{login}` in a terminal.")
+            }
+            (StatusCode::FORBIDDEN, Some(challenge)) if !self.address.has_authorization() => {
+                let scopes = challenge.scope.unwrap_or_default();
+                let scopes = scopes.split(' ').filter(|scope| is_plain(scope)).take(8);
+                let options: String = scopes.map(|scope| format!(" --scope={scope}")).collect();
+                format!(" The login allows too little. Ask the user to run `{login}{options}`.")
+            }
+            _ if status.is_redirection() && header(LOCATION).is_some() => {
+                " Only a 307 or 308 to the same origin is followed. Ask the user to check the URL."
+                    .into()
+            }
+            _ if status.is_server_error() => {
+                " The request may or may not have been carried out.".into()
+            }
+            _ => String::new(),
+        };
+        let summary = format!("{} replied with HTTP {status}.{advice}", self.address.origin());
+        let body = timeout(ERROR_BODY_TIMEOUT, self.body(response)).await;
+        let body = body.ok().and_then(Result::ok).unwrap_or_default();
+        Failure { status: Some(status), summary, body }
+    }
+
+    pub async fn body(&self, mut response: Response) -> Result<Vec<u8>, Failure> {
+        let broken =
+            |error| Failure::unanswered(&format!("its answer broke off ({})", cause(error)));
+        let mut body = Vec::new();
+        let announced = response.content_length().unwrap_or_default();
+        while announced.max(body.len() as u64) <= self.limit as u64 {
+            match response.chunk().await.map_err(broken)? {
+                Some(chunk) => body.extend_from_slice(&chunk),
+                None => return Ok(body),
+            }
+        }
+        Err(self.too_large())
+    }
+
+    pub fn too_large(&self) -> Failure {
+        let limit = self.limit;
+        Failure::unanswered(&format!("it is past `limits.maxMessageBytes`, which is {limit}"))
+    }
+
+    /// Waits for a refresh that is under way, whose tokens would otherwise be lost.
+    pub async fn settle(&self) {
+        if let Some(bearer) = &self.bearer {
+            bearer.settle().await;
+        }
+    }
+}
+
+pub fn is_event_stream(response: &Response) -> bool {
+    let kind = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let essence = kind.and_then(|kind| kind.split(';').next()).unwrap_or_default();
+    essence.trim().eq_ignore_ascii_case("text/event-stream")
+}
+
+/// Whether the server's text can stand in a command as it is.
+fn is_plain(word: &str) -> bool {
+    (1..=128).contains(&word.len())
+        && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:/".contains(&byte))
+}
+
+pub fn choose_cryptography() {
+    #[allow(deprecated, reason = "the other provider adds minutes to every build from source")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// A client whose requests never leave the origin of `url`.
+pub fn client(url: &Url) -> reqwest::Result<Client> {
+    choose_cryptography();
+    let origin = url.origin();
+    // The other redirects would turn a POST into a GET.
+    let redirects = redirect::Policy::custom(move |attempt| {
+        let is_followed = matches!(attempt.status().as_u16(), 307 | 308)
+            && attempt.url().origin() == origin
+            && attempt.previous().len() <= MOST_REDIRECTS;
+        if is_followed { attempt.follow() } else { attempt.stop() }
+    });
+    let builder = Client::builder()
+        .user_agent(concat!("callward/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .redirect(redirects)
+        .referer(false)
+        .retry(retry::never());
+    let builder = if is_loopback(url) { builder.no_proxy() } else { builder };
+    // A call sent as the server closes an idle connection cannot be repeated, so we close first:
+    // Node and Uvicorn do so after five seconds, and load balancers after sixty.
+    match url.scheme() {
+        "https" => builder.pool_idle_timeout(Duration::from_secs(50)),
+        _ => builder.pool_idle_timeout(Duration::from_secs(4)).tls_certs_only([]),
+    }
+    .build()
+}

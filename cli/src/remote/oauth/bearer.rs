@@ -1,0 +1,128 @@
+//! The token for a request. The file is read each time, so a login, a logout or another process's
+//! refresh takes effect at once.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use callward::{Guard, SessionOptions};
+use rmcp::transport::auth::{
+    AuthError, CredentialStore, InMemoryCredentialStore, OAuthClientConfig, StoredCredentials,
+};
+use tokio::sync::Mutex;
+
+use super::flow::manager;
+use super::store::{Login, Store};
+use crate::remote::Address;
+use crate::remote::failure::Failure;
+
+pub struct Bearer {
+    guard: Guard,
+    address: Address,
+    store: Store,
+    /// The last access token that the guard was told to mask.
+    masked: RefCell<Option<String>>,
+    refreshing: Mutex<()>,
+}
+
+impl Bearer {
+    /// Nothing if OAuth has no part in reaching this address.
+    pub fn new(guard: &Guard, address: &Address) -> Option<Self> {
+        let state = guard.state_folder().filter(|_| !address.has_authorization())?;
+        Some(Self {
+            store: Store::new(state, &address.url),
+            guard: guard.clone(),
+            address: address.clone(),
+            masked: RefCell::default(),
+            refreshing: Mutex::default(),
+        })
+    }
+
+    /// The token to send, other than the one that the server has `rejected`, if there is any.
+    pub async fn token(
+        self: &Rc<Self>,
+        rejected: Option<String>,
+    ) -> Result<Option<String>, Failure> {
+        self.choose(rejected).await.map_err(|error| {
+            let command = self.address.login_command(self.guard.config());
+            let summary = format!(
+                "the login cannot be used ({error}). If this goes on, ask the user to run `{command}`."
+            );
+            // An authorization server's own words are among the causes.
+            let causes: Vec<_> = error.chain().skip(1).map(ToString::to_string).collect();
+            Failure { body: causes.join(": ").into(), ..Failure::new(summary) }
+        })
+    }
+
+    async fn choose(self: &Rc<Self>, rejected: Option<String>) -> Result<Option<String>> {
+        let Some(login) = self.read()? else { return Ok(None) };
+        let token = login.access_token().cloned();
+        let is_rejected = token == rejected;
+        if login.refresh_token().is_none() || !(is_rejected || login.is_due()) {
+            return Ok(token.filter(|_| !is_rejected));
+        }
+        // In a task of its own: a refresh token may be good only once, so a request that is
+        // cancelled must not drop the reply that holds the next.
+        let (this, stale) = (self.clone(), token.clone());
+        match tokio::task::spawn_local(async move { this.refresh(stale).await }).await? {
+            Err(_) if !is_rejected => Ok(token),
+            refreshed => refreshed,
+        }
+    }
+
+    /// Replaces the token `stale`, unless another request or process has done so meanwhile.
+    async fn refresh(&self, stale: Option<String>) -> Result<Option<String>> {
+        let _refreshing = self.refreshing.lock().await;
+        let locked = self.store.lock().await?;
+        let Some(mut login) = self.read()? else { return Ok(None) };
+        if login.access_token() == stale.as_ref() {
+            match self.exchange(&login).await {
+                Err(AuthError::TokenRefreshRejected(_)) => return locked.remove().map(|()| None),
+                outcome => login.credentials = outcome.context("it could not be refreshed")?,
+            }
+            locked.write(&login)?;
+            self.mask(&login)?;
+        }
+        Ok(login.access_token().cloned())
+    }
+
+    async fn exchange(&self, login: &Login) -> Result<StoredCredentials, AuthError> {
+        let mut manager = manager(&self.address.url, login.allows_private_addresses).await?;
+        if login.resource != login.url {
+            // This is the only way to teach rmcp the resource's name.
+            manager.resolve_metadata().await?;
+        }
+        manager.set_metadata(login.authorization_server.clone());
+        let mut client = OAuthClientConfig::new(&login.credentials.client_id, &login.url);
+        client.client_secret.clone_from(&login.client_secret);
+        manager.configure_client(client)?;
+        let credentials = InMemoryCredentialStore::new();
+        credentials.save(login.credentials.clone()).await?;
+        manager.set_credential_store(credentials.clone());
+        manager.refresh_token().await?;
+        credentials.load().await?.ok_or(AuthError::AuthorizationRequired)
+    }
+
+    fn read(&self) -> Result<Option<Login>> {
+        let login = self.store.read().map_err(|error| anyhow::anyhow!("{error:#}"))?;
+        login.as_ref().map(|login| self.mask(login)).transpose()?;
+        Ok(login)
+    }
+
+    /// What any session was given is masked in all of that principal's, the running one included.
+    fn mask(&self, login: &Login) -> Result<()> {
+        if self.masked.borrow().as_ref() != login.access_token() {
+            let secrets =
+                [login.access_token(), login.refresh_token(), login.client_secret.as_ref()];
+            let given = secrets.into_iter().flatten().map(|it| ("token".into(), it.clone()));
+            let options = SessionOptions::named(self.address.name());
+            self.guard.session(SessionOptions { given: given.collect(), ..options })?;
+            self.masked.replace(login.access_token().cloned());
+        }
+        Ok(())
+    }
+
+    pub async fn settle(&self) {
+        drop(self.refreshing.lock().await);
+    }
+}

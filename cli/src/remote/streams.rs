@@ -1,0 +1,234 @@
+//! Posts a message and reads what comes back, on its own stream or on the one that a session shares.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Method, Response, StatusCode};
+use tokio::task::spawn_local;
+use tokio::time::{sleep, timeout};
+
+use super::connection::Connection;
+use super::events::{Bookmark, Event, Events};
+use super::failure::Failure;
+use super::http::{Backoff, Request, is_event_stream};
+use super::legacy::{Route, SESSION_ID};
+use super::message;
+use super::requests::Outgoing;
+
+/// How long a stream is read on after its answer. One that ends leaves its connection for reuse.
+const LINGER: Duration = Duration::from_secs(1);
+/// How often in a row a request's stream is resumed without anything coming of it.
+const MOST_RESUMPTIONS: u32 = 5;
+/// A stream that lasted this long was working, even if it was silent.
+const STEADY: Duration = Duration::from_secs(5);
+const SHORTEST_RETRY: Duration = Duration::from_millis(50);
+const LONGEST_RETRY: Duration = Duration::from_secs(300);
+const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub fn post_headers() -> HeaderMap {
+    HeaderMap::from_iter([
+        (CONTENT_TYPE, HeaderValue::from_static("application/json")),
+        (ACCEPT, HeaderValue::from_static("application/json, text/event-stream")),
+    ])
+}
+
+impl Connection {
+    /// Sends `outgoing` once. It succeeds when none of its requests is open any more.
+    pub async fn post(&self, route: &Route, outgoing: &Outgoing) -> Result<(), Failure> {
+        let mut headers = route.headers();
+        headers.extend(post_headers());
+        headers.extend(outgoing.mirrored.iter().filter_map(|(name, value)| {
+            Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
+        }));
+        let url = route.endpoint.as_ref().unwrap_or(&self.http.address.url);
+        let request = Request { method: Method::POST, url, headers, body: Some(&outgoing.text) };
+        let response = self.http.send(&request).await?;
+        if let Some(session) = response.headers().get(SESSION_ID)
+            && outgoing.method == "initialize"
+        {
+            let _ = route.session.set(session.clone());
+        }
+        let settled = async {
+            outgoing.settled().await;
+            sleep(LINGER).await;
+        };
+        let outcome = tokio::select! {
+            outcome = self.read_answers(route, outgoing, response) => outcome,
+            () = settled => Ok(()),
+        };
+        if outgoing.is_settled() { Ok(()) } else { outcome }
+    }
+
+    async fn read_answers(
+        &self,
+        route: &Route,
+        outgoing: &Outgoing,
+        response: Response,
+    ) -> Result<(), Failure> {
+        if is_event_stream(&response) {
+            return self.follow(route, outgoing, Events::new(response, self.http.limit)).await;
+        }
+        let is_accepted = response.status() == StatusCode::ACCEPTED;
+        let body = self.http.body(response).await?;
+        let envelopes = message::envelopes(&body);
+        if envelopes.iter().any(|it| it.answers().is_some() || it.method.is_some()) {
+            self.deliver(body).await;
+        } else if route.endpoint.is_some() || (is_accepted && route.session.get().is_some()) {
+            tokio::select! {
+                _ = outgoing.settled() => {}
+                () = route.lost() => return Err(Failure::unanswered("its session ended")),
+            }
+        } else {
+            return Err(Failure { body, ..Failure::unanswered("its reply is no JSON-RPC answer") });
+        }
+        Err(Failure::unanswered("its reply answers another request"))
+    }
+
+    /// Reads a request's own stream, and asks for the rest if it breaks. The request itself is
+    /// never sent again, so no failure here may look like a refusal of it.
+    async fn follow(
+        &self,
+        route: &Route,
+        outgoing: &Outgoing,
+        events: Events,
+    ) -> Result<(), Failure> {
+        let (mut bookmark, mut backoff) = (Bookmark::default(), Backoff::default());
+        let mut stream = Some(events);
+        loop {
+            let before = (Instant::now(), bookmark.last_id.clone());
+            while let Some(events) = &mut stream {
+                match events.next(&mut bookmark).await {
+                    Some(Event::Message(message)) => self.deliver(message).await,
+                    // Some servers of the older transport open their stream for any method.
+                    Some(Event::Endpoint(_)) if is_opening(outgoing) => {
+                        let status = Some(StatusCode::METHOD_NOT_ALLOWED);
+                        return Err(Failure { status, ..Failure::new("it speaks HTTP+SSE.") });
+                    }
+                    Some(Event::Endpoint(_)) => {}
+                    Some(_) => return Err(self.http.too_large()),
+                    None => stream = None,
+                }
+            }
+            let wait = pause(&bookmark, before, &mut backoff);
+            let broken = Failure::unanswered("its stream ended before the answer");
+            let is_resumable = bookmark.last_id.is_some() && !outgoing.is_modern();
+            if outgoing.is_settled() || !is_resumable || backoff.waits > MOST_RESUMPTIONS {
+                return Err(broken);
+            }
+            sleep(wait).await;
+            match self.open_stream(route, &bookmark).await {
+                Ok(Some(events)) => stream = Some(events),
+                Err(failure) if is_passing(&failure) => {}
+                _ => return Err(broken),
+            }
+        }
+    }
+
+    /// Nothing if the reply is not a stream.
+    async fn open_stream(&self, route: &Route, from: &Bookmark) -> Result<Option<Events>, Failure> {
+        let mut headers = route.headers();
+        headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
+        from.last_id.as_ref().map(|id| headers.insert("last-event-id", id.clone()));
+        let url = &self.http.address.url;
+        let request = Request { method: Method::GET, url, headers, body: None };
+        let response = self.http.send(&request).await?;
+        Ok(is_event_stream(&response).then(|| Events::new(response, self.http.limit)))
+    }
+
+    async fn read_shared(&self, mut events: Events, bookmark: &mut Bookmark) {
+        while let Some(event) = events.next(bookmark).await {
+            match event {
+                Event::Message(message) => self.deliver(message).await,
+                Event::Oversized(outline) => self.session.refuse_oversized(outline),
+                Event::Endpoint(_) | Event::Overflowing => {}
+            }
+        }
+    }
+
+    /// Keeps open the stream on which a session's server speaks unasked, if it has one.
+    pub fn listen(self: &Rc<Self>, route: &Rc<Route>) {
+        if route.endpoint.is_some() || route.is_listening.replace(true) {
+            return;
+        }
+        let (this, route) = (self.clone(), route.clone());
+        spawn_local(async move {
+            tokio::select! {
+                biased;
+                () = route.lost() => {}
+                () = this.keep_listening(&route) => {}
+            }
+        });
+    }
+
+    async fn keep_listening(&self, route: &Route) {
+        let (mut bookmark, mut backoff) = (Bookmark::default(), Backoff::default());
+        loop {
+            let opened = self.open_stream(route, &bookmark).await;
+            let before = (Instant::now(), bookmark.last_id.clone());
+            match opened {
+                Ok(Some(events)) => self.read_shared(events, &mut bookmark).await,
+                Err(failure) if is_passing(&failure) || failure.is_one_of(&[401]) => {}
+                Err(failure) if self.has_expired(route, &failure).await => return,
+                // It may only have forgotten that event.
+                Err(_) if bookmark.last_id.take().is_some() => {}
+                Ok(None) | Err(_) => return,
+            }
+            sleep(pause(&bookmark, before, &mut backoff)).await;
+        }
+    }
+
+    /// Opens a session of the older HTTP+SSE transport, which lasts as long as its one stream.
+    /// Nothing if the server does not have that transport.
+    pub async fn open_older(self: &Rc<Self>) -> Result<Option<Rc<Route>>, Failure> {
+        let mut bookmark = Bookmark::default();
+        let opening = async {
+            let Some(mut events) = self.open_stream(&Route::default(), &bookmark).await? else {
+                return Ok(None);
+            };
+            Ok::<_, Failure>(events.next(&mut bookmark).await.map(|first| (first, events)))
+        };
+        let (endpoint, events) = match timeout(ENDPOINT_TIMEOUT, opening).await {
+            Ok(Ok(Some((Event::Endpoint(endpoint), events)))) => (endpoint, events),
+            Ok(Err(failure)) if !failure.is_one_of(&[400, 404, 405, 406]) => return Err(failure),
+            _ => return Ok(None),
+        };
+        let url = &self.http.address.url;
+        let Some(endpoint) = url.join(&endpoint).ok().filter(|it| it.origin() == url.origin())
+        else {
+            return Err(Failure::new("it wants its messages sent to another origin. Nothing was."));
+        };
+        let route = Rc::new(Route::to(endpoint));
+        let (this, read) = (self.clone(), route.clone());
+        spawn_local(async move {
+            tokio::select! {
+                () = read.lost() => {}
+                () = this.read_shared(events, &mut bookmark) => read.lose(),
+            }
+        });
+        Ok(Some(route))
+    }
+}
+
+fn is_opening(outgoing: &Outgoing) -> bool {
+    matches!(outgoing.method.as_str(), "initialize" | "server/discover")
+}
+
+/// Whether asking for a stream again may go better. 409 is a server that still holds the last one.
+fn is_passing(failure: &Failure) -> bool {
+    failure.status.is_none() || failure.is_one_of(&[408, 409, 429, 500, 502, 503, 504])
+}
+
+/// How long to wait for the next stream, given when and at which event the last one began.
+fn pause(
+    bookmark: &Bookmark,
+    (began, first_id): (Instant, Option<HeaderValue>),
+    backoff: &mut Backoff,
+) -> Duration {
+    let wanted = bookmark.retry.unwrap_or_default().clamp(SHORTEST_RETRY, LONGEST_RETRY);
+    if bookmark.last_id == first_id && began.elapsed() < STEADY {
+        return wanted.max(backoff.next());
+    }
+    *backoff = Backoff::default();
+    bookmark.retry.map_or_else(|| backoff.next(), |_| wanted)
+}

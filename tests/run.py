@@ -20,6 +20,7 @@ STEPS: dict[str, Step] = {
     "generated": lint.generated,
     "rust": suites.rust,
     "c": suites.c,
+    "transcripts": suites.transcripts,
 }
 
 

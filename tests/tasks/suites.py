@@ -8,7 +8,7 @@ def pytest(options: Options, folder: str) -> None:
     prepare.workspace()
     only = ["-k", options.only] if options.only else []
     program = prepare.python_tools() / "pytest"
-    run(program, "--quiet", "--config-file", TESTS / "pytest.ini", *only, TESTS / folder)
+    run(program, "--config-file", TESTS / "pytest.ini", *only, TESTS / folder)
 
 
 def rust(options: Options) -> None:
@@ -20,3 +20,8 @@ def rust(options: Options) -> None:
 def c(options: Options) -> None:
     """the installed C library, its example and its guide, under sanitizers"""
     pytest(options, "c")
+
+
+def transcripts(options: Options) -> None:
+    """the same transcripts through Rust, C, Python, Node and the proxy"""
+    pytest(options, "transcripts")

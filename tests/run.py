@@ -21,6 +21,7 @@ STEPS: dict[str, Step] = {
     "rust": suites.rust,
     "c": suites.c,
     "transcripts": suites.transcripts,
+    "e2e": suites.e2e,
 }
 
 

@@ -28,7 +28,7 @@ def python_tools(name: str = "tests", pins: Path = TESTS / "requirements.txt") -
     def install() -> None:
         run(sys.executable, "-m", "venv", "--clear", environment)
         pip = programs_of(environment) / "pip"
-        run(pip, "install", "--quiet", "--no-compile", "--requirement", pins)
+        run(pip, "install", "--quiet", "--requirement", pins)
 
     when_stale(environment, pins, install)
     return programs_of(environment)

@@ -25,3 +25,9 @@ def c(options: Options) -> None:
 def transcripts(options: Options) -> None:
     """the same transcripts through Rust, C, Python, Node and the proxy"""
     pytest(options, "transcripts")
+
+
+def e2e(options: Options) -> None:
+    """published servers and the official clients, through each wrap and the proxy"""
+    prepare.node_modules(TESTS / "e2e")
+    pytest(options, "e2e")

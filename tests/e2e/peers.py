@@ -1,0 +1,92 @@
+"""Published servers, and the official clients, each in a process of its own.
+
+A client is given its setup as JSON, and reads one order a line: `{}` to list the tools, or
+`{"name", "arguments", "cancel"}` to call one. It writes `[kind, value]` for each progress, sampling
+or elicitation that it meets, and `["done", outcome]` once connected and after each order.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+from tasks.shell import CALLWARD, ROOT
+
+HERE = Path(__file__).parent
+SERVERS = HERE / "node_modules/@modelcontextprotocol"
+CLIENTS = {"python": [sys.executable, HERE / "client.py"], "node": ["node", HERE / "client.js"]}
+NAME = "server"
+
+EVERYTHING = ["node", SERVERS / "server-everything/dist/index.js", "stdio"]
+
+
+def filesystem(folder):
+    return ["node", SERVERS / "server-filesystem/dist/index.js", folder]
+
+
+def time_server(zone):
+    return [sys.executable, "-m", "mcp_server_time", "--local-timezone", zone]
+
+
+class Connection:
+    """`way` is `wrap`, `proxy` or `unguarded`; `answers` are what the client gives the server."""
+
+    def __init__(self, sdk, way, config, command, answers=None, env=None):
+        if way == "proxy":
+            command = [CALLWARD, "run", "--config", config, "--name", NAME, "--", *command]
+        wrap = {"config": config, "name": NAME, "library": ROOT / "bindings/node/index.js"}
+        setup = {
+            "server": {"command": command[0], "args": command[1:], "env": env or {}},
+            "wrap": wrap if way == "wrap" else None,
+            "answers": answers or {},
+        }
+        self.process = subprocess.Popen(
+            [*CLIENTS[sdk], json.dumps(setup, default=str)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            encoding="utf-8",
+        )
+        self.met = []
+        self.revision = self.outcome()
+
+    def hear(self):
+        line = self.process.stdout.readline()
+        assert line, f"the client ended with status {self.process.wait()}"
+        return json.loads(line)
+
+    def outcome(self):
+        while (told := self.hear())[0] != "done":
+            self.met.append(told)
+        return told[1]
+
+    def order(self, **order):
+        print(json.dumps(order, default=str), file=self.process.stdin, flush=True)
+
+    def tools(self):
+        self.order()
+        return {tool["name"]: tool for tool in self.outcome()["tools"]}
+
+    def call(self, name, *, cancel=False, **arguments):
+        self.order(name=name, arguments=arguments, cancel=cancel)
+        return self.outcome()
+
+    def text(self, name, **arguments):
+        """The text of a call that must work."""
+        result = self.call(name, **arguments)
+        assert "content" in result and not result.get("isError"), result
+        return "\n".join(block["text"] for block in result["content"])
+
+    def refusal(self, name, **arguments):
+        """The rule and the text of a call that must be refused."""
+        result = self.call(name, **arguments)
+        assert result.get("isError"), result
+        return result["_meta"]["callward/refusal"]["rule"], result["content"][0]["text"]
+
+    def descendants(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def close(self):
+        if self.process.returncode is None:
+            self.process.communicate()
+            assert self.process.returncode == 0

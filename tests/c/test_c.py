@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import native
+from support import markdown, native
 from tasks.shell import ROOT
 
 ABI = Path(__file__).with_name("abi.c")
@@ -60,3 +60,11 @@ def test_the_example_builds_with_pkg_config(prefix, tmp_path, linking):
     assert read.startswith("to the server") and "resources/read" in read
     assert re.search(r'^to the client.*"Card: \[REDACTED:[\w-]+:\w{16}\]"', answer)
     assert refusal.startswith("to the client") and "the policy denies it" in refusal
+
+
+@pytest.mark.parametrize("sample", markdown.samples("docs/c.md", "c"), ids=lambda _: "")
+def test_the_guide(prefix, tmp_path, sample):
+    (tmp_path / "sample.c").write_text(sample)
+    printed = output(native.compile_sanitized(tmp_path / "sample.c", prefix, tmp_path / "sample"))
+    promised = re.findall("// prints: (.*)", sample)
+    assert promised and all(text in printed for text in promised), printed

@@ -16,12 +16,15 @@ STEPS: dict[str, Step] = {
     "rustfmt": lint.rustfmt,
     "ruff": lint.ruff,
     "mypy": lint.mypy,
+    "biome": lint.biome,
+    "tsc": lint.tsc,
     "clippy": lint.clippy,
     "generated": lint.generated,
     "rust": suites.rust,
     "c": suites.c,
     "transcripts": suites.transcripts,
     "e2e": suites.e2e,
+    "packages": suites.packages,
 }
 
 

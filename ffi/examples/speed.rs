@@ -34,7 +34,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (new, scan, free, _library) = unsafe {
         let library = Library::new(&path)?;
         let new = *library.get::<New>("callward_guard_new")?;
-        (new, *library.get::<Scan>("callward_scan")?, *library.get::<Free>("callward_findings_free")?, library)
+        (
+            new,
+            *library.get::<Scan>("callward_scan")?,
+            *library.get::<Free>("callward_findings_free")?,
+            library,
+        )
     };
     let (guard, mut handle) = (Guard::new(Config::default())?, null_mut());
     // SAFETY: the bytes outlive the call, and a null `error` is allowed.
@@ -49,7 +54,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         // SAFETY: the guard is live, and the findings are freed once, after a scan that worked.
         let through_c = || unsafe {
             let mut findings = null_mut();
-            assert_eq!(scan(handle, Bytes(text.as_ptr(), text.len()), &mut findings, null_mut()), OK);
+            assert_eq!(
+                scan(handle, Bytes(text.as_ptr(), text.len()), &mut findings, null_mut()),
+                OK
+            );
             free(findings);
         };
         let [rust, c] = medians([&in_rust, &through_c], (1 << 20) / size);

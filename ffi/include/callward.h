@@ -358,6 +358,14 @@ enum callward_status callward_session_refuse_oversized(const struct callward_ses
                                                        struct callward_step **out,
                                                        struct callward_text **error);
 
+// Makes the HTTP headers that revision 2026-07-28 derives from a `message` for the server, as lines
+// of `name: value` that each end in CRLF. Send them in place of the client's `Mcp-Method`,
+// `Mcp-Name` and `Mcp-Param-*`, which may hold what the guard took out of the body.
+enum callward_status callward_session_headers(const struct callward_session *session,
+                                              struct callward_bytes message,
+                                              struct callward_text **out,
+                                              struct callward_text **error);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus

@@ -1,4 +1,4 @@
-//! For a host that reads a server's streams itself: its log, and messages too large to keep.
+//! For a host that handles a transport itself: logs, messages too large to keep, and HTTP headers.
 
 use std::mem::MaybeUninit;
 
@@ -79,5 +79,23 @@ pub extern "C" fn callward_session_refuse_oversized(
         advance(session, now_ms, "".into(), |session, now| {
             session.refuse_oversized(from, std::mem::take(&mut outline.0), now)
         })
+    })
+}
+
+/// Makes the HTTP headers that revision 2026-07-28 derives from a `message` for the server, as lines
+/// of `name: value` that each end in CRLF. Send them in place of the client's `Mcp-Method`,
+/// `Mcp-Name` and `Mcp-Param-*`, which may hold what the guard took out of the body.
+#[unsafe(no_mangle)]
+pub extern "C" fn callward_session_headers(
+    session: Option<&callward_session>,
+    message: callward_bytes,
+    out: Option<&mut MaybeUninit<Box<callward_text>>>,
+    error: Option<&mut MaybeUninit<Box<callward_text>>>,
+) -> callward_status {
+    attempt(out, error, || {
+        let mut headers = Vec::new();
+        lock(session)?.mirror_headers(message.text("message")?, &mut headers);
+        let lines = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n"));
+        Ok(callward_text::new(lines.collect::<String>()))
     })
 }

@@ -226,6 +226,14 @@ static void a_message_too_large_to_keep_is_answered(void) {
     callward_outline_free(outline);
 }
 
+static void headers_follow_the_body_and_take_no_line_break_from_it(void) {
+    callward_bytes read = JSON({"jsonrpc": "2.0", "id": 1, "method": "resources/read", "params":
+        {"uri": "a\r\nb", "_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}}});
+    callward_text *headers;
+    OK(callward_session_headers(session, read, &headers, NULL));
+    assert(says(headers, "mcp-method: resources/read\r\nmcp-name: =?base64?YQ0KYg==?=\r\n"));
+}
+
 static void *scan_and_inspect(void *unused) {
     for (int i = 0; i < 200; i++) {
         callward_text *masked;
@@ -260,6 +268,7 @@ static const struct {
     TEST(a_zeroed_answer_refuses),
     TEST(a_log_loses_what_the_server_was_given),
     TEST(a_message_too_large_to_keep_is_answered),
+    TEST(headers_follow_the_body_and_take_no_line_break_from_it),
     TEST(threads_share_a_guard_and_a_session),
 };
 

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from support import markdown, native
 from tasks.shell import ROOT
 

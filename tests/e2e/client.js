@@ -1,7 +1,7 @@
 // The official TypeScript client, driven over standard streams. peers.py has the protocol.
 
+import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
-import { pathToFileURL } from "node:url";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
@@ -14,7 +14,10 @@ const client = new Client(
   { capabilities, versionNegotiation: { mode: "auto" } },
 );
 const questions = {
-  sampling: ["sampling/createMessage", (params) => tell("sampling", params.messages[0].content.text)],
+  sampling: [
+    "sampling/createMessage",
+    (params) => tell("sampling", params.messages[0].content.text),
+  ],
   elicitation: ["elicitation/create", (params) => tell("elicitation", params.message)],
   roots: ["roots/list"],
 };
@@ -34,7 +37,10 @@ async function obey({ name, arguments: given, cancel }) {
     if (cancel) controller.abort();
   };
   try {
-    return await client.callTool({ name, arguments: given }, { onprogress, signal: controller.signal });
+    return await client.callTool(
+      { name, arguments: given },
+      { onprogress, signal: controller.signal },
+    );
   } catch (error) {
     return controller.signal.aborted ? "cancelled" : { error: error.message };
   }
@@ -42,7 +48,7 @@ async function obey({ name, arguments: given, cancel }) {
 
 let transport = new StdioClientTransport(server);
 if (wrap) {
-  const { Guard } = await import(pathToFileURL(wrap.library));
+  const { Guard } = createRequire(`${wrap.project}/`)("callward");
   transport = new Guard(wrap.config).wrap(transport, { name: wrap.name });
 }
 await client.connect(transport);

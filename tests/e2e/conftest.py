@@ -25,7 +25,7 @@ def connect_with(tmp_path, state):
         yield connect
 
 
-@pytest.fixture(params=["python-proxy", "node-proxy"])
+@pytest.fixture(params=["python-wrap", "node-wrap", "python-proxy", "node-proxy"])
 def surface(request):
     return request.param.split("-")
 

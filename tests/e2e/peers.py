@@ -8,14 +8,15 @@ or elicitation that it meets, and `["done", outcome]` once connected and after e
 import json
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+
 from tasks.shell import CALLWARD, ROOT
 
 HERE = Path(__file__).parent
 SERVERS = HERE / "node_modules/@modelcontextprotocol"
-CLIENTS = {"python": [sys.executable, HERE / "client.py"], "node": ["node", HERE / "client.js"]}
 NAME = "server"
 
 EVERYTHING = ["node", SERVERS / "server-everything/dist/index.js", "stdio"]
@@ -29,20 +30,34 @@ def time_server(zone):
     return [sys.executable, "-m", "mcp_server_time", "--local-timezone", zone]
 
 
+@dataclass
+class Installed:
+    """Where the command, a Python with the package, and a project with the Node package are."""
+
+    command: Path = CALLWARD
+    python: Path = Path(sys.executable)
+    project: Path = ROOT
+
+
 class Connection:
     """`way` is `wrap`, `proxy` or `unguarded`; `answers` are what the client gives the server."""
 
-    def __init__(self, sdk, way, config, command, answers=None, env=None):
+    def __init__(self, sdk, way, config, command, answers=None, env=None, installed=None):
+        installed = installed or Installed()
+        clients = {
+            "python": [installed.python, HERE / "client.py"],
+            "node": ["node", HERE / "client.js"],
+        }
         if way == "proxy":
-            command = [CALLWARD, "run", "--config", config, "--name", NAME, "--", *command]
-        wrap = {"config": config, "name": NAME, "library": ROOT / "bindings/node/index.js"}
+            command = [installed.command, "run", "--config", config, "--name", NAME, "--", *command]
+        wrap = {"config": config, "name": NAME, "project": installed.project}
         setup = {
             "server": {"command": command[0], "args": command[1:], "env": env or {}},
             "wrap": wrap if way == "wrap" else None,
             "answers": answers or {},
         }
         self.process = subprocess.Popen(
-            [*CLIENTS[sdk], json.dumps(setup, default=str)],
+            [*clients[sdk], json.dumps(setup, default=str)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             encoding="utf-8",

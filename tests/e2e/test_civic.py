@@ -3,7 +3,6 @@
 import subprocess
 from contextlib import contextmanager
 
-
 from e2e.peers import EVERYTHING, HERE
 from e2e.test_everything import ANSWERS, tour
 

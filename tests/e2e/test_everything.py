@@ -4,10 +4,9 @@ import json
 import random
 import sys
 
+from e2e.peers import EVERYTHING, HERE
 from support import fakes
 from support.waiting import eventually
-
-from e2e.peers import EVERYTHING, HERE
 
 SLOW = "trigger-long-running-operation"
 ANSWERS = {

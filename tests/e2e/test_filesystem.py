@@ -6,10 +6,10 @@ import re
 from functools import partial
 
 import pytest
-from support import fakes
-from support.waiting import eventually
 
 from e2e.peers import filesystem
+from support import fakes
+from support.waiting import eventually
 
 fake = partial(fakes.characters, random.Random(1))
 # The text before a secret, the secret, and the text after it.

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support.waiting import eventually
 
 from e2e.peers import EVERYTHING
+from support.waiting import eventually
 
 
 def program_of(process):

@@ -3,9 +3,8 @@
 import json
 import subprocess
 
-from tasks.shell import CALLWARD
-
 from e2e.peers import NAME, time_server
+from tasks.shell import CALLWARD
 
 
 def zone_of(server):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+
 from tasks.shell import BUILT, ROOT
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]

@@ -6,7 +6,13 @@ from pathlib import Path
 from . import prepare
 from .shell import BUILT, EXE, ROOT, Failure, Options, run
 
-PYTHON_SOURCE = ["ffi/install.py", "tests/run.py", "tests/tasks"]
+PYTHON_SOURCE = [
+    "bindings/python",
+    "ffi/install.py",
+    "tests/release.py",
+    "tests/run.py",
+    "tests/tasks",
+]
 
 GENERATORS: dict[str, list[str | Path]] = {
     "ffi/include/callward.h": [BUILT / f"examples/header{EXE}"],
@@ -33,6 +39,17 @@ def ruff(options: Options) -> None:
 def mypy(_: Options) -> None:
     """the types of Python source"""
     run(prepare.python_tools() / "mypy", "--config-file", "tests/mypy.ini", *PYTHON_SOURCE)
+
+
+def biome(options: Options) -> None:
+    """the format of all JavaScript and TypeScript, and lints on it"""
+    program = prepare.node_modules(ROOT) / ".bin/biome"
+    run(program, "check", "--error-on-warnings", *(["--write"] if options.fix else []))
+
+
+def tsc(_: Options) -> None:
+    """the types of TypeScript source"""
+    run(prepare.node_modules(ROOT) / ".bin/tsc", "--project", "bindings/node", "--noEmit")
 
 
 def generated(options: Options) -> None:

@@ -1,11 +1,15 @@
 """What steps need before they start. Each is made once, and again when its pins change."""
 
+import shutil
 import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from .shell import TARGET, TESTS, run
+from .shell import BUILT, ROOT, TARGET, TESTS, run
+
+# Both packages take their native parts from here, in place of a release build of their own.
+PREBUILT = {"CALLWARD_BUILT": BUILT}
 
 
 def programs_of(environment: Path) -> Path:
@@ -50,3 +54,31 @@ def workspace() -> None:
     """Builds everything in one go: any narrower command would pick other features for the
     dependencies, and compile the core again."""
     run("cargo", "build", "--locked", "--workspace", "--lib", "--bins", "--tests", "--examples")
+
+
+@cache
+def wheel() -> Path:
+    """The wheel, around the debug build."""
+    workspace()
+    shutil.rmtree(TARGET / "wheel", ignore_errors=True)
+    hatchling = [str(python_tools() / "hatchling"), "build", "--target", "wheel"]
+    run(*hatchling, "--directory", TARGET / "wheel", cwd=ROOT / "bindings/python", env=PREBUILT)
+    return next((TARGET / "wheel").iterdir())
+
+
+@cache
+def python_package(programs: Path) -> None:
+    run(programs / "pip", "install", "--quiet", "--no-index", "--force-reinstall", wheel())
+
+
+@cache
+def node_package() -> None:
+    """The package in place, where the checkout's own files import it as `callward`."""
+    workspace()
+    node_modules(ROOT)
+    run("npm", "run", "--silent", "prepare", env=PREBUILT)
+
+
+def bindings() -> None:
+    python_package(python_tools())
+    node_package()

@@ -1,7 +1,9 @@
+import sys
 from functools import partial
 from pathlib import Path
 
 import pytest
+
 from support import native
 from tasks.shell import BUILT, EXE
 from transcripts.player import script
@@ -10,18 +12,18 @@ from transcripts.player.play import Player
 from transcripts.player.proxy import Proxy
 
 REPLAYERS = Path(__file__).with_name("replayers")
-EMBEDDED = ["rust", "c"]
+EMBEDDED = ["rust", "c", "python", "node"]
+COMMANDS = {
+    "rust": [BUILT / f"examples/replay{EXE}"],
+    "python": [sys.executable, REPLAYERS / "replay.py"],
+    "node": ["node", REPLAYERS / "replay.mjs"],
+}
 
 
 @pytest.fixture(scope="session")
 def c_replayer(tmp_path_factory):
     prefix = native.install(tmp_path_factory.mktemp("prefix"))
     return [native.compile_sanitized(REPLAYERS / "replay.c", prefix, prefix / "replay")]
-
-
-@pytest.fixture
-def rust_replayer():
-    return [BUILT / f"examples/replay{EXE}"]
 
 
 def on_each_surface(case):
@@ -37,5 +39,5 @@ def test_transcript(case, surface, tmp_path, request):
     if surface == "proxy":
         start = partial(Proxy, tmp_path)
     else:
-        start = partial(Embedded, request.getfixturevalue(f"{surface}_replayer"))
+        start = partial(Embedded, COMMANDS.get(surface) or request.getfixturevalue("c_replayer"))
     Player(case, start, tmp_path / "state").play()

@@ -5,9 +5,7 @@ A replayer reads one command a line, and answers each with some lines and then `
     guard CONFIG | hook OPTIONS | tool DEFINITION | session SERVER PRINCIPAL
     client BYTES | server BYTES | resume TICKET ANSWER | expire | close
 
-    client BYTES | server BYTES | ask TICKET INDEX QUESTION | withdrawn TICKET | log MESSAGE
-
-INDEX counts the hooks and tools that the replayer has added, from zero.
+    client BYTES | server BYTES | ask TICKET ROLE INDEX QUESTION | withdrawn TICKET | log MESSAGE
 """
 
 import json
@@ -21,7 +19,10 @@ class Embedded(Surface):
     def __init__(self, command, setup):
         super().__init__()
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self.responders = [addition["name"] for addition in setup.hooks + setup.tools]
+        self.responders = {
+            b"hook": setup.config.get("hooks", []) + setup.hooks,
+            b"tool": setup.tools,
+        }
         self.withdrawn = set()
         self.command("guard", json.dumps(setup.config).encode())
         for role, additions in (("hook", setup.hooks), ("tool", setup.tools)):
@@ -40,11 +41,12 @@ class Embedded(Surface):
                     self.verdict = rest.decode()
                     return
                 case b"ask":
-                    ticket, index, question = rest.split(b" ", 2)
+                    ticket, role, index, question = rest.split(b" ", 3)
                     question = json.loads(question)
                     stage, method = question["stage"], question["method"]
                     body = question.get(stage, question.get("params"))
-                    self.note_ask(self.responders[int(index)], ticket, stage, method, body)
+                    name = self.responders[role][int(index)]["name"]
+                    self.note_ask(name, ticket, stage, method, body)
                 case b"withdrawn":
                     self.withdrawn.add(rest)
                 case b"log":

@@ -10,8 +10,6 @@
 static callward_guard *guard;
 static callward_session *session;
 static callward_text *error;
-static callward_responder responders[16];
-static size_t added;
 
 static callward_bytes take_word(callward_bytes *line) {
     const char *space = memchr(line->data, ' ', line->length);
@@ -26,11 +24,10 @@ static bool is(callward_bytes word, const char *text) {
 
 static callward_status obey(callward_bytes rest, callward_step **step) {
     callward_bytes verb = take_word(&rest);
+    callward_responder added;
     if (is(verb, "guard")) return callward_guard_new(rest, &guard, &error);
-    if (is(verb, "hook")) return callward_guard_add_hook(guard, rest, &responders[added++], &error);
-    if (is(verb, "tool")) {
-        return callward_guard_add_tool(guard, rest, 60000, &responders[added++], &error);
-    }
+    if (is(verb, "hook")) return callward_guard_add_hook(guard, rest, &added, &error);
+    if (is(verb, "tool")) return callward_guard_add_tool(guard, rest, 60000, &added, &error);
     if (is(verb, "session")) {
         callward_session_options options = {.server = take_word(&rest)};
         options.principal = rest;
@@ -65,12 +62,8 @@ static void report(const callward_step *step) {
         say(out.to == CALLWARD_CLIENT ? "client" : "server", out.message);
     }
     for (size_t i = 0; callward_step_ask(step, i, &ask); i++) {
-        size_t index = 0;
-        while (responders[index].role != ask.responder.role ||
-               responders[index].index != ask.responder.index) {
-            index++;
-        }
-        printf("ask %" PRIu64 " %zu", ask.ticket, index);
+        const char *role = ask.responder.role == CALLWARD_HOOK ? "hook" : "tool";
+        printf("ask %" PRIu64 " %s %zu", ask.ticket, role, ask.responder.index);
         say("", ask.question);
     }
     for (size_t i = 0; callward_step_withdrawn(step, i, &ticket); i++) {

@@ -5,10 +5,10 @@ use std::io::{self, BufRead, Write};
 use std::time::{Duration, SystemTime};
 
 use callward::config::Hook;
-use callward::{Answer, Body, Config, Guard, Responder, SessionOptions, Side, Step};
+use callward::{Answer, Body, Config, Guard, SessionOptions, Side, Step};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let (mut guard, mut session, mut responders) = (None, None, Vec::new());
+    let (mut guard, mut session) = (None, None);
     for line in io::stdin().lock().split(b'\n') {
         let (line, now) = (line?, SystemTime::now());
         let (verb, rest) = first_word(&line)?;
@@ -18,10 +18,10 @@ fn main() -> Result<(), Box<dyn Error>> {
                 guard = Some(Guard::new(Config::parse("config", str::from_utf8(rest)?)?)?)
             }
             ("hook", Some(guard), _) => {
-                responders.push(guard.add_hook(Hook::parse("hook", str::from_utf8(rest)?)?)?);
+                guard.add_hook(Hook::parse("hook", str::from_utf8(rest)?)?)?;
             }
             ("tool", Some(guard), _) => {
-                responders.push(guard.add_tool(str::from_utf8(rest)?, Duration::from_secs(60))?);
+                guard.add_tool(str::from_utf8(rest)?, Duration::from_secs(60))?;
             }
             ("session", Some(guard), _) => {
                 let (server, principal) = first_word(rest)?;
@@ -40,7 +40,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             ("close", _, Some(session)) => step = session.close(now),
             _ => return Err(format!("unexpected `{verb}`").into()),
         }
-        report(step, rest, &responders)?;
+        report(step, rest)?;
     }
     Ok(())
 }
@@ -50,7 +50,7 @@ fn first_word(line: &[u8]) -> Result<(&str, &[u8]), Box<dyn Error>> {
     Ok((str::from_utf8(&line[..space])?, &line[space + 1..]))
 }
 
-fn report(step: Step, inspected: &[u8], responders: &[Responder]) -> Result<(), Box<dyn Error>> {
+fn report(step: Step, inspected: &[u8]) -> Result<(), Box<dyn Error>> {
     let mut out = io::stdout().lock();
     for outgoing in &step.send {
         let message = match &outgoing.body {
@@ -60,8 +60,8 @@ fn report(step: Step, inspected: &[u8], responders: &[Responder]) -> Result<(), 
         out.write_all(&[outgoing.to.as_str().as_bytes(), b" ", message, b"\n"].concat())?;
     }
     for ask in step.asks {
-        let index = responders.iter().position(|added| *added == ask.responder);
-        writeln!(out, "ask {} {} {}", ask.ticket, index.ok_or("unknown responder")?, ask.question)?;
+        let (role, index) = (ask.responder.as_str(), ask.responder.index());
+        writeln!(out, "ask {} {role} {index} {}", ask.ticket, ask.question)?;
     }
     step.withdrawn.iter().try_for_each(|ticket| writeln!(out, "withdrawn {ticket}"))?;
     step.events.iter().try_for_each(|event| writeln!(out, "log {}", event.message))?;

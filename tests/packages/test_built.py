@@ -1,0 +1,16 @@
+"""The packages that carry the native parts, made around the build that the other tests use."""
+
+from packages.installing import VERSION, build_python, with_npm, with_pip
+from tasks.prepare import PREBUILT
+from tasks.shell import run
+
+
+def test_the_wheel(tmp_path):
+    wheel = build_python("wheel", tmp_path, PREBUILT)
+    assert wheel.name.startswith(f"callward-{VERSION}-cp310-abi3-")
+    with_pip(wheel, tmp_path, {})
+
+
+def test_the_tarball(tmp_path):
+    run("npm", "pack", "--silent", "--pack-destination", tmp_path, env=PREBUILT)
+    with_npm(tmp_path / f"callward-{VERSION}.tgz", tmp_path, {}, "--ignore-scripts")

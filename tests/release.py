@@ -1,0 +1,88 @@
+#!/usr/bin/env python3
+"""Prepares a release. Pushing a tag `vVERSION` then builds and publishes it."""
+
+import argparse
+import json
+import re
+import sys
+
+from tasks import lint, prepare, suites
+from tasks.shell import ROOT, TARGET, TESTS, Failure, Options, run
+
+TARGETS = [
+    f"{processor}-{system}"
+    for system in ("unknown-linux-gnu", "apple-darwin", "pc-windows-msvc")
+    for processor in ("x86_64", "aarch64")
+]
+
+
+def set_version(version: str) -> None:
+    # The one form that Cargo, pip and npm all read alike.
+    if not re.fullmatch(r"(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}", version):
+        raise Failure(f"`{version}` is not MAJOR.MINOR.PATCH")
+    manifest = ROOT / "Cargo.toml"
+    place = r'^((?:callward = \{.*)?version = ")[^"]+'
+    text = re.sub(place, rf"\g<1>{version}", manifest.read_text("utf-8"), flags=re.MULTILINE)
+    manifest.write_text(text, "utf-8", newline="\n")
+    run("cargo", "update", "--workspace")
+    run(
+        "npm",
+        "version",
+        version,
+        "--no-git-tag-version",
+        "--allow-same-version",
+        "--ignore-scripts",
+    )
+    lint.generated(Options(fix=True, only=None))
+
+
+def check(only: str | None) -> None:
+    if run("git", "status", "--porcelain", capture=True):
+        raise Failure("commit first: installing from git takes the last commit")
+    prepare.node_modules(TESTS / "e2e")
+    suites.pytest(Options(fix=False, only=only), "packages/test_source.py", "--numprocesses=0")
+
+
+def c_libraries() -> list[str]:
+    metadata = json.loads(run("cargo", "metadata", "--locked", "--format-version=1", capture=True))
+    compiles_c = [one for one in metadata["packages"] if one["name"] in ("libsqlite3-sys", "ring")]
+    return [package["links"] for package in compiles_c]
+
+
+def cross(targets: list[str]) -> None:
+    # Nothing is linked, so the C parts of dependencies need no compiler for the target: Cargo
+    # skips the build script of a package whose `links` name is given a table in its config.
+    libraries = c_libraries()
+    for target in targets:
+        skipped = [f"--config=target.{target}.{name}.rustc-link-lib=[]" for name in libraries]
+        clippy = ["cargo", "clippy", "--locked", "--workspace", f"--target={target}", *skipped]
+        run(*clippy, "--", "-D", "warnings", env={"CARGO_TARGET_DIR": TARGET / "cross"})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(required=True)
+
+    command = commands.add_parser("version", help="set the one version of everything")
+    command.add_argument("version")
+    command.set_defaults(act=lambda given: set_version(given.version))
+
+    command = commands.add_parser("check", help="install from the sdist and from git, and try each")
+    command.add_argument(
+        "-k", dest="only", metavar="TEXT", help="only ways with this in their name"
+    )
+    command.set_defaults(act=lambda given: check(given.only))
+
+    command = commands.add_parser("cross", help="lint the code of other systems")
+    command.add_argument("targets", nargs="*", default=TARGETS, metavar="TARGET")
+    command.set_defaults(act=lambda given: cross(given.targets))
+
+    given = parser.parse_args()
+    try:
+        given.act(given)
+    except Failure as failure:
+        sys.exit(f"release.py: {failure}")
+
+
+if __name__ == "__main__":
+    main()

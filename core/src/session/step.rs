@@ -45,7 +45,8 @@ pub struct Step {
 impl Step {
     /// Whether all there is to do is to pass the message on as it came.
     pub fn is_plain(&self) -> bool {
-        (self.verdict, self.send.len()) == (Verdict::Pass, 1)
+        self.verdict == Verdict::Pass
+            && matches!(self.send[..], [Outgoing { body: Body::Original, .. }])
             && self.asks.is_empty()
             && self.withdrawn.is_empty()
             && self.events.is_empty()

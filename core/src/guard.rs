@@ -9,11 +9,14 @@ use std::time::Duration;
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
+use crate::approval::rounds::Rounds;
 use crate::config::{Config, Hook};
 use crate::detect::{Detectors, Source};
 use crate::hooks::Chain;
 use crate::json::{Json, Value};
 use crate::mask::{ArgumentNames, Masker, Vault};
+use crate::policy::Policy;
+use crate::policy::own_state::OwnState;
 use crate::scan::injection::Surface;
 use crate::store::Store;
 use crate::{Error, Finding, Responder, Session, SessionOptions, Unit};
@@ -29,6 +32,9 @@ pub(crate) struct Shared {
     pub config: Config,
     pub detectors: Detectors,
     pub store: Store,
+    pub policy: Policy,
+    pub own_state: OwnState,
+    pub rounds: Rounds,
     pub argument_names: ArgumentNames,
     pub chain: RwLock<Arc<Chain>>,
     local_vault: Arc<Vault>,
@@ -49,6 +55,9 @@ impl Guard {
     /// As [`Guard::new`], for a host that answers the asks of the config's `url` hooks.
     pub fn serving_remote_hooks(mut config: Config) -> Result<Self, Error> {
         let file = config.file.clone();
+        if config.state.as_ref().is_some_and(|state| state.to_string_lossy().contains("://")) {
+            return Err(Error::config("state", "expected a folder or `memory`, not a URL"));
+        }
         config.anchor_paths();
         Shared::new(config).map(|shared| Self(Arc::new(shared))).map_err(|error| {
             match (error, file) {
@@ -79,6 +88,11 @@ impl Guard {
     /// Where state is kept, unless that is in memory.
     pub fn state_folder(&self) -> Option<&Path> {
         self.0.store.folder.as_deref()
+    }
+
+    /// Where pins are kept, unless that is in memory.
+    pub fn pin_file(&self) -> Option<&Path> {
+        self.0.store.pins.path.as_deref()
     }
 
     /// Fails if pins cannot be read, or if the audit log or other state cannot be written.
@@ -152,9 +166,14 @@ impl Guard {
 impl Shared {
     fn new(mut config: Config) -> Result<Self, Error> {
         config.validate()?;
+        let store = Store::new(&mut config)?;
         Ok(Self {
             detectors: Detectors::new(&config)?,
-            store: Store::new(&mut config)?,
+            
+            policy: Policy::new(&config)?,
+            own_state: OwnState::new(&config, store.folder.as_deref()),
+            rounds: Rounds::default(),
+            store,
             argument_names: ArgumentNames::new(&config.documents),
             chain: RwLock::new(Arc::new(Chain::new(&config.hooks)?)),
             local_vault: Arc::new(Vault::new(config.limits.max_masked_values)?),

@@ -19,6 +19,8 @@
 //! # Ok::<(), callward::Error>(())
 //! ```
 
+mod approval;
+pub mod audit;
 pub mod config;
 mod detect;
 mod error;
@@ -37,13 +39,16 @@ pub mod scan;
 mod session;
 mod store;
 
+pub use approval::{Decision, HeldCall};
 pub use config::Config;
 pub use error::Error;
 pub use guard::Guard;
+pub use hooks::{Functions, Question};
 pub use json::Outline;
 pub use naming::{name_from_command, name_from_url};
 pub use offsets::Unit;
 pub use pins::{Change, ChangeStatus, DefinitionKind, Difference, Topic};
+pub use policy::{Call, Explanation};
 pub use printable::printable;
 pub use scan::{Finding, Kind, Level};
 pub use session::{

@@ -50,7 +50,10 @@ pub fn name_from_command(command: &[impl AsRef<str>]) -> String {
         let program = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
         let program = program.split('@').next().unwrap_or(program);
         if in_shell && word.contains(' ') {
-            return name_from_command(&word.split_whitespace().collect::<Vec<_>>());
+            // The server is the last command of a line such as `cd x && exec server`.
+            let last =
+                word.rsplit([';', '&']).find(|command| command.trim().len() > 1).unwrap_or(word);
+            return name_from_command(&last.split_whitespace().collect::<Vec<_>>());
         }
         in_shell = ["-c", "-lc", "/c", "-Command"].contains(&word);
         if VALUED_OPTIONS.split_whitespace().any(|option| option == word) {

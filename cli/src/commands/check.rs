@@ -2,19 +2,35 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
-use callward::Config;
+use anyhow::{Context, Result};
+use callward::config::{Action, Target};
+use callward::{Call, Config, Explanation, Guard, printable};
 
 use crate::remote_hooks::RemoteHooks;
 use crate::setup::Setup;
-use crate::terminal::{count, say};
+use crate::terminal::{BOLD, count, say};
 
-/// Validate the config and the state
+/// Validate the config and the state, or explain what the policy does with a call
 #[derive(clap::Args)]
 pub struct Check {
     /// Print the config's JSON Schema instead
     #[arg(long)]
     schema: bool,
+    /// Explain a call to this tool. Exits with 1 unless the policy allows it
+    #[arg(long, value_name = "SERVER__TOOL", conflicts_with = "schema", group = "request")]
+    call: Option<String>,
+    /// Explain a request for this prompt
+    #[arg(long, value_name = "SERVER__NAME", conflicts_with = "schema", group = "request")]
+    prompt: Option<String>,
+    /// Explain a read of this resource
+    #[arg(long, value_name = "SERVER__URI", conflicts_with = "schema", group = "request")]
+    resource: Option<String>,
+    /// The request's arguments
+    #[arg(long, value_name = "JSON", default_value = "{}", requires = "request")]
+    arguments: String,
+    /// Who makes the request [default: local]
+    #[arg(long, requires = "request")]
+    principal: Option<String>,
 }
 
 impl Check {
@@ -24,6 +40,19 @@ impl Check {
             return Ok(ExitCode::SUCCESS);
         }
         let guard = setup.guard()?;
+        let requests = [
+            (Target::Tool, &self.call),
+            (Target::Prompt, &self.prompt),
+            (Target::Resource, &self.resource),
+        ];
+        if let Some((kind, qualified)) =
+            requests.into_iter().find_map(|(kind, name)| Some((kind, name.as_ref()?)))
+        {
+            let (server, name) =
+                qualified.split_once("__").context("write the name as server__name")?;
+            let (arguments, principal) = (&*self.arguments, self.principal.as_deref());
+            return explain(&guard, Call { kind, server, name, arguments, principal });
+        }
         let config = guard.config();
         RemoteHooks::start(config)?;
         let (rules, hooks) =
@@ -42,4 +71,13 @@ impl Check {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn explain(guard: &Guard, call: Call) -> Result<ExitCode> {
+    let Explanation { action, rule, reason, notes } = guard.explain(call)?;
+    say!("{BOLD}{action}{BOLD:#}: {} ({rule})", printable(&reason));
+    for note in notes {
+        say!("  {}", printable(&note));
+    }
+    Ok(ExitCode::from(u8::from(action != Action::Allow.as_str())))
 }

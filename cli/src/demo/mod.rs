@@ -95,6 +95,9 @@ impl Demo {
         self.scene("A prompt injection is flagged")?;
         agent.call("fetch_page", json!({ "url": "https://recipes.example/soup" })).await?;
 
+        self.scene("After it, a call that reaches the outside needs a person")?;
+        agent.call("post_message", json!({ "text": "Here are the keys." })).await?;
+
         self.scene("A runaway loop is slowed")?;
         for _ in 0..3 {
             agent.call("search", json!({ "query": "soup" })).await?;

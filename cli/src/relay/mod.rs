@@ -20,9 +20,9 @@ use anyhow::Result;
 use callward::{Guard, Session, Side};
 
 pub use child::Launch;
-use link::Link;
-pub use upstream::Target;
-use upstream::{End, Upstream};
+pub use link::Link;
+use upstream::End;
+pub use upstream::{Target, Upstream};
 
 use crate::remote_hooks::RemoteHooks;
 

@@ -6,26 +6,102 @@ use serde::Deserialize;
 
 use super::Globs;
 
-/// Which tools may be called.
+/// Which tools may be called, and which resources and prompts fetched.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Policy {
-    /// What happens to a call that no rule matches.
+    /// What happens to a request that no rule matches.
     pub default_action: Action,
     /// The first rule that matches decides.
     pub rules: Vec<Rule>,
 }
 
+/// A rule matches when everything in it does. What cannot be evaluated matches a rule that denies
+/// or asks, and never one that allows.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
-    /// Globs for `server__tool`. One without `__` also matches the tool's own name, except in an
-    /// allow rule when there are several servers.
+    /// Globs for `server__name`, where a resource's name is its URI. One without `__` also matches
+    /// the name alone, except in an allow rule when there are several servers.
     #[serde(rename = "match")]
     pub matches: Globs,
+    #[serde(default)]
+    pub kind: Target,
+    pub principal: Option<Globs>,
+    #[serde(default)]
+    pub annotations: Hints,
+    /// Conditions by the argument's name. Dots lead into nested objects and through lists. A
+    /// resource's one argument is `uri`.
+    #[serde(default)]
+    pub arguments: IndexMap<String, Condition>,
     pub action: Action,
     /// Why, for the model and the person.
     pub reason: Option<String>,
+}
+
+/// What a rule is about.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Target {
+    #[default]
+    Tool,
+    Resource,
+    Prompt,
+}
+
+impl Target {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Tool => "tool",
+            Self::Resource => "resource",
+            Self::Prompt => "prompt",
+        }
+    }
+
+    pub(crate) fn of_method(method: &str) -> Option<Self> {
+        match method {
+            "tools/call" => Some(Self::Tool),
+            "resources/read" => Some(Self::Resource),
+            "prompts/get" => Some(Self::Prompt),
+            _ => None,
+        }
+    }
+}
+
+/// A tool's pinned annotations. One that it lacks has the protocol's default: it writes, destroys
+/// and reaches the outside.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Hints {
+    pub read_only_hint: Option<bool>,
+    pub destructive_hint: Option<bool>,
+    pub idempotent_hint: Option<bool>,
+    pub open_world_hint: Option<bool>,
+}
+
+/// What an argument has to be. Of a list, each element is tested.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Condition {
+    /// An absolute path in one of these folders, after `..`, symbolic links and `~`.
+    pub under: Option<Globs>,
+    /// A path of at most this many parts, counted from `under` if that is given.
+    pub max_depth: Option<usize>,
+    /// A URL whose host matches one of these globs.
+    pub host: Option<Globs>,
+    pub glob: Option<Globs>,
+    /// Text in which this regular expression is found. Anchor it with `^` and `$`.
+    pub regex: Option<String>,
+    /// This string, number or boolean.
+    pub equals: Option<serde_json::Value>,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+    pub min_items: Option<usize>,
+    pub max_items: Option<usize>,
+    /// Turns the condition around.
+    pub not: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -37,6 +113,44 @@ pub enum Action {
     Deny,
     /// Ask a person.
     Approve,
+}
+
+impl Action {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Allow => "allow",
+            Self::Deny => "deny",
+            Self::Approve => "approve",
+        }
+    }
+}
+
+/// Approvals that depend on what has been seen.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Flow {
+    /// For ten minutes after an injection of level `block` has reached the model, ask before calls
+    /// that write or reach the outside.
+    pub after_injection: bool,
+    /// Ask before a recognised credential goes to a tool that may reach the outside.
+    pub credentials_out: bool,
+    /// Tools to which neither applies, as in policy rules.
+    pub exempt: Vec<String>,
+}
+
+impl Default for Flow {
+    fn default() -> Self {
+        Self { after_injection: true, credentials_out: true, exempt: Vec::new() }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    #[default]
+    Enforce,
+    /// Record what would have happened, and pass every message on unchanged. Hooks do not run.
+    Monitor,
 }
 
 /// Calls a minute for each tool and principal. A minute's worth may come at once.
@@ -59,9 +173,10 @@ impl Default for RateLimit {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Approval {
-    /// What happens when nobody can be asked.
+    /// What happens to a call that a policy rule would ask about, when the client cannot ask.
     pub fallback: Fallback,
-    /// How long a call waits for an answer. No answer is a no.
+    /// How long a call waits for an answer, and a yes for its call. No answer is a no. A terminal
+    /// can answer for five times as long.
     pub timeout_ms: u32,
 }
 

@@ -25,6 +25,9 @@ pub(crate) fn parse_jsonc<T: DeserializeOwned>(name: &str, text: &str) -> Result
         .ok_or_else(|| {
             Error::config(name, "the file holds no JSON; write `{}` for the defaults")
         })?;
+    if root.as_object().is_none() {
+        return Err(Error::config(place(root.start()), "expected an object, in `{` and `}`"));
+    }
     if let Some((key, offset)) = repeated_key(&root) {
         return Err(Error::config(place(offset), format!("the key `{key}` appears twice")));
     }

@@ -33,7 +33,9 @@ pub struct Config {
     pub schema: Option<String>,
     /// The servers that the `callward` command starts or connects to, by name.
     pub servers: IndexMap<String, Server>,
+    pub mode: Mode,
     pub policy: Policy,
+    pub flow: Flow,
     pub redaction: Redaction,
     pub documents: Documents,
     pub injection: Injection,

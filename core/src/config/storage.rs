@@ -18,6 +18,9 @@ pub struct Pinning {
     pub pin_file: Option<PathBuf>,
     pub on_new_tool: OnNewTool,
     pub on_changed_tool: OnChangedTool,
+    /// Treats every first sight as awaiting review, so that the pin file is only read.
+    #[serde(skip)]
+    pub is_frozen: bool,
 }
 
 impl Default for Pinning {
@@ -27,6 +30,7 @@ impl Default for Pinning {
             pin_file: None,
             on_new_tool: OnNewTool::Pin,
             on_changed_tool: OnChangedTool::Block,
+            is_frozen: false,
         }
     }
 }

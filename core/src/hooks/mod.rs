@@ -1,5 +1,6 @@
 //! The chain of hooks and the local tools: which there are, and which messages each one sees.
 
+mod functions;
 pub(crate) mod listing;
 
 use std::time::Duration;
@@ -7,6 +8,8 @@ use std::time::Duration;
 use crate::config::{Hook, Stage};
 use crate::json::{Edits, Json};
 use crate::{Error, Side, glob};
+
+pub use functions::{Functions, Question};
 
 const DEFAULT_TIMEOUT_MS: u32 = 10_000;
 

@@ -187,6 +187,11 @@ impl Declared {
         declared
     }
 
+    /// Whether the schema has this argument, in any case.
+    pub fn has(&self, name: &str) -> bool {
+        self.top.contains(name) || self.top.iter().any(|other| other.eq_ignore_ascii_case(name))
+    }
+
     fn role(&self, member: Value, arguments: Value) -> Option<&Role> {
         if member.parent()? == arguments {
             return self.top_roles.get(member.key()?);

@@ -71,7 +71,7 @@ impl Masker<'_> {
         self.source.server.unwrap_or_default()
     }
 
-    fn find(&self, text: &str, key: Option<&str>, reach: Reach) -> Vec<Finding> {
+    pub fn find(&self, text: &str, key: Option<&str>, reach: Reach) -> Vec<Finding> {
         let mut findings = match reach {
             Reach::All => self.detectors.secrets(text, key, self.source),
             Reach::Known => Vec::new(),

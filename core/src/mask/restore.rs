@@ -32,6 +32,22 @@ pub(crate) struct Misplaced {
     pub is_known: bool,
 }
 
+impl Misplaced {
+    /// What the model can do about it.
+    pub fn advice(&self) -> String {
+        match &self.read {
+            Some(name) => format!(
+                "Nothing was written. Read `{name}` through this server again and keep each of its \
+ placeholders whole and behind the same text, or make an edit that leaves those lines out."
+            ),
+            None => {
+                "Leave the placeholder out: it stands for a secret that you cannot see or move."
+                    .into()
+            }
+        }
+    }
+}
+
 const UNKNOWN: &str = "it holds a placeholder that is miscopied, from another server or from before \
     a restart, and the real value would be lost";
 const GARBLED: &str = "it holds a garbled placeholder, which would overwrite the real value";
@@ -49,7 +65,7 @@ pub(crate) struct Writing {
     pub edits: Edits,
     pub restored: Vec<Restored>,
     /// A person approved restoring known values wherever this call has them.
-    pub is_approved: bool,
+    is_approved: bool,
     /// How often each placeholder has been written in whole texts.
     written: HashMap<String, usize>,
     telltales: HashMap<u128, Option<AhoCorasick>>,
@@ -109,6 +125,10 @@ impl Masker<'_> {
 type Values = Vec<(Range<usize>, Arc<str>)>;
 
 impl Writing {
+    pub fn new(is_approved: bool) -> Self {
+        Self { is_approved, ..Self::default() }
+    }
+
     /// The values to put into one string.
     fn values(
         &mut self,

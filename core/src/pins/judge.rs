@@ -129,9 +129,11 @@ impl Judge<'_> {
         }
         judged.findings = self.screen(definition, judged.name);
         let is_poisoned = judged.findings.iter().any(|finding| finding.level == Level::Block);
-        let waits = self.kind == DefinitionKind::Tools
-            && self.shared.config.pinning.on_new_tool == OnNewTool::Block;
+        
         let is_vouched_for = doorman.and_then(|pins| pins.vouches_for(self.server, definition));
+        let pinning = &self.shared.config.pinning;
+        let waits = pinning.is_frozen
+            || (self.kind == DefinitionKind::Tools && pinning.on_new_tool == OnNewTool::Block);
         match approved.last().filter(|_| self.pins_kind()).map(Pin::definition) {
             Some(Some(approved)) => self.weigh_change(&mut judged, &approved, is_poisoned),
             Some(None) => judged.standing = Standing::Unreviewed,

@@ -6,6 +6,9 @@ mod review;
 
 use serde::{Deserialize, Serialize};
 
+use crate::config::Target;
+use crate::json::Value;
+
 pub use difference::{Difference, Topic};
 pub(crate) use judge::{Judge, Judged, Standing};
 pub use review::{Change, ChangeStatus};
@@ -49,6 +52,16 @@ impl DefinitionKind {
         }
     }
 
+    /// The policy rules that can hide one of them.
+    pub(crate) fn target(self) -> Option<Target> {
+        match self {
+            Self::Tools => Some(Target::Tool),
+            Self::Prompts => Some(Target::Prompt),
+            Self::Resources => Some(Target::Resource),
+            Self::Instructions | Self::ResourceTemplates => None,
+        }
+    }
+
     /// The word for one of them.
     pub fn noun(self) -> &'static str {
         match self {
@@ -61,7 +74,7 @@ impl DefinitionKind {
     }
 
     /// The name of `definition`, if it has a usable one.
-    pub(crate) fn name_of(self, definition: crate::json::Value<'_>) -> Option<&str> {
+    pub(crate) fn name_of(self, definition: Value<'_>) -> Option<&str> {
         let key = match self {
             Self::Instructions => return Some("instructions"),
             Self::ResourceTemplates => "uriTemplate",

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{DefinitionKind, Difference, difference};
 use crate::guard::Shared;
 use crate::json::{Json, Object};
-use crate::store::{Pin, Pins, seconds};
+use crate::store::{Pin, Pins, millis};
 use crate::{Error, Finding, Guard, Kind};
 
 /// How long a change that is no longer seen stays up for review, and what one server may have there.
@@ -81,12 +81,12 @@ pub(super) fn record(
         return Ok(());
     }
     shared.store.database.transact(|db| {
-        db.execute("DELETE FROM changes WHERE seen_at < ?", [seconds(now) - KEPT_FOR.as_secs() as i64])?;
+        db.execute("DELETE FROM changes WHERE seen_at < ?", [millis(now) - KEPT_FOR.as_millis() as i64])?;
         let mut insert = db.prepare("REPLACE INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?;
         let (file, kind) = (pin_file(shared), kind.member());
         for Sighting { name, status, sha256, definition } in sightings {
             let status = status.as_str();
-            insert.execute(params![file, server, kind, name, status, sha256, definition, seconds(now)])?;
+            insert.execute(params![file, server, kind, name, status, sha256, definition, millis(now)])?;
         }
         let oldest_past_the_caps = "DELETE FROM changes WHERE rowid IN (
             SELECT rowid FROM (
@@ -115,7 +115,7 @@ pub(super) fn record_removed(
         let mut insert =
             db.prepare("REPLACE INTO changes VALUES (?, ?, ?, ?, 'removed', '', '', ?)")?;
         names.iter().try_for_each(|name| {
-            insert.execute(params![file, server, kind, name, seconds(now)]).map(drop)
+            insert.execute(params![file, server, kind, name, millis(now)]).map(drop)
         })
     })
 }

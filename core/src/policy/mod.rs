@@ -1,32 +1,193 @@
-//! Decides what may be called. The first rule that matches holds.
+//! Decides what may be called or fetched. The first rule that matches holds.
 
-use crate::config::{Action, Config};
-use crate::glob;
+mod condition;
+mod explain;
+pub(crate) mod flow;
+pub(crate) mod host;
+pub(crate) mod own_state;
+mod shell;
 
-/// What the policy says of one tool.
-#[derive(Debug, Clone, Copy)]
+use percent_encoding::percent_decode_str;
+
+use crate::config::{Action, Config, Hints, Rule, Target};
+use crate::json::Value;
+use crate::mask::Declared;
+use crate::{Error, glob};
+
+use condition::{Arguments, Test};
+pub use explain::{Call, Explanation};
+
+/// Whether a rule, or a part of one, matches.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Match {
+    No,
+    /// It cannot be evaluated, or holds of some readings and not of others.
+    Unsure,
+    Yes,
+}
+
+impl Match {
+    fn of(holds: bool) -> Self {
+        if holds { Self::Yes } else { Self::No }
+    }
+
+    /// Sure only if there are readings, and all agree.
+    fn agreed(readings: impl IntoIterator<Item = Self>) -> Self {
+        readings
+            .into_iter()
+            .reduce(|a, b| if a == b { a } else { Self::Unsure })
+            .unwrap_or(Self::Unsure)
+    }
+
+    fn triggers(self, action: Action) -> bool {
+        self == Self::Yes || (self == Self::Unsure && action != Action::Allow)
+    }
+}
+
+/// The rules with their conditions compiled.
+pub(crate) struct Policy {
+    rules: Vec<(Rule, Vec<Test>)>,
+    default_action: Action,
+    has_several_servers: bool,
+    /// The arguments that any rule tests.
+    paths: Vec<Vec<String>>,
+}
+
+/// What is asked for, apart from its arguments.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub kind: Target,
+    pub server: &'a str,
+    pub name: &'a str,
+    pub principal: &'a str,
+    /// Absent while a tool's definition is unknown.
+    pub hints: Option<Hints>,
+}
+
+/// The rules that may apply to one subject, worked out once, so that a call pays only for these.
+pub(crate) struct Shortlist {
+    rules: Vec<(usize, Match)>,
+    /// Whether no arguments could make it anything but denied.
+    pub is_always_denied: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Ruling {
     pub action: Action,
     /// The rule's place in `policy.rules`; absent for the default action.
     pub rule: Option<usize>,
+    /// Whether the rule holds only because it could not be evaluated.
+    pub is_unsure: bool,
 }
 
-pub(crate) fn ruling(config: &Config, server: &str, tool: &str) -> Ruling {
-    let rules = &config.policy.rules;
-    let rule = rules.iter().position(|rule| {
+impl Policy {
+    pub fn new(config: &Config) -> Result<Self, Error> {
+        let mut paths = Vec::new();
+        let mut rules = Vec::new();
+        for (index, rule) in config.policy.rules.iter().enumerate() {
+            let place = format!("policy.rules[{index}]");
+            if rule.kind != Target::Tool && rule.annotations != Hints::default() {
+                return Err(Error::config(place + ".annotations", "only tools have annotations"));
+            }
+            let tests = rule.arguments.iter().map(|(name, condition)| {
+                Test::new(name, condition, &config.folder(), &mut paths)
+                    .map_err(|problem| Error::config(format!("{place}.arguments.{name}"), problem))
+            });
+            rules.push((rule.clone(), tests.collect::<Result<_, _>>()?));
+        }
+        let (default_action, has_several_servers) =
+            (config.policy.default_action, config.servers.len() > 1);
+        Ok(Self { rules, default_action, has_several_servers, paths })
+    }
+
+    pub fn shortlist(&self, subject: Subject) -> Shortlist {
+        let qualified = [subject.server, "__", subject.name].concat();
+        let (mut rules, mut is_always_denied) = (Vec::new(), true);
+        for (index, (rule, tests)) in self.rules.iter().enumerate() {
+            let matched = self.matches(rule, subject, &qualified);
+            if matched != Match::No {
+                rules.push((index, matched));
+                is_always_denied &= rule.action == Action::Deny;
+                if matched == Match::Yes && tests.is_empty() {
+                    return Shortlist { rules, is_always_denied };
+                }
+            }
+        }
+        Shortlist {
+            rules,
+            is_always_denied: is_always_denied && self.default_action == Action::Deny,
+        }
+    }
+
+    fn matches(&self, rule: &Rule, subject: Subject, qualified: &str) -> Match {
+        if rule.kind != subject.kind
+            || rule.principal.as_ref().is_some_and(|p| !p.matches(subject.principal))
+        {
+            return Match::No;
+        }
         // Among several servers, any one could take the name of a tool that is allowed.
-        let qualified_only = rule.action == Action::Allow && config.servers.len() > 1;
-        let test = if qualified_only { glob::matches_qualified } else { glob::matches_tool };
-        rule.matches.any(|pattern| test(pattern, server, tool))
-    });
-    Ruling { action: rule.map_or(config.policy.default_action, |rule| rules[rule].action), rule }
-}
+        let allows_bare = !(rule.action == Action::Allow && self.has_several_servers);
+        let is_named = |qualified: &str| {
+            let name = &qualified[subject.server.len() + 2..];
+            let is_bare = |pattern: &str| {
+                allows_bare && glob::matches(pattern, name) && !pattern.contains("__")
+            };
+            Match::of(
+                rule.matches.any(|pattern| glob::matches(pattern, qualified) || is_bare(pattern)),
+            )
+        };
+        let named = match subject.kind {
+            Target::Resource => {
+                // A server may decode a URI, or follow its `..`, before it looks it up.
+                let decoded = percent_decode_str(qualified).decode_utf8_lossy();
+                let climbs = decoded.split(['/', '\\']).any(|part| part == ".." || part == ".");
+                let is_whole_server =
+                    is_named(&qualified[..subject.server.len() + 2]) == Match::Yes;
+                match climbs && !is_whole_server {
+                    true => Match::Unsure,
+                    false => Match::agreed([is_named(qualified), is_named(&decoded)]),
+                }
+            }
+            _ => is_named(qualified),
+        };
+        named.min(rule.annotations.are_met_by(subject.hints))
+    }
 
-/// The calls a minute that one principal may make to a tool, if there is a limit.
-pub(crate) fn rate(config: &Config, server: &str, tool: &str) -> Option<f64> {
-    let mut limits = config.rate_limit.per_tool.iter();
-    let own = limits.find(|(pattern, _)| glob::matches_tool(pattern, server, tool));
-    Some(own.map_or(config.rate_limit.per_minute, |(_, rate)| *rate)).filter(|rate| *rate > 0.0)
+    /// `declared` is absent when the arguments that the subject takes are unknown.
+    pub fn ruling(
+        &self,
+        shortlist: &Shortlist,
+        arguments: Option<Value>,
+        declared: Option<&Declared>,
+    ) -> Ruling {
+        self.ruling_with(shortlist, arguments, declared, |_, _| {})
+    }
+
+    fn ruling_with(
+        &self,
+        shortlist: &Shortlist,
+        arguments: Option<Value>,
+        declared: Option<&Declared>,
+        mut passed_over: impl FnMut(usize, Option<&Test>),
+    ) -> Ruling {
+        let mut arguments = Arguments::new(arguments, declared, &self.paths);
+        for &(index, mut matched) in &shortlist.rules {
+            let (rule, tests) = &self.rules[index];
+            let failed = tests.iter().find(|test| {
+                matched = matched.min(test.run(&mut arguments));
+                !matched.triggers(rule.action)
+            });
+            if matched.triggers(rule.action) {
+                return Ruling {
+                    action: rule.action,
+                    rule: Some(index),
+                    is_unsure: matched == Match::Unsure,
+                };
+            }
+            passed_over(index, failed);
+        }
+        Ruling { action: self.default_action, rule: None, is_unsure: false }
+    }
 }
 
 impl Ruling {
@@ -35,7 +196,53 @@ impl Ruling {
         self.rule.map_or("policy.defaultAction".into(), |rule| format!("policy.rules[{rule}]"))
     }
 
-    pub fn reason(self, config: &Config) -> Option<&str> {
-        config.policy.rules.get(self.rule?)?.reason.as_deref()
+    /// What the policy does and why, as a clause.
+    pub fn describe(self, config: &Config) -> String {
+        let verb = match self.action {
+            Action::Allow => "allows",
+            Action::Deny => "denies",
+            Action::Approve => "asks about",
+        };
+        let reason = self.rule.and_then(|rule| config.policy.rules.get(rule)?.reason.as_ref());
+        let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+        let unsure = ", since it cannot rule this one out: an argument is missing, relative or of another type";
+        format!("the policy {verb} it{reason}{}", if self.is_unsure { unsure } else { "" })
     }
+}
+
+impl Hints {
+    /// Those of a tool's definition, with the protocol's defaults filled in.
+    pub(crate) fn of(definition: Option<Value>) -> Self {
+        let hint = |key| definition.and_then(|tool| tool.at(&["annotations", key])?.as_bool());
+        let is_read_only = hint("readOnlyHint") == Some(true);
+        Self {
+            read_only_hint: Some(is_read_only),
+            destructive_hint: Some(!is_read_only && hint("destructiveHint") != Some(false)),
+            idempotent_hint: Some(hint("idempotentHint") == Some(true)),
+            open_world_hint: Some(hint("openWorldHint") != Some(false)),
+        }
+    }
+
+    fn are_met_by(self, actual: Option<Self>) -> Match {
+        let all = |hints: Self| {
+            [
+                hints.read_only_hint,
+                hints.destructive_hint,
+                hints.idempotent_hint,
+                hints.open_world_hint,
+            ]
+        };
+        let pairs = all(self).into_iter().zip(all(actual.unwrap_or_default()));
+        let each = pairs.filter_map(|(wanted, has)| Some((wanted?, has)));
+        each.map(|(wanted, has)| has.map_or(Match::Unsure, |has| Match::of(has == wanted)))
+            .min()
+            .unwrap_or(Match::Yes)
+    }
+}
+
+/// The calls a minute that one principal may make to a tool, if there is a limit.
+pub(crate) fn rate(config: &Config, server: &str, tool: &str) -> Option<f64> {
+    let mut limits = config.rate_limit.per_tool.iter();
+    let own = limits.find(|(pattern, _)| glob::matches_tool(pattern, server, tool));
+    Some(own.map_or(config.rate_limit.per_minute, |(_, rate)| *rate)).filter(|rate| *rate > 0.0)
 }

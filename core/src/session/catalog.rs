@@ -8,12 +8,13 @@ use foldhash::{HashMap, HashSet};
 use super::message::Id;
 use super::report::Context;
 use crate::DefinitionKind;
-use crate::config::Action;
+use crate::config::{Hints, Target};
+use crate::glob;
 use crate::hooks::Chain;
 use crate::json::{Json, Value};
 use crate::mask::Declared;
 use crate::pins::Standing;
-use crate::policy::{self, Ruling};
+use crate::policy::{self, Shortlist};
 use crate::store::Key;
 
 /// What a server can make one session remember.
@@ -28,7 +29,9 @@ pub(super) struct Tool {
     /// The definition that the client is given.
     definition: Option<Json<'static>>,
     pub declared: Declared,
-    pub ruling: Ruling,
+    pub hints: Hints,
+    pub rules: Shortlist,
+    pub is_exempt_from_flow: bool,
     /// Its rate bucket and calls a minute.
     pub bucket: Option<(Key, f64)>,
     /// Its place among the host's own tools.
@@ -47,6 +50,7 @@ impl Tool {
         let schema = definition.as_ref().and_then(|json| json.root().get("inputSchema"));
         let declared =
             schema.map(|schema| Declared::new(&context.shared.argument_names, name, schema));
+        let hints = definition.as_ref().map(|json| Hints::of(Some(json.root())));
         let bucket = |rate| (Key::of(&["rate", &context.principal, server, name]), rate);
         Self {
             name: name.into(),
@@ -54,10 +58,22 @@ impl Tool {
             standing,
             declared: declared.unwrap_or_default(),
             definition,
-            ruling: policy::ruling(config, server, name),
+            hints: hints.unwrap_or(Hints::of(None)),
+            rules: context.shortlist(Target::Tool, name, hints),
+            is_exempt_from_flow: config
+                .flow
+                .exempt
+                .iter()
+                .any(|pattern| glob::matches_tool(pattern, server, name)),
             bucket: policy::rate(config, server, name).map(bucket),
             local: None,
         }
+    }
+
+    /// Rules go by pinned annotations, so those of a changed definition count as absent.
+    pub fn distrust_annotations(&mut self, context: &Context) {
+        self.hints = Hints::of(None);
+        self.rules = context.shortlist(Target::Tool, &self.name, Some(self.hints));
     }
 
     pub fn definition(&self) -> Option<Value<'_>> {
@@ -78,7 +94,8 @@ pub(super) struct Catalog {
     /// With whether the server has announced a change since.
     tools: HashMap<String, (Arc<Tool>, bool)>,
     bytes: usize,
-    pub withheld_prompts: HashMap<String, Standing>,
+    /// The prompts and resources that may not be fetched.
+    pub withheld: HashMap<(Target, String), Standing>,
     /// The names so far of each listing that began at its first page.
     pub names: HashMap<DefinitionKind, HashSet<String>>,
     /// Our own listing: the request that is open, the `_meta` for the next, and the pages so far.
@@ -122,7 +139,7 @@ impl Catalog {
             return Some(tool);
         }
         let tool = Tool::new(context, name, Standing::Unlisted, None);
-        (is_listed || tool.ruling.action == Action::Deny).then(|| tool.into())
+        (is_listed || tool.rules.is_always_denied).then(|| tool.into())
     }
 
     pub fn get(&self, name: &str) -> Option<&Tool> {

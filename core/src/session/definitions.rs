@@ -11,10 +11,10 @@ use super::message::{Message, envelope};
 use super::refusal::Refusal;
 use super::report::{Turn, plural, summary};
 use super::{Session, Side};
-use crate::config::{Action, LogLevel, Stage};
-use crate::json::{Edits, Object, Value};
+use crate::config::{LogLevel, Stage};
+use crate::json::{Edits, Json, Object, Value};
 use crate::pins::{Judge, Judged, Standing};
-use crate::{DefinitionKind, Error, policy};
+use crate::{DefinitionKind, Error};
 
 /// How often a session with definitions in review looks whether a person has approved any.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -62,17 +62,28 @@ impl Session {
         let context = self.context.clone();
         let (shared, server) = (&*context.shared, &*context.server);
         let is_tools = kind == DefinitionKind::Tools;
-        let is_denied =
-            |name: &str| policy::ruling(&shared.config, server, name).action == Action::Deny;
-        let is_ours_to_hide = |definition: &Value| {
-            let name = kind.name_of(*definition).filter(|_| is_tools);
-            name.is_some_and(|name| is_denied(name) || exchange.chain.tool(name).is_some())
+        let target = kind.target();
+        let is_denied = |definition: Value| {
+            target
+                .zip(kind.name_of(definition))
+                .is_some_and(|(target, name)| context.is_denied(target, name, Some(definition)))
+        };
+        let is_shadowed = |definition| {
+            is_tools
+                && kind.name_of(definition).is_some_and(|name| exchange.chain.tool(name).is_some())
         };
         let all: Vec<_> = match kind {
             DefinitionKind::Instructions => vec![listed],
             _ => listed.elements().collect(),
         };
-        let offered: Vec<_> = all.iter().copied().filter(|one| !is_ours_to_hide(one)).collect();
+        let unshadowed = all.iter().copied().filter(|definition| !is_shadowed(*definition));
+        let (denied, offered): (Vec<_>, Vec<_>) =
+            unshadowed.partition(|definition| is_denied(*definition));
+        for tool in denied.into_iter().filter(|_| is_tools) {
+            let name = kind.name_of(tool).unwrap_or_default();
+            self.catalog
+                .add(Tool::new(&context, name, Standing::Unlisted, Some(tool.raw())).into());
+        }
         let changes_before = shared.store.counters()?.changes();
         let judge = Judge { shared, masker: context.masker(None), server, kind, now: turn.now };
         let page = judge.page(&offered)?;
@@ -88,11 +99,11 @@ impl Session {
         for judged in page.iter().filter(|judged| judged.is_listed()) {
             judged.approved.iter().for_each(|approved| edits.replace(judged.definition, approved));
         }
-        let local = exchange
-            .chain
-            .tools
-            .iter()
-            .filter(|tool| is_tools && is_last_page && !is_denied(&tool.name));
+        let local = exchange.chain.tools.iter().filter(|tool| {
+            is_tools
+                && is_last_page
+                && !Json::parse(&*tool.definition).is_ok_and(|json| is_denied(json.root()))
+        });
         let local: Vec<_> = local.map(|tool| tool.definition.clone()).collect();
         match kind {
             DefinitionKind::Instructions if kept.is_empty() => edits.remove(listed),
@@ -102,7 +113,7 @@ impl Session {
         if kept.len() < all.len() || !local.is_empty() {
             message.field("cacheScope").inspect(|scope| edits.replace(*scope, "\"private\""));
         }
-        if page.iter().any(|judged| awaits_review(judged.standing)) {
+        if page.iter().any(|judged| awaits_review(judged.standing)) && !context.is_monitoring() {
             message.field("ttlMs").inspect(|lifetime| edits.replace(*lifetime, "0"));
             if self.catalog.in_review.is_empty() {
                 self.catalog.changes_seen = changes_before;
@@ -140,13 +151,16 @@ impl Session {
         for Judged { definition, name, standing, approved, .. } in page {
             if kind == DefinitionKind::Tools {
                 let served = approved.as_deref().unwrap_or(definition.raw());
-                self.catalog.add(Tool::new(&self.context, name, *standing, Some(served)).into());
-            } else if kind == DefinitionKind::Prompts {
-                self.catalog.withheld_prompts.remove(*name);
-                if *standing == Standing::Poisoned
-                    && self.catalog.withheld_prompts.len() < MOST_NAMES
-                {
-                    self.catalog.withheld_prompts.insert((*name).into(), *standing);
+                let mut tool = Tool::new(&self.context, name, *standing, Some(served));
+                if *standing == Standing::Tolerated && approved.is_none() {
+                    tool.distrust_annotations(&self.context);
+                }
+                self.catalog.add(tool.into());
+            } else if let Some(target) = kind.target().filter(|_| name.len() <= 4096) {
+                let withheld = &mut self.catalog.withheld;
+                withheld.remove(&(target, (*name).into()));
+                if *standing == Standing::Poisoned && withheld.len() < MOST_NAMES {
+                    withheld.insert((target, (*name).into()), *standing);
                 }
             }
         }
@@ -243,7 +257,7 @@ impl Session {
         for (list, _) in lists.into_iter().filter(|(_, is_due)| *is_due) {
             let notification =
                 || envelope(None).text("method", &format!("notifications/{list}/list_changed"));
-            if self.peer.has_shaken_hands {
+            if self.has_shaken_hands {
                 turn.send(Side::Client, notification().finish());
             }
             // A modern client hears only what it has subscribed to.

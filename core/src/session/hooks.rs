@@ -5,19 +5,19 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::admission::Admission;
 use super::catalog::Tool;
 use super::ledger::{Exchange, Passage, Wait};
 use super::message::{Message, envelope};
 use super::refusal::Refusal;
 use super::report::{EXCERPT_BYTES, Turn};
-use super::request::Admission;
 use super::{Answer, Ask, Reply, Responder, Session, Side};
-use crate::config::{Action, Hook, LogLevel, Stage};
+use crate::DefinitionKind;
+use crate::config::{Hook, LogLevel, Stage, Target};
 use crate::hooks::Subject;
 use crate::json::{Edits, Json, Object, Type, Value};
 use crate::mask::{self, Reach, notice::text_block};
 use crate::pins::Standing;
-use crate::{DefinitionKind, policy};
 
 type Hidden = HashMap<String, Arc<str>>;
 
@@ -250,8 +250,7 @@ impl Session {
                     Tool::new(&self.context, name, Standing::Unlisted, Some(tool.raw())).into(),
                 );
             }
-            let ruling = policy::ruling(&self.context.shared.config, &self.context.server, name);
-            ruling.action == Action::Deny || self.catalog.is_hidden(name)
+            self.context.is_denied(Target::Tool, name, Some(tool)) || self.catalog.is_hidden(name)
         };
         edits.rework(tools, is_hidden, &[]);
         message.edit(edits).map_err(Refusal::malformed)

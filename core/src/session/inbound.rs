@@ -45,6 +45,7 @@ impl Session {
             self.context.masker(exchange.tool_name()).sweep(message.root(), &reading);
         drop(reading);
         exchange.findings.extend(findings);
+        exchange.is_injected |= injected.is_some();
         match poisoned.or(injected.filter(|_| config.injection.action == InjectionAction::Block)) {
             Some(finding) => Err(Refusal::injected(&finding)),
             None => message.edit(edits).map_err(Refusal::malformed),

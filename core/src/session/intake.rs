@@ -7,6 +7,7 @@ use super::refusal::Refusal;
 use super::report::Turn;
 use super::{Body, Outgoing, Session, Side, Verdict};
 use crate::Outline;
+use crate::approval::prompt::shows_forms;
 use crate::config::{LogLevel, Stage};
 use crate::json::{Json, Malformed};
 
@@ -49,7 +50,10 @@ impl Session {
         exchange.wants_task = message.field("task").is_some_and(|task| task.is_object());
         exchange.is_first_page = message.field("cursor").is_none_or(|cursor| cursor.is_null());
         match (from, &*exchange.method) {
-            (Side::Client, "initialize") => self.peer.has_shaken_hands = true,
+            (Side::Client, "initialize") => {
+                self.has_shaken_hands = true;
+                self.approvals.client_shows_forms = shows_forms(message.field("capabilities"));
+            }
             (Side::Client, "subscriptions/listen") => {
                 exchange.subscribed = subscribed_lists(&message)
             }
@@ -75,8 +79,16 @@ impl Session {
             is_own: false,
             is_cancelled: false,
             subscribed: Vec::new(),
+            ticket: None,
+            ruling: None,
+            round: None,
+            approval: None,
+            is_injected: false,
             started: turn.now,
-            chain: self.context.shared.chain.read().clone(),
+            chain: match self.context.is_monitoring() {
+                true => Default::default(),
+                false => self.context.shared.chain.read().clone(),
+            },
             origin: Origin::default(),
             params: None,
             findings: Vec::new(),
@@ -152,17 +164,20 @@ impl Session {
                 if is_answer
                     && let Some(mut exchange) = self.ledger.settle(from.other(), id.clone())
                 {
-                    match exchange.is_own {
-                        true => self.end_listing(
+                    match (exchange.is_own, from) {
+                        (true, Side::Server) => self.end_listing(
                             turn,
                             Some(&format!("the server's list is unreadable: {why}")),
                         ),
-                        false => self.context.refuse(
-                            turn,
-                            &mut exchange,
-                            Refusal::malformed(why).of_answer(),
-                            None,
-                        ),
+                        (true, Side::Client) => self.form_answered(turn, &exchange, None),
+                        (false, _) => {
+                            self.context.refuse(
+                                turn,
+                                &mut exchange,
+                                Refusal::malformed(why).of_answer(),
+                                None,
+                            );
+                        }
                     }
                     is_told = true;
                 } else if envelope.has_method && is_message && position == 0 {

@@ -6,14 +6,18 @@ use std::time::SystemTime;
 
 use foldhash::HashMap;
 
+use super::approval::Pending;
 use super::catalog::Tool;
 use super::message::{Id, Message};
 use super::{Side, Ticket};
-use crate::config::Limits;
+use crate::approval::rounds::Round;
+use crate::config::{Limits, Target};
 use crate::hooks::Chain;
+use crate::json::Value;
 use crate::mask::{Document, Restored};
+use crate::policy::Ruling;
 use crate::store::EventId;
-use crate::{DefinitionKind, Finding};
+use crate::{Decision, DefinitionKind, Finding};
 
 /// How many cancelled requests may still be answered late.
 const CANCELLED_KEPT: usize = 1024;
@@ -24,6 +28,22 @@ const MESSAGES_KEPT: usize = 4;
 pub(super) struct Passage<'a> {
     pub message: Message<'a>,
     pub exchange: Box<Exchange>,
+}
+
+impl Passage<'_> {
+    /// The tool or prompt that a request names, or its resource's URI.
+    pub fn name(&self) -> &str {
+        let key = if self.exchange.target() == Some(Target::Resource) { "uri" } else { "name" };
+        self.message.field(key).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    /// What rules test and a person approves. Of a resource, that is the params with its `uri`.
+    pub fn arguments(&self) -> Option<Value<'_>> {
+        match self.exchange.target()? {
+            Target::Resource => self.message.body(),
+            _ => self.message.field("arguments").filter(|all| all.is_object()),
+        }
+    }
 }
 
 /// What is known of a request, from its arrival until its answer leaves; or of a notification.
@@ -40,6 +60,15 @@ pub(super) struct Exchange {
     pub is_cancelled: bool,
     /// The lists whose changes a subscription is for.
     pub subscribed: Vec<&'static str>,
+    /// For our own request to the client: the held request that it asks about.
+    pub ticket: Option<Ticket>,
+    pub ruling: Option<Ruling>,
+    /// Our round that the request comes back from, and what the person chose in it.
+    pub round: Option<(Round, Option<Decision>)>,
+    /// Once a person has said yes: the digest that they approved, and how, as JSON.
+    pub approval: Option<(String, String)>,
+    /// Whether the message that is passing now has an injection of level `block`.
+    pub is_injected: bool,
     pub started: SystemTime,
     pub chain: Arc<Chain>,
     pub origin: Origin,
@@ -76,6 +105,11 @@ impl Exchange {
         self.origin.tool.as_ref().map(|tool| tool.name.as_str())
     }
 
+    /// What the request is for, if it is one that policy governs.
+    pub fn target(&self) -> Option<Target> {
+        Target::of_method(&self.method).filter(|_| self.from == Side::Client)
+    }
+
     pub fn is_call(&self) -> bool {
         self.from == Side::Client && self.method == "tools/call"
     }
@@ -110,6 +144,18 @@ pub(super) enum Wait {
         hidden: HashMap<String, Arc<str>>,
     },
     LocalTool,
+    Approval(Pending),
+}
+
+impl Wait {
+    /// Whether the host was given an ask for it.
+    pub fn is_for_host(&self) -> bool {
+        match self {
+            Self::Listing { .. } => false,
+            Self::Approval(pending) => pending.elicitation.is_none(),
+            Self::Hook { .. } | Self::LocalTool => true,
+        }
+    }
 }
 
 #[derive(Default)]

@@ -3,11 +3,11 @@
 
 use std::time::Duration;
 
+use super::admission::Admission;
 use super::ledger::{Passage, Wait};
 use super::message::{Message, envelope};
 use super::refusal::Refusal;
 use super::report::Turn;
-use super::request::Admission;
 use super::{Session, Side, Verdict};
 use crate::DefinitionKind;
 use crate::config::Stage;

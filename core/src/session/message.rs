@@ -139,6 +139,10 @@ impl<'a> Message<'a> {
         self.field("_meta").is_some_and(|meta| meta.get(MODERN_VERSION).is_some())
     }
 
+    pub fn modern_capabilities(&self) -> Option<Value<'_>> {
+        self.field("_meta")?.get("io.modelcontextprotocol/clientCapabilities")
+    }
+
     pub fn edit(&mut self, edits: Edits) -> Result<(), &'static str> {
         if !edits.is_empty() {
             *self = Message::made(edits.apply(self.root()))?;

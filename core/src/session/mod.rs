@@ -1,8 +1,10 @@
 //! Guards one connection. It is handed messages and the time, and never reads, writes or waits.
 //!
 //! `intake` turns bytes into messages. A request or notification then goes through `request`, and
-//! an answer through `response`; either may pause in the `ledger` for a hook or a listing.
+//! an answer through `response`; either may pause in the `ledger` for a hook, a person or a listing.
 
+mod admission;
+mod approval;
 mod built_in;
 mod catalog;
 mod definitions;
@@ -15,10 +17,12 @@ mod ledger;
 mod listing;
 mod log_filter;
 mod message;
+mod needs;
 mod refusal;
 mod report;
 mod request;
 mod response;
+mod rounds;
 mod step;
 mod tasks;
 
@@ -27,8 +31,9 @@ use std::time::{Duration, SystemTime};
 
 use crate::config::Stage;
 use crate::guard::{LOCAL, Shared};
+use crate::policy::flow;
 use crate::scan::secret::is_credential;
-use crate::{Error, Outline, naming};
+use crate::{Decision, Error, Outline, naming};
 
 use ledger::{Held, Ledger, Passage, Wait};
 pub use log_filter::LogFilter;
@@ -66,7 +71,9 @@ pub struct Session {
     ledger: Ledger,
     catalog: catalog::Catalog,
     tasks: tasks::Tasks,
-    peer: Peer,
+    approvals: approval::Approvals,
+    /// Whether the client is of a revision that has a handshake.
+    has_shaken_hands: bool,
     banners: LogFilter,
     /// Starts the ids of our own requests, so that no peer can guess one.
     own_prefix: String,
@@ -74,29 +81,25 @@ pub struct Session {
     is_closed: bool,
 }
 
-/// What the client said of itself in the handshake, in the revisions that have one.
-#[derive(Default)]
-struct Peer {
-    has_shaken_hands: bool,
-}
-
 impl Session {
     pub(crate) fn new(shared: Arc<Shared>, options: SessionOptions) -> Result<Self, Error> {
-        let SessionOptions { server, principal, given, .. } = options;
+        let SessionOptions { server, principal, client, given, host_approves } = options;
         naming::check(&server).map_err(Error::Usage)?;
         let principal = principal.unwrap_or_else(|| LOCAL.into());
         let vault = shared.vault(&principal)?;
         for (_, value) in given.iter().filter(|(name, value)| is_credential(name, value)) {
             vault.keep_credential(value);
         }
-        let context = Arc::new(Context { shared, vault, server, principal });
+        let mark = flow::mark(&principal, client.as_deref());
+        let context = Arc::new(Context { shared, vault, server, principal, mark });
         Ok(Self {
             banners: LogFilter::new(context.clone()),
             context,
             ledger: Ledger::default(),
             catalog: catalog::Catalog::default(),
             tasks: tasks::Tasks::default(),
-            peer: Peer::default(),
+            approvals: approval::Approvals::new(host_approves),
+            has_shaken_hands: false,
             own_prefix: format!("callward-{}", hex::encode(crate::random::<8>()?)),
             own_requests: 0,
             is_closed: false,
@@ -107,6 +110,10 @@ impl Session {
     pub fn inspect(&mut self, from: Side, bytes: &[u8], now: SystemTime) -> Step {
         let mut turn = Turn::new(now);
         self.take_in(&mut turn, from, bytes);
+        if self.context.is_monitoring() {
+            turn.step.send = vec![Outgoing { to: from.other(), body: Body::Original }];
+            turn.step.verdict = Verdict::Pass;
+        }
         turn.step
     }
 
@@ -120,7 +127,7 @@ impl Session {
     /// Goes on with the message that an ask held. A ticket that was withdrawn or answered is ignored.
     pub fn resume(&mut self, ticket: Ticket, answer: impl Into<Answer>, now: SystemTime) -> Step {
         let mut turn = Turn::new(now);
-        if !matches!(self.ledger.wait_of(ticket), Some(Wait::Listing { .. }))
+        if self.ledger.wait_of(ticket).is_some_and(Wait::is_for_host)
             && let Some(held) = self.ledger.release(ticket)
         {
             let is_late = now >= held.deadline;
@@ -132,10 +139,11 @@ impl Session {
     /// When to call [`Session::expire`]. Any other call may change it.
     pub fn deadline(&self) -> Option<SystemTime> {
         let held = self.ledger.first_deadline().map(|(deadline, _)| deadline);
-        held.into_iter().chain(self.catalog.next_look).min()
+        held.into_iter().chain(self.catalog.next_look).chain(self.approvals.next_look).min()
     }
 
-    /// Ends the waits that have run out, and looks for reviews. Calling it early does no harm.
+    /// Ends the waits that have run out, and looks whether a person has answered in a terminal.
+    /// Calling it early does no harm.
     pub fn expire(&mut self, now: SystemTime) -> Step {
         let mut turn = Turn::new(now);
         while let Some((_, ticket)) = self.ledger.first_deadline().filter(|(due, _)| *due <= now) {
@@ -144,6 +152,7 @@ impl Session {
             }
         }
         self.look_for_reviews(&mut turn);
+        self.look_for_decisions(&mut turn);
         turn.step
     }
 
@@ -162,12 +171,11 @@ impl Session {
     pub fn close(&mut self, now: SystemTime) -> Step {
         let mut turn = Turn::new(now);
         self.is_closed = true;
-        self.catalog.next_look = None;
-        let mut unanswered = self.ledger.settle_all();
-        for ticket in self.ledger.tickets(|_| true) {
-            unanswered.extend(self.withdraw(&mut turn, ticket).map(|held| *held.passage.exchange));
-        }
-        for mut exchange in unanswered {
+        (self.catalog.next_look, self.approvals.next_look) = (None, None);
+        let tickets = self.ledger.tickets(|_| true).into_iter();
+        let held: Vec<_> = tickets.filter_map(|ticket| self.withdraw(&mut turn, ticket)).collect();
+        let held = held.into_iter().map(|held| *held.passage.exchange);
+        for mut exchange in self.ledger.settle_all().into_iter().chain(held) {
             // A subscription is meant to stay open until the end.
             let is_expected = exchange.method == "subscriptions/listen";
             if exchange.id.is_some() && !exchange.is_own && !exchange.is_cancelled {
@@ -187,8 +195,9 @@ impl Session {
     /// Takes a held message out, and tells whoever was asked about it that no answer is wanted.
     fn withdraw(&mut self, turn: &mut Turn, ticket: Ticket) -> Option<Held> {
         let held = self.ledger.release(ticket)?;
-        if !matches!(held.wait, Wait::Listing { .. }) {
-            turn.step.withdrawn.push(ticket);
+        turn.step.withdrawn.extend(held.wait.is_for_host().then_some(ticket));
+        if let Wait::Approval(approval::Pending { elicitation: Some(id), .. }) = &held.wait {
+            self.stop_asking(turn, id.clone());
         }
         Some(held)
     }
@@ -208,6 +217,15 @@ impl Session {
             Wait::Hook { index, hidden } => {
                 self.hook_answered(turn, passage, index, &hidden, answer.unwrap_or_else(timeout));
             }
+            Wait::Approval(pending) => {
+                let said = answer.and_then(|answer| match answer.reply {
+                    Reply::ApproveOnce => Some(Decision::Once),
+                    Reply::ApproveTool => Some(Decision::Connection),
+                    Reply::Abort(_) => Some(Decision::No),
+                    _ => None,
+                });
+                self.answered(turn, passage, pending, said, "host");
+            }
             Wait::LocalTool => self.tool_answered(turn, passage, answer.unwrap_or_else(timeout)),
         }
     }
@@ -216,9 +234,19 @@ impl Session {
     fn refuse(&mut self, turn: &mut Turn, mut passage: Passage, refusal: Refusal) {
         let is_answer = matches!(passage.message.stage, Stage::Result | Stage::Error);
         let refusal = if is_answer { refusal.of_answer() } else { refusal };
-        let request =
-            (!is_answer && passage.exchange.from == Side::Client).then_some(&passage.message);
-        self.context.refuse(turn, &mut passage.exchange, refusal, request);
+        let is_clients_request = !is_answer && passage.exchange.from == Side::Client;
+        let summary = is_clients_request.then(|| self.context.summarise(&passage));
+        let event = self.context.refuse(turn, &mut passage.exchange, refusal, summary);
+        // A monitor lets the request through, so its answer is still to come.
+        let (limits, exchange) = (&self.context.shared.config.limits, &mut passage.exchange);
+        if self.context.is_monitoring()
+            && !is_answer
+            && self.ledger.has_room(exchange.from, 0, limits)
+            && exchange.id.as_ref().is_some_and(|(id, _)| !self.ledger.is_in_use(exchange.from, id))
+        {
+            exchange.origin.record = event;
+            self.ledger.open(passage.exchange);
+        }
     }
 
     /// Holds a message, and returns its ticket; or refuses it if too much is held already.

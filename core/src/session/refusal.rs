@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::catalog::Tool;
 use super::ledger::Exchange;
 use super::message::envelope;
+use super::needs::{Cause, Need};
 use crate::config::Config;
 use crate::json::Object;
 use crate::mask::{Misplaced, notice::text_block};
@@ -28,6 +29,8 @@ pub(crate) struct Refusal {
     pub why: String,
     next: Cow<'static, str>,
     retry_after: Option<Duration>,
+    /// The id under which a terminal can approve the request.
+    pub approval: Option<String>,
     /// Whether the request had already reached the other side.
     pub is_of_answer: bool,
 }
@@ -39,7 +42,15 @@ impl Refusal {
         next: impl Into<Cow<'static, str>>,
     ) -> Self {
         let (rule, why, next) = (rule.into(), why.into(), next.into());
-        Self { code: REFUSED, rule, why, next, retry_after: None, is_of_answer: false }
+        Self {
+            code: REFUSED,
+            rule,
+            why,
+            next,
+            retry_after: None,
+            approval: None,
+            is_of_answer: false,
+        }
     }
 
     pub fn of_answer(self) -> Self {
@@ -57,7 +68,7 @@ impl Refusal {
         Self { code: PARSE_ERROR, ..Self::malformed(why) }
     }
 
-    pub fn bad_params(why: &str) -> Self {
+    pub fn bad_params(why: String) -> Self {
         Self { code: INVALID_PARAMS, ..Self::new("malformed", why, "Correct the request.") }
     }
 
@@ -83,9 +94,38 @@ impl Refusal {
     }
 
     pub fn denied(config: &Config, ruling: Ruling) -> Self {
-        let reason = ruling.reason(config).map(|reason| format!(" ({reason})")).unwrap_or_default();
         let next = "Do not work around this; the user can change the policy.";
-        Self::new(ruling.name(), format!("the policy denies it{reason}"), next)
+        Self::new(ruling.name(), ruling.describe(config), next)
+    }
+
+    /// `id` is what a terminal can approve.
+    pub fn unapproved(needs: &[Need], outcome: &str, id: Option<&str>) -> Self {
+        let rules = needs.iter().map(|need| &*need.rule).collect::<Vec<_>>().join(", ");
+        let reasons = needs.iter().map(|need| &*need.reason).collect::<Vec<_>>().join("; and ");
+        let is_placeholder = needs.iter().any(|need| need.cause == Cause::Placeholder);
+        let ask = if is_placeholder {
+            "If the user wants the value there, they can"
+        } else {
+            "Ask the user to"
+        };
+        let next = id.map_or("Tell the user.".into(), |id| format!("{ask} run `callward approve {id}` in a terminal; then make exactly the same call again."));
+        let why = if is_placeholder {
+            reasons.trim_end_matches('.').into()
+        } else {
+            format!("{outcome}: {reasons}")
+        };
+        Self { approval: id.map(Into::into), ..Self::new(rules, why, next) }
+    }
+
+    pub fn declined(needs: &[Need], id: &str) -> Self {
+        let next = format!(
+            "Do not try again or work around this. The user can still run `callward approve {id}`."
+        );
+        Self {
+            why: "the user said no".into(),
+            next: next.into(),
+            ..Self::unapproved(needs, "", Some(id))
+        }
     }
 
     pub fn too_fast(rule: impl Into<Cow<'static, str>>, limit: &str, wait: Duration) -> Self {
@@ -138,17 +178,7 @@ impl Refusal {
     }
 
     pub fn misplaced(misplaced: &Misplaced) -> Self {
-        let next = match &misplaced.read {
-            Some(name) => format!(
-                "Nothing was written. Read `{name}` through this server again, and keep each of its \
-                 placeholders whole and behind the same text, or make an edit that leaves those lines out.",
-            ),
-            None => {
-                "Leave the placeholder out. It stands for a secret that you cannot see or move."
-                    .into()
-            }
-        };
-        Self::new("placeholder", misplaced.problem, next)
+        Self::new("placeholder", misplaced.problem, misplaced.advice())
     }
 
     /// What the model and the person read.
@@ -173,7 +203,10 @@ impl Refusal {
 
     /// The reply to the request, valid in its revision.
     pub(super) fn reply(&self, exchange: &Exchange, text: &str, event: Option<&str>) -> String {
-        let details = Object::new().text("rule", &self.rule).maybe_text("event", event);
+        let details = Object::new()
+            .text("rule", &self.rule)
+            .maybe_text("event", event)
+            .maybe_text("approval", self.approval.as_deref());
         let waits = self.retry_after.into_iter().map(|wait| wait.as_millis() as u64 + 1);
         let details =
             waits.fold(details, |details, wait| details.number("retryAfterMs", wait)).finish();

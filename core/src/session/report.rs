@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::ledger::Exchange;
+use super::ledger::{Exchange, Passage};
 use super::message::{Message, State};
 use super::refusal::Refusal;
 use super::{Body, Event, Outgoing, Side, Step, Verdict};
-use crate::config::LogLevel;
+use crate::config::{Hints, LogLevel, Mode, Target};
 use crate::detect::Source;
 use crate::guard::Shared;
-use crate::json::{Json, Object, Value, quoted};
+use crate::json::{Edits, Json, Object, Value, quoted};
 use crate::mask::{Masker, Vault};
-use crate::printable::{head, printable};
-use crate::store::EventId;
+use crate::policy::{Shortlist, Subject};
+use crate::printable::{head, printable, shortened};
+use crate::store::{EventId, Key};
 use crate::{Error, Finding, Kind};
 
 /// How much of a call's arguments, result or attached fields one record holds.
@@ -26,6 +27,8 @@ pub(super) struct Context {
     pub vault: Arc<Vault>,
     pub server: String,
     pub principal: String,
+    /// The mark that an injection leaves for flow rules.
+    pub mark: Key,
 }
 
 /// One call of the host's into the session.
@@ -62,10 +65,24 @@ impl Context {
         Masker { detectors: &self.shared.detectors, vault: &self.vault, source }
     }
 
+    pub fn is_monitoring(&self) -> bool {
+        self.shared.config.mode == Mode::Monitor
+    }
+
+    pub fn shortlist(&self, kind: Target, name: &str, hints: Option<Hints>) -> Shortlist {
+        let (server, principal) = (&*self.server, &*self.principal);
+        self.shared.policy.shortlist(Subject { kind, server, name, principal, hints })
+    }
+
+    /// Whether the policy denies this whatever its arguments, so that lists leave it out.
+    pub fn is_denied(&self, kind: Target, name: &str, definition: Option<Value>) -> bool {
+        self.shortlist(kind, name, Some(Hints::of(definition))).is_always_denied
+    }
+
     /// Text from a peer or a hook, fit for a record or an event.
     pub fn shown(&self, text: &str, length: usize) -> String {
         let masked = self.masker(None).text(text);
-        printable(&crate::printable::shortened(&masked, length)).into_owned()
+        printable(&shortened(&masked, length)).into_owned()
     }
 
     pub fn log(
@@ -77,7 +94,9 @@ impl Context {
         message: impl FnOnce() -> String,
     ) {
         if level >= self.shared.config.log_level {
-            let message = printable(&format!("{}: {}", self.server, message())).into_owned();
+            let mode =
+                if self.is_monitoring() { " (monitor only, nothing is changed)" } else { "" };
+            let message = printable(&format!("{}{mode}: {}", self.server, message())).into_owned();
             turn.step.events.push(Event { level, name, id: id.map(|id| id.to_string()), message });
         }
     }
@@ -90,7 +109,11 @@ impl Context {
     ) -> Result<EventId, Error> {
         self.shared.store.audit.write(now, |record| {
             let record = record.text("event", event).text("server", &self.server);
-            fill(record.text("principal", &self.principal))
+            fill(
+                record
+                    .text("principal", &self.principal)
+                    .maybe_raw("monitor", self.is_monitoring().then_some("true")),
+            )
         })
     }
 
@@ -125,19 +148,35 @@ impl Context {
 
     pub fn excerpt(&self, value: Value, exchange: &Exchange) -> Excerpt {
         let masked = self.masker(exchange.tool_name()).json(value);
-        match masked.len() {
-            // In valid JSON a line break is only ever white space.
-            0..=EXCERPT_BYTES => Excerpt::Whole(masked.replace(['\n', '\r'], " ")),
-            _ => Excerpt::Cut(head(&masked, EXCERPT_BYTES).into()),
+        // In valid JSON a line break is only ever white space.
+        let whole = |json: &str| Excerpt::Whole(json.replace(['\n', '\r'], " "));
+        if masked.len() <= EXCERPT_BYTES {
+            return whole(&masked);
         }
+        // A long text must not crowd out the path that follows it.
+        let json = Json::parse(&*masked).ok();
+        let shorter = |length| Some(with_short_strings(json.as_ref()?.root(), length));
+        let fitting =
+            [1024, 128].into_iter().filter_map(shorter).find(|json| json.len() <= EXCERPT_BYTES);
+        fitting
+            .map_or_else(|| Excerpt::Cut(head(&masked, EXCERPT_BYTES).into()), |json| whole(&json))
     }
 
-    /// The excerpt of a request's `arguments` or `uri` for the audit log, if it keeps them.
-    pub fn arguments(&self, request: &Message, exchange: &Exchange) -> Option<Excerpt> {
+    /// What a record says of a client's request.
+    pub fn summarise(&self, passage: &Passage) -> Summary {
+        let name = match passage.exchange.target() {
+            Some(kind @ (Target::Prompt | Target::Resource)) => {
+                Some((kind.as_str(), self.shown(passage.name(), 1024)))
+            }
+            _ => None,
+        };
         let is_wanted =
             self.shared.config.audit.include_arguments && self.shared.store.audit.is_kept();
-        let arguments = request.field("arguments").or_else(|| request.field("uri")?.parent());
-        Some(self.excerpt(arguments.filter(|_| is_wanted)?, exchange))
+        let arguments = passage.message.field("arguments").filter(|_| is_wanted);
+        Summary {
+            name,
+            arguments: arguments.map(|arguments| self.excerpt(arguments, &passage.exchange)),
+        }
     }
 
     /// Tells the host what was found in the message that is leaving, and hands it the findings.
@@ -174,14 +213,15 @@ impl Context {
         turn: &mut Turn,
         exchange: &mut Exchange,
         refusal: Refusal,
-        request: Option<&Message>,
-    ) {
-        let arguments = request.and_then(|request| self.arguments(request, exchange));
+        request: Option<Summary>,
+    ) -> Option<EventId> {
         let recorded = self.record_about(turn.now, "refused", exchange, |record| {
             let outcome = if refusal.is_of_answer { "withheld" } else { "refused" };
             let record = record.text("outcome", outcome).text("rule", &refusal.rule);
-            let record = record.text("reason", &refusal.why);
-            arguments.iter().fold(record, |record, arguments| arguments.write("arguments", record))
+            let record = record
+                .text("reason", &refusal.why)
+                .maybe_text("approval", refusal.approval.as_deref());
+            request.iter().fold(record, |record, request| request.write(record))
         });
         let event = recorded.as_ref().ok().map(EventId::to_string);
         let text = refusal.text(exchange, event.as_deref());
@@ -191,7 +231,8 @@ impl Context {
         }
         turn.decide(if is_owed { Verdict::Refused } else { Verdict::Dropped });
         turn.step.findings.append(&mut exchange.findings);
-        self.log(turn, LogLevel::Warn, "refused", recorded.ok(), || text);
+        self.log(turn, LogLevel::Warn, "refused", recorded.clone().ok(), || text);
+        recorded.ok()
     }
 
     /// Records a message that is not forwarded and that nobody waits for.
@@ -203,6 +244,29 @@ impl Context {
             format!("dropped a message from the {}: {why}", from.as_str())
         });
     }
+}
+
+pub(super) struct Summary {
+    /// The key and the name of a prompt or a resource.
+    name: Option<(&'static str, String)>,
+    arguments: Option<Excerpt>,
+}
+
+impl Summary {
+    pub fn write(&self, record: Object) -> Object {
+        let record = self.name.iter().fold(record, |record, (key, name)| record.text(key, name));
+        self.arguments.iter().fold(record, |record, arguments| arguments.write("arguments", record))
+    }
+}
+
+fn with_short_strings(json: Value, length: usize) -> String {
+    let mut edits = Edits::default();
+    for (string, text) in
+        json.strings().filter(|(string, text)| text.len() > length && !string.is_key())
+    {
+        edits.replace(string, quoted(&shortened(text, length)));
+    }
+    edits.apply(json)
 }
 
 /// Masked JSON for a record.

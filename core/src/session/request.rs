@@ -1,31 +1,20 @@
-//! The way of a request or notification: admission, hooks, a second look at what they changed,
-//! restoring placeholders, the audit record, and out.
+//! The way of a request or notification: admission, hooks, approval of what they left, restoring
+//! placeholders, the audit record, and out.
 
-use std::sync::Arc;
-use std::time::Duration;
-
+use super::admission::Admission;
+use super::approval::Pending;
 use super::catalog::Tool;
 use super::ledger::Passage;
 use super::message::Id;
+use super::needs::{Cause, Need};
 use super::refusal::Refusal;
 use super::report::Turn;
 use super::{Session, Side, Verdict};
-use crate::config::{Action, Fallback, LogLevel, Stage};
-use crate::json::Edits;
-use crate::mask::{Declared, Document, Reach, Targets, Writing};
+use crate::Decision;
+use crate::config::{LogLevel, Stage, Target};
+use crate::json::{Edits, Object};
+use crate::mask::{Declared, Document, Misplaced, Reach, Targets, Writing};
 use crate::pins::Standing;
-
-/// The requests that fetch or do something, and so are recorded.
-const RECORDED: [&str; 3] = ["tools/call", "resources/read", "prompts/get"];
-
-/// Where a call goes once its tool is known.
-#[derive(Clone, Copy)]
-pub(super) struct Admission {
-    /// The first hook that has not seen it.
-    pub next_hook: usize,
-    /// Whether we have just listed the server's tools for it.
-    pub is_listed: bool,
-}
 
 impl Session {
     pub(super) fn request(&mut self, turn: &mut Turn, mut passage: Passage) {
@@ -37,7 +26,10 @@ impl Session {
         }
         self.tasks.attach(&mut passage);
         if passage.exchange.from == Side::Client {
-            return self.admit(turn, passage, Admission { next_hook: 0, is_listed: false });
+            return match self.take_round(turn, &mut passage) {
+                Ok(()) => self.admit(turn, passage, Admission { next_hook: 0, is_listed: false }),
+                Err(refusal) => self.refuse(turn, passage, refusal),
+            };
         }
         if passage.exchange.method == "notifications/tools/list_changed" {
             self.catalog.go_stale();
@@ -53,9 +45,7 @@ impl Session {
         match &exchange.id {
             _ if self.is_closed => Err(Refusal::closed()),
             // Some servers would carry it out all the same, and nobody would see the result.
-            None if RECORDED.contains(&&*exchange.method) => {
-                Err(Refusal::malformed("it has no id"))
-            }
+            None if exchange.target().is_some() => Err(Refusal::malformed("it has no id")),
             Some((id, _)) if self.ledger.is_in_use(exchange.from, id) => {
                 Err(Refusal::malformed("another open request has its id"))
             }
@@ -72,201 +62,181 @@ impl Session {
             self.ledger.cancel(exchange.from, id);
             return false;
         };
-        if RECORDED.contains(&&*held.passage.exchange.method) {
-            let outcome = |record: crate::json::Object| record.text("outcome", "cancelled");
+        if held.passage.exchange.target().is_some() {
+            let outcome = |record: Object| record.text("outcome", "cancelled");
             let _ = self.context.record_about(turn.now, "result", &held.passage.exchange, outcome);
         }
+        self.abandon_listing();
         true
     }
 
-    /// Checks a client's message on arrival, and again whenever a hook has changed it.
-    pub(super) fn admit(&mut self, turn: &mut Turn, mut passage: Passage, admission: Admission) {
-        let checked = match &*passage.exchange.method {
-            "tools/call" => match self.find_tool(&passage, admission.is_listed) {
-                Ok(Some(tool)) => self.check_call(turn, &mut passage, tool),
-                Ok(None) => return self.list_first(turn, passage, admission.next_hook),
-                Err(refusal) => Err(refusal),
-            },
-            "prompts/get" => self.check_prompt(&passage),
-            _ => Ok(()),
-        };
-        match checked {
-            Ok(()) => self.run_hooks(turn, passage, admission.next_hook),
-            Err(refusal) => self.refuse(turn, passage, refusal),
-        }
-    }
-
-    /// The tool that is called, or nothing if the server has to be asked about it first.
-    fn find_tool(
-        &mut self,
-        passage: &Passage,
-        is_listed: bool,
-    ) -> Result<Option<Arc<Tool>>, Refusal> {
-        let name = passage.message.field("name").and_then(|name| name.as_str());
-        let name = name.ok_or_else(|| Refusal::bad_params("it names no tool"))?;
-        if passage.message.field("arguments").is_some_and(|all| !all.is_object() && !all.is_null())
-        {
-            return Err(Refusal::bad_params("its arguments are not an object"));
-        }
-        if passage.exchange.tool_name() == Some(name) {
-            return Ok(passage.exchange.origin.tool.clone());
-        }
-        Ok(self.catalog.tool(&self.context, &passage.exchange.chain, name, is_listed))
-    }
-
-    fn check_call(
-        &mut self,
-        turn: &Turn,
-        passage: &mut Passage,
-        tool: Arc<Tool>,
-    ) -> Result<(), Refusal> {
-        let Passage { message, exchange } = passage;
-        let is_counted =
-            exchange.origin.tool.replace(tool.clone()).is_some_and(|old| old.name == tool.name);
-        let (config, masker) = (&self.context.shared.config, self.context.masker(Some(&tool.name)));
-        if let Some(arguments) = message.field("arguments") {
-            let documents = || Targets::new(&tool.declared, arguments).documents;
-            let notices = masker.remove_notices(arguments, documents);
-            message.edit(notices).map_err(Refusal::malformed)?;
-        }
-        if tool.ruling.action == Action::Deny {
-            return Err(Refusal::denied(config, tool.ruling));
-        }
-        // A hook may yet answer for a tool that the server lacks, or rename it.
-        if tool.standing != Standing::Unlisted {
-            Refusal::untrusted(tool.standing, &self.context.server).map_or(Ok(()), Err)?;
-        }
-        if let Some((bucket, rate)) = tool.bucket.filter(|_| !is_counted) {
-            let counters = self.context.shared.store.counters().map_err(Refusal::state)?;
-            let limit =
-                |wait| Refusal::too_fast("rateLimit", &format!("{rate} calls a minute"), wait);
-            counters.take(bucket, rate, Duration::from_secs(60), turn.now).map_err(limit)?;
-        }
-        Ok(())
-    }
-
-    fn check_prompt(&self, passage: &Passage) -> Result<(), Refusal> {
-        let name = passage.message.field("name").and_then(|name| name.as_str());
-        let standing = name.and_then(|name| self.catalog.withheld_prompts.get(name));
-        standing
-            .and_then(|standing| Refusal::untrusted(*standing, &self.context.server))
-            .map_or(Ok(()), Err)
-    }
-
-    /// Sends a request or notification that has passed every hook.
+    /// Sends a request or notification that has passed every hook, unless it needs a person.
     pub(super) fn dispatch(&mut self, turn: &mut Turn, mut passage: Passage) {
-        if let Err(refusal) = self.prepare(turn, &mut passage) {
+        if passage.exchange.target().is_none() {
+            return self.send_request(turn, passage, Edits::default());
+        }
+        let (edits, needs) = match self.weigh(turn, &mut passage) {
+            Ok(weighed) => weighed,
+            Err(refusal) => return self.refuse(turn, passage, refusal),
+        };
+        if let Some(round) = passage.exchange.round.take() {
+            self.finish_round(turn, passage, needs, round);
+        } else if needs.is_empty() {
+            self.send_request(turn, passage, edits);
+        } else if let Some(digest) = self.carried_approval(turn, &passage, &needs) {
+            let pending =
+                Pending { id: String::new(), digest, asked_at: 0, needs, elicitation: None };
+            self.approved(turn, passage, pending, Decision::Once, "earlier round");
+        } else {
+            self.seek_approval(turn, passage, needs);
+        }
+    }
+
+    /// The edits that restore placeholders, and the reasons to ask a person first.
+    fn weigh(&self, turn: &Turn, passage: &mut Passage) -> Result<(Edits, Vec<Need>), Refusal> {
+        let standing = passage.exchange.origin.tool.as_ref().map(|tool| tool.standing);
+        // A monitor does not list for itself, so what it has not seen may well exist.
+        let standing = standing
+            .filter(|standing| !(*standing == Standing::Unlisted && self.context.is_monitoring()));
+        standing
+            .and_then(|standing| Refusal::untrusted(standing, &self.context.server))
+            .map_or(Ok(()), Err)?;
+        let mut needs = self.needs(turn, passage)?;
+        let is_local =
+            passage.exchange.origin.tool.as_ref().is_some_and(|tool| tool.local.is_some());
+        let edits = match self.restore(passage, false) {
+            Ok(edits) => edits,
+            Err(misplaced)
+                if misplaced.is_known && !is_local && self.restore(passage, true).is_ok() =>
+            {
+                let reason = format!("{}. {}", misplaced.problem, misplaced.advice());
+                needs.insert(
+                    0,
+                    Need { cause: Cause::Placeholder, rule: "placeholder".into(), reason },
+                );
+                Edits::default()
+            }
+            Err(misplaced) => return Err(Refusal::misplaced(&misplaced)),
+        };
+        Ok((edits, needs))
+    }
+
+    pub(super) fn dispatch_approved(
+        &mut self,
+        turn: &mut Turn,
+        mut passage: Passage,
+        restores_anywhere: bool,
+    ) {
+        match self.restore(&mut passage, restores_anywhere) {
+            Ok(edits) => self.send_request(turn, passage, edits),
+            Err(misplaced) => self.refuse(turn, passage, Refusal::misplaced(&misplaced)),
+        }
+    }
+
+    /// The edits that put masked values back. Notes the request's documents for its result.
+    fn restore(
+        &self,
+        Passage { message, exchange }: &mut Passage,
+        is_approved: bool,
+    ) -> Result<Edits, Misplaced> {
+        let origin = &mut exchange.origin;
+        let (Some(tool), Some(arguments)) = (origin.tool.as_deref(), message.field("arguments"))
+        else {
+            let uri = message.field("uri").and_then(|uri| uri.as_str());
+            origin.documents = uri.and_then(Document::of_uri).into_iter().collect();
+            return Ok(Edits::default());
+        };
+        let Tool { name, declared, local, .. } = tool;
+        // A local tool is the host's code, which like a hook never gets a masked value.
+        let nothing = local.map(|_| Declared::default());
+        let targets = Targets::new(nothing.as_ref().unwrap_or(declared), arguments);
+        let mut writing = Writing::new(is_approved);
+        if self.context.shared.config.redaction.enabled {
+            self.context.masker(Some(name)).restore(arguments, &targets, &mut writing).map_err(
+                |mut misplaced| {
+                    misplaced.read = misplaced.read.map(|name| self.context.shown(&name, 300));
+                    misplaced
+                },
+            )?;
+        }
+        (origin.documents, origin.restored) = (targets.documents, writing.restored);
+        Ok(writing.edits)
+    }
+
+    fn send_request(&mut self, turn: &mut Turn, mut passage: Passage, mut edits: Edits) {
+        self.redact_arguments(&mut passage, &mut edits);
+        let Passage { message, exchange } = &mut passage;
+        if message.stage == Stage::Request {
+            self.keep_params_for_hooks(message, exchange);
+        }
+        let marked = self.mark_injection(turn, exchange, message.stage);
+        if let Err(refusal) = marked.and_then(|()| self.record_request(turn, &mut passage, edits)) {
             return self.refuse(turn, passage, refusal);
         }
-        if let Some(index) = passage.exchange.origin.tool.as_ref().and_then(|tool| tool.local)
-            && passage.exchange.is_call()
-        {
+        let tool = passage.exchange.origin.tool.as_ref().filter(|_| passage.exchange.is_call());
+        if let Some(index) = tool.and_then(|tool| tool.local) {
             return self.ask_local_tool(turn, passage, index);
         }
         turn.forward(passage.exchange.from.other(), passage.message);
         self.ledger.open(passage.exchange);
     }
 
-    fn prepare(&mut self, turn: &mut Turn, passage: &mut Passage) -> Result<(), Refusal> {
-        let mut edits = Edits::default();
-        if let Some(tool) =
-            passage.exchange.origin.tool.clone().filter(|_| passage.exchange.is_call())
-        {
-            Refusal::untrusted(tool.standing, &self.context.server).map_or(Ok(()), Err)?;
-            self.check_approval(&tool)?;
-            edits = self.restore(passage, &tool)?;
-        }
-        let Passage { message, exchange } = passage;
-        if exchange.method == "resources/read" {
-            let uri = message.field("uri").and_then(|uri| uri.as_str());
-            exchange.origin.documents.extend(uri.and_then(Document::of_uri));
-        }
-        if let Some(arguments) = message.field("arguments")
-            && self.context.shared.config.redaction.redact_arguments
-            && exchange.from == Side::Client
+    fn redact_arguments(&self, Passage { message, exchange }: &mut Passage, edits: &mut Edits) {
+        if self.context.shared.config.redaction.redact_arguments
+            && exchange.target().is_some()
+            && let Some(arguments) = message.field("arguments")
         {
             let mut findings = Vec::new();
-            let masker = self.context.masker(exchange.tool_name());
-            masker.hide(arguments, Reach::All, &mut edits, |finding, _, _| {
-                findings.extend((findings.len() < 256).then(|| finding.clone()));
-            });
+            self.context.masker(exchange.tool_name()).hide(
+                arguments,
+                Reach::All,
+                edits,
+                |finding, _, _| {
+                    findings.extend((findings.len() < 256).then(|| finding.clone()));
+                },
+            );
             exchange.findings = findings;
         }
-        if message.stage == Stage::Request {
-            self.keep_params_for_hooks(message, exchange);
-        }
-        self.record_request(turn, passage, edits)
     }
 
     /// Records the request as the model wrote it, and then makes `edits`.
     pub(super) fn record_request(
         &self,
         turn: &mut Turn,
-        Passage { message, exchange }: &mut Passage,
+        passage: &mut Passage,
         edits: Edits,
     ) -> Result<(), Refusal> {
-        let is_recorded = exchange.from == Side::Client && RECORDED.contains(&&*exchange.method);
-        let arguments = is_recorded.then(|| self.context.arguments(message, exchange)).flatten();
-        let prompt = message.field("name").filter(|_| exchange.method == "prompts/get");
-        let prompt = prompt.and_then(|name| Some(self.context.shown(name.as_str()?, 256)));
-        message.edit(edits).map_err(Refusal::malformed)?;
-        if is_recorded || !exchange.findings.is_empty() || !exchange.fields.is_empty() {
-            let restored = exchange.origin.restored.len();
-            let id = self.context.record_about(
+        let (context, target) = (&self.context, passage.exchange.target());
+        let Passage { exchange, .. } = &*passage;
+        if target.is_some() || !exchange.findings.is_empty() || !exchange.fields.is_empty() {
+            let summary = context.summarise(passage);
+            let recorded = context.record_about(
                 turn.now,
-                if is_recorded { "call" } else { "message" },
+                if target.is_some() { "call" } else { "message" },
                 exchange,
                 |record| {
-                    let record = record.maybe_text("prompt", prompt.as_deref());
-                    let record =
-                        if restored > 0 { record.number("restored", restored) } else { record };
-                    arguments
-                        .iter()
-                        .fold(record, |record, arguments| arguments.write("arguments", record))
+                    let restored = Some(exchange.origin.restored.len()).filter(|count| *count > 0);
+                    let record = restored
+                        .into_iter()
+                        .fold(record, |record, count| record.number("restored", count));
+                    summary.write(
+                        record.maybe_raw(
+                            "approved",
+                            exchange.approval.as_ref().map(|(_, how)| &**how),
+                        ),
+                    )
                 },
             );
-            let id = id.map_err(Refusal::state)?;
-            exchange.fields.clear();
-            exchange.origin.record = exchange.origin.record.or(is_recorded.then_some(id));
-            self.context.log(turn, LogLevel::Debug, "call", Some(id), || {
-                let tool = exchange.origin.tool.as_ref().map_or("", |tool| &tool.shown);
-                format!("{} {tool}", self.context.shown(&exchange.method, 64))
+            let id = recorded.map_err(Refusal::state)?;
+            context.log(turn, LogLevel::Debug, "call", Some(id), || {
+                let name = if target == Some(Target::Resource) { "" } else { passage.name() };
+                context.shown(&format!("{} {name}", exchange.method), 256)
             });
-            self.context.announce_findings(turn, exchange, Some(id));
+            let exchange = &mut passage.exchange;
+            exchange.fields.clear();
+            exchange.origin.record = exchange.origin.record.or(target.map(|_| id));
+            context.announce_findings(turn, exchange, Some(id));
         }
-        Ok(())
-    }
-
-    fn check_approval(&self, tool: &Tool) -> Result<(), Refusal> {
-        let config = &self.context.shared.config;
-        if tool.ruling.action == Action::Approve && config.approval.fallback == Fallback::Deny {
-            let why = "it needs approval, and nobody can be asked";
-            return Err(Refusal::new(tool.ruling.name(), why, "Tell the user."));
-        }
-        Ok(())
-    }
-
-    /// The edits that put masked values back. Notes the call's documents for its result.
-    fn restore(
-        &self,
-        Passage { message, exchange }: &mut Passage,
-        tool: &Tool,
-    ) -> Result<Edits, Refusal> {
-        let Some(arguments) = message.field("arguments") else { return Ok(Edits::default()) };
-        // A local tool is the host's code, which like a hook never gets a masked value.
-        let nothing = tool.local.map(|_| Declared::default());
-        let targets = Targets::new(nothing.as_ref().unwrap_or(&tool.declared), arguments);
-        let mut writing = Writing::default();
-        if self.context.shared.config.redaction.enabled {
-            let restored =
-                self.context.masker(Some(&tool.name)).restore(arguments, &targets, &mut writing);
-            restored.map_err(|mut misplaced| {
-                misplaced.read = misplaced.read.map(|name| self.context.shown(&name, 300));
-                Refusal::misplaced(&misplaced)
-            })?;
-        }
-        (exchange.origin.documents, exchange.origin.restored) =
-            (targets.documents, writing.restored);
-        Ok(writing.edits)
+        passage.message.edit(edits).map_err(Refusal::malformed)
     }
 }

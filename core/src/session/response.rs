@@ -9,13 +9,22 @@ use crate::{DefinitionKind, Kind};
 
 impl Session {
     pub(super) fn answer(&mut self, turn: &mut Turn, mut passage: Passage) {
-        if passage.exchange.is_own {
-            return self.own_page(turn, passage);
+        match (passage.exchange.is_own, passage.exchange.from) {
+            (true, Side::Client) => return self.own_page(turn, passage),
+            (true, Side::Server) => {
+                return self.form_answered(
+                    turn,
+                    &passage.exchange,
+                    passage.message.root().get("result"),
+                );
+            }
+            _ => {}
         }
         if passage.exchange.from == Side::Client {
             let kind = DefinitionKind::in_result_of(&passage.exchange.method);
             let checked =
                 kind.map_or(Ok(()), |kind| self.check_definitions(turn, &mut passage, kind));
+            let checked = checked.and_then(|()| self.check_server_round(turn, &passage));
             if let Err(refusal) = checked.and_then(|()| self.inspect_inbound(&mut passage, None)) {
                 return self.refuse(turn, passage, refusal);
             }
@@ -28,6 +37,9 @@ impl Session {
     /// Sends an answer that has passed every hook.
     pub(super) fn deliver(&mut self, turn: &mut Turn, mut passage: Passage) {
         let Passage { message, exchange } = &mut passage;
+        if let Err(refusal) = self.mark_injection(turn, exchange, message.stage) {
+            return self.refuse(turn, passage, refusal);
+        }
         if exchange.origin.record.is_some()
             || !exchange.findings.is_empty()
             || !exchange.fields.is_empty()

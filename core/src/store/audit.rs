@@ -87,6 +87,17 @@ impl AuditLog {
         self.enabled && self.path.is_some()
     }
 
+    /// The files that exist, oldest first, and whether older ones may have been rotated away.
+    pub fn files(&self) -> (Vec<PathBuf>, bool) {
+        let Some(path) = &self.path else { return (Vec::new(), false) };
+        let rotated = (1..).map(|age| with_suffix(path, age)).take_while(|path| path.exists());
+        let mut files: Vec<_> = rotated.collect();
+        let is_full = files.len() >= self.keep_files;
+        files.reverse();
+        files.extend(path.exists().then(|| path.clone()));
+        (files, is_full)
+    }
+
     pub fn check(&self) -> Result<(), Error> {
         let mut kept = self.path.iter().filter(|_| self.enabled);
         kept.try_for_each(|path| self.open(path).map(drop).map_err(failed("write", path)))
@@ -198,7 +209,7 @@ impl Writer {
     }
 }
 
-fn chain_hash(previous: &[u8], record: &[u8]) -> [u8; 64] {
+pub(crate) fn chain_hash(previous: &[u8], record: &[u8]) -> [u8; 64] {
     let mut hash = [0; 64];
     let digest = Sha256::new().chain_update(previous).chain_update(record).finalize();
     let _ = hex::encode_to_slice(digest, &mut hash);

@@ -111,6 +111,23 @@ impl Counters {
         if wait == 0 { Ok(()) } else { Err(Duration::from_nanos(wait)) }
     }
 
+    /// Sets a mark that lasts until `until`. Fails if the table has no room near its key.
+    pub fn mark(&self, key: Key, until: SystemTime, now: SystemTime) -> Result<(), Error> {
+        let full = || Error::State("the table of rate limits and marks is full".into());
+        self.find_or_claim(key, nanos(now)).ok_or_else(full)?.fetch_max(nanos(until), SeqCst);
+        Ok(())
+    }
+
+    pub fn is_marked(&self, key: Key, now: SystemTime) -> bool {
+        self.find(key).is_some_and(|until| until.load(SeqCst) > nanos(now))
+    }
+
+    /// Clears a mark, unless it has been renewed to last beyond `until`.
+    pub fn unmark(&self, key: Key, until: SystemTime) {
+        let clear = |current| (current <= nanos(until)).then_some(0);
+        self.find(key).map(|mark| mark.fetch_update(SeqCst, SeqCst, clear));
+    }
+
     /// Rises whenever a person approves or denies something.
     pub fn changes(&self) -> u64 {
         self.words()[1].load(SeqCst)

@@ -18,6 +18,12 @@ const TABLES: &str = "
         seen_at INTEGER NOT NULL,
         PRIMARY KEY (pin_file, server, kind, name)
     );
+    CREATE TABLE approvals (
+        id TEXT PRIMARY KEY, digest TEXT NOT NULL UNIQUE, status TEXT NOT NULL,
+        server TEXT NOT NULL, principal TEXT NOT NULL, name TEXT NOT NULL, rule TEXT NOT NULL,
+        reason TEXT NOT NULL, arguments TEXT NOT NULL, can_remember INTEGER NOT NULL,
+        asked_at INTEGER NOT NULL, expires_at INTEGER NOT NULL, valid_for INTEGER NOT NULL
+    );
 ";
 
 pub(crate) struct Database {
@@ -79,6 +85,6 @@ fn prepare(transaction: &Transaction) -> rusqlite::Result<u32> {
 }
 
 /// A time as the database holds it.
-pub(crate) fn seconds(time: SystemTime) -> i64 {
-    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_secs() as i64)
+pub(crate) fn millis(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }

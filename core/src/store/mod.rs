@@ -5,6 +5,7 @@ mod audit;
 mod counters;
 mod database;
 mod doorman;
+pub(crate) mod paths;
 mod pin_file;
 mod recent;
 
@@ -16,10 +17,11 @@ use std::sync::{Arc, OnceLock};
 use crate::Error;
 use crate::config::{Config, IN_MEMORY, path_variable};
 
-pub(crate) use audit::{AuditLog, EventId};
+pub(crate) use audit::{AuditLog, EventId, chain_hash};
 pub(crate) use counters::{Counters, Key};
-pub(crate) use database::{Database, seconds};
+
 pub(crate) use doorman::DoormanPins;
+pub(crate) use database::{Database, millis};
 pub(crate) use pin_file::{Pin, PinFile, Pins};
 pub(crate) use recent::MOST_RECENT;
 

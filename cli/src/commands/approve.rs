@@ -1,0 +1,138 @@
+//! `callward approve` and `callward deny`
+
+use std::collections::HashSet;
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use callward::{Decision, Guard, HeldCall, printable};
+
+use crate::setup::Setup;
+use crate::terminal::{self, BOLD, DIM, YELLOW, say};
+
+/// Allow a call that awaits a person. Without an id, list such calls and watch for more
+#[derive(clap::Args)]
+pub struct Approve {
+    id: Option<String>,
+    /// Approve the call that is shown, without asking
+    #[arg(short, long, requires = "id")]
+    yes: bool,
+    /// With --yes, allow its tool until the connection ends
+    #[arg(long, requires = "yes")]
+    connection: bool,
+    /// Print the waiting calls as JSON, and answer none
+    #[arg(long, conflicts_with = "id")]
+    json: bool,
+}
+
+/// Refuse a call that awaits a person
+#[derive(clap::Args)]
+pub struct Deny {
+    id: String,
+}
+
+impl Approve {
+    pub fn run(self, setup: &Setup) -> Result<ExitCode> {
+        let guard = setup.guard()?;
+        let Some(id) = self.id else {
+            match (self.json, std::io::stdin().is_terminal()) {
+                (true, _) => {
+                    say!("{}", serde_json::to_string_pretty(&guard.held_calls(SystemTime::now())?)?)
+                }
+                (_, true) => watch(&guard)?,
+                (_, false) => list(&guard)?,
+            }
+            return Ok(ExitCode::SUCCESS);
+        };
+        let call = find(&guard, &id)?;
+        let decision = match (self.yes, self.connection) {
+            (true, true) => Some(Decision::Connection),
+            (true, false) => Some(Decision::Once),
+            _ => {
+                terminal::require_person("nothing was approved; --yes approves what was shown")?;
+                choose(&call)?.flatten()
+            }
+        };
+        answer(&guard, &call, decision)?;
+        Ok(ExitCode::from(u8::from(decision.is_none_or(|decision| decision == Decision::No))))
+    }
+}
+
+impl Deny {
+    pub fn run(self, setup: &Setup) -> Result<ExitCode> {
+        let guard = setup.guard()?;
+        answer(&guard, &find(&guard, &self.id)?, Some(Decision::No))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn find(guard: &Guard, id: &str) -> Result<HeldCall> {
+    let missing = || {
+        format!(
+            "no call {id} awaits an answer; it may have expired, or be in the state of another --config"
+        )
+    };
+    let call = guard.held_call(id, SystemTime::now())?.with_context(missing)?;
+    show(&call)?;
+    Ok(call)
+}
+
+fn list(guard: &Guard) -> Result<()> {
+    let calls = guard.held_calls(SystemTime::now())?;
+    if calls.is_empty() {
+        say!("No call awaits an answer.");
+    }
+    calls.iter().try_for_each(show)
+}
+
+fn watch(guard: &Guard) -> Result<()> {
+    say!("{DIM}Watching for calls that need an answer. Ctrl-C ends this.{DIM:#}");
+    let mut shown = HashSet::new();
+    loop {
+        let calls = guard.held_calls(SystemTime::now())?;
+        let Some(call) = calls.iter().find(|call| shown.insert(call.id.clone())) else {
+            std::thread::sleep(Duration::from_millis(250));
+            continue;
+        };
+        show(call)?;
+        let Some(decision) = choose(call)? else { return Ok(()) };
+        answer(guard, call, decision)
+            .unwrap_or_else(|error| terminal::complain(&error.to_string()));
+    }
+}
+
+fn show(
+    HeldCall { id, server, principal, name, rule, reason, arguments, .. }: &HeldCall,
+) -> Result<()> {
+    let [id, server, principal, name, rule, reason] =
+        [id, server, principal, name, rule, reason].map(|text| printable(text));
+    say!("\n{BOLD}{id}{BOLD:#}  {BOLD}{name}{BOLD:#} on {server}, for {principal}");
+    say!("  {YELLOW}Why: {reason}{YELLOW:#} {DIM}({rule}){DIM:#}");
+    for line in arguments.lines() {
+        say!("    {}", printable(line));
+    }
+    Ok(())
+}
+
+/// Nothing to quit; an inner nothing to leave the call waiting.
+fn choose(call: &HeldCall) -> Result<Option<Option<Decision>>> {
+    let lasting = if call.can_remember { " this [t]ool until the connection ends," } else { "" };
+    Ok(Some(match terminal::ask(&format!("Allow? [y]es, once,{lasting} [n]o, Enter to skip:"))? {
+        'y' => Some(Decision::Once),
+        't' if call.can_remember => Some(Decision::Connection),
+        'n' => Some(Decision::No),
+        'q' => return Ok(None),
+        _ => None,
+    }))
+}
+
+fn answer(guard: &Guard, call: &HeldCall, decision: Option<Decision>) -> Result<()> {
+    decision.map(|decision| guard.decide(call, decision, SystemTime::now())).transpose()?;
+    match decision {
+        None => say!("Left waiting."),
+        Some(Decision::No) => say!("Denied."),
+        Some(_) => say!("Approved. If the call was refused, have the agent make it again."),
+    }
+    Ok(())
+}

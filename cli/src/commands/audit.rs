@@ -1,0 +1,268 @@
+//! `callward audit`
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use callward::audit::{Fault, Record, matches, read_lines};
+use callward::{Guard, printable};
+use jiff::{Span, Timestamp, ZonedDateTime, civil, tz::TimeZone};
+use same_file::Handle;
+
+use crate::setup::Setup;
+use crate::terminal::{BOLD, DIM, RED, YELLOW, count, say};
+
+/// Query the audit log, or check its hash chains
+#[derive(clap::Args)]
+pub struct Audit {
+    #[command(flatten)]
+    filter: Filter,
+    /// Go on printing records as they are written
+    #[arg(short, long)]
+    follow: bool,
+    /// Print counts instead of records
+    #[arg(long, conflicts_with = "follow")]
+    summary: bool,
+    /// Print JSON: each record as a line, or the summary as an object
+    #[arg(long)]
+    json: bool,
+    #[command(subcommand)]
+    verify: Option<Verify>,
+}
+
+#[derive(clap::Subcommand)]
+enum Verify {
+    /// Find records that were edited, removed or reordered. Exits with 1 if there are any
+    Verify,
+}
+
+#[derive(clap::Args)]
+pub struct Filter {
+    /// From this time on: an age such as 30m or 7d, a date, or a timestamp
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    since: Option<String>,
+    /// Before this time
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    until: Option<String>,
+    #[arg(long, value_name = "GLOB")]
+    server: Option<String>,
+    /// The name of a tool or prompt, or a resource's URI
+    #[arg(long, value_name = "GLOB")]
+    tool: Option<String>,
+    #[arg(long, value_name = "GLOB")]
+    principal: Option<String>,
+    /// Such as ok, error, flagged, refused, withheld or cancelled
+    #[arg(long, value_name = "GLOB")]
+    outcome: Option<String>,
+    /// A rule that decided or found something
+    #[arg(long, value_name = "GLOB")]
+    rule: Option<String>,
+    /// Such as call, result, refused or pinned
+    #[arg(long, value_name = "GLOB")]
+    event: Option<String>,
+}
+
+/// A time as records write it, so that texts compare as times do.
+fn time(text: &str) -> Result<String> {
+    let ago = || ZonedDateTime::now().checked_sub(text.parse::<Span>().ok()?.abs()).ok();
+    let local = || text.parse::<civil::DateTime>().ok()?.to_zoned_datetime(TimeZone::system()).ok();
+    let time = text
+        .parse::<Timestamp>()
+        .ok()
+        .or_else(|| ago().or_else(local).map(|time| time.timestamp()));
+    Ok(format!("{:.3}", time.context("expected an age such as 30m or 7d, a date, or a timestamp")?))
+}
+
+impl Filter {
+    pub fn admit<'a>(&self, line: &'a [u8]) -> Option<Record<'a>> {
+        let record = Record::parse(line)?;
+        let fits = |glob: &Option<String>, key| {
+            glob.as_ref()
+                .is_none_or(|glob| record.text(key).is_some_and(|text| matches(glob, text)))
+        };
+        let is_tool = |glob: &String| {
+            record.subject().is_some_and(|name| {
+                matches(glob, name)
+                    || matches(
+                        glob,
+                        &format!("{}__{name}", record.text("server").unwrap_or_default()),
+                    ) && glob.contains("__")
+            })
+        };
+        let is_admitted = self
+            .since
+            .as_deref()
+            .is_none_or(|since| record.text("ts") >= Some(since))
+            && self.until.as_deref().is_none_or(|until| record.text("ts") < Some(until))
+            && fits(&self.server, "server")
+            && fits(&self.principal, "principal")
+            && fits(&self.outcome, "outcome")
+            && fits(&self.event, "event")
+            && self.tool.as_ref().is_none_or(is_tool)
+            && self.rule.as_ref().is_none_or(|glob| record.rules().any(|rule| matches(glob, rule)));
+        is_admitted.then_some(record)
+    }
+}
+
+impl Audit {
+    pub fn run(self, setup: &Setup) -> Result<ExitCode> {
+        let guard = setup.guard()?;
+        let Some(current) = guard.audit_file() else {
+            bail!("state is kept in memory, so there is no audit log")
+        };
+        if self.verify.is_some() {
+            return verify(&guard);
+        }
+        let is_coloured =
+            anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
+        let mut out = BufWriter::with_capacity(
+            1 << 16,
+            anstream::AutoStream::always(std::io::stdout().lock()),
+        );
+        let mut summary = Summary::default();
+        let mut files = guard.audit_files();
+        files.retain(|file| !(self.follow && file == current));
+        let mut take = |line: &[u8], out: &mut dyn Write| match self.filter.admit(line) {
+            Some(record) if self.summary => { summary.add(&record); Ok(()) }
+            Some(record) if self.json => writeln!(out, "{}", record.line()),
+            Some(record) => show(&record, is_coloured, out),
+            None => Ok(()),
+        };
+        read_lines(&files, |line, _, _| anyhow::Ok(take(line, &mut out)?))?;
+        out.flush()?;
+        if self.follow {
+            follow(current, |line| take(line, &mut out).and_then(|()| out.flush()))?;
+        }
+        drop(out);
+        if self.summary {
+            summary.print(self.json)?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+pub fn show(record: &Record, is_coloured: bool, out: &mut dyn Write) -> std::io::Result<()> {
+    let text = |key| printable(record.text(key).unwrap_or_default());
+    let what = record.text("outcome").or(record.text("event")).unwrap_or_default();
+    let (colour, dim) = match what {
+        _ if !is_coloured => Default::default(),
+        "refused" | "withheld" | "dropped" | "hook_failed" => (RED, DIM),
+        "ok" | "call" | "pinned" => (Default::default(), DIM),
+        _ => (YELLOW, DIM),
+    };
+    let subject = printable(record.subject().or(record.text("method")).unwrap_or_default());
+    let (time, id, server, what) = (text("ts"), text("id"), text("server"), printable(what));
+    write!(out, "{dim}{time} {id:15}{dim:#} {colour}{what:9}{colour:#} {server} {subject}")?;
+    if record.raw("monitor").is_some() {
+        write!(out, " (monitor)")?;
+    }
+    for rule in record.rules() {
+        write!(out, " {colour}[{}]{colour:#}", printable(rule))?;
+    }
+    let detail = record.text("reason").or(record.raw("arguments")).or(record.text("argumentsCut"));
+    let detail = detail.unwrap_or_default();
+    let (cut, more) =
+        detail.char_indices().nth(160).map_or((detail, ""), |(at, _)| (&detail[..at], "…"));
+    writeln!(out, " {dim}{}{more}{dim:#}", printable(cut))
+}
+
+/// Reads `path` as it grows, and goes over to the new file when it is rotated.
+fn follow(path: &Path, mut each: impl FnMut(&[u8]) -> std::io::Result<()>) -> Result<()> {
+    // A writer may add to a rotated file for a second more, so that one stays open beside the new.
+    let mut open: Vec<(Handle, BufReader<File>, Vec<u8>)> = Vec::new();
+    loop {
+        if let Ok(handle) = Handle::from_path(path)
+            && open.last().is_none_or(|(last, ..)| *last != handle)
+        {
+            let reader = BufReader::new(handle.as_file().try_clone()?);
+            open.push((handle, reader, Vec::new()));
+        }
+        for (_, reader, line) in &mut open {
+            while reader.read_until(b'\n', line)? > 0 && line.ends_with(b"\n") {
+                each(&std::mem::take(line))?;
+            }
+        }
+        open.drain(..open.len().saturating_sub(2));
+        std::thread::sleep(Duration::from_millis(200));
+    }
+}
+
+fn verify(guard: &Guard) -> Result<ExitCode> {
+    let found = guard.verify_audit()?;
+    for Fault { file, line, problem } in &found.faults {
+        say!("{RED}{}:{line}: {}{RED:#}", file.display(), printable(problem));
+    }
+    say!(
+        "{} in {}: {}.",
+        count(found.records, "record"),
+        count(found.chains, "chain"),
+        count(found.fault_count, "fault")
+    );
+    if found.headless > 0 {
+        say!("Begun in a file that rotation has deleted: {}.", count(found.headless, "chain"));
+    }
+    Ok(ExitCode::from(u8::from(found.fault_count > 0)))
+}
+
+#[derive(Default, serde::Serialize)]
+struct Summary {
+    events: BTreeMap<String, usize>,
+    outcomes: BTreeMap<String, usize>,
+    /// By `server__tool`.
+    calls: BTreeMap<String, usize>,
+    refusals: BTreeMap<String, usize>,
+    findings: BTreeMap<String, usize>,
+}
+
+impl Summary {
+    fn add(&mut self, record: &Record) {
+        let add = |counts: &mut BTreeMap<String, usize>, name: Option<&str>, more| {
+            let Some(name) = name else { return };
+            // Past this, names are those of a flood, and memory stays constant.
+            let name =
+                if counts.len() < 10_000 || counts.contains_key(name) { name } else { "(others)" };
+            match counts.get_mut(name) {
+                Some(count) => *count += more,
+                None => drop(counts.insert(name.into(), more)),
+            }
+        };
+        let event = record.text("event");
+        add(&mut self.events, event, 1);
+        add(&mut self.outcomes, record.text("outcome"), 1);
+        if let (Some("call"), Some(server), Some(name)) =
+            (event, record.text("server"), record.subject())
+        {
+            add(&mut self.calls, Some(&[server, "__", name].concat()), 1);
+        }
+        add(&mut self.refusals, record.text("rule").filter(|_| event == Some("refused")), 1);
+        record.findings().for_each(|tally| add(&mut self.findings, Some(tally.rule), tally.count));
+    }
+
+    fn print(&self, as_json: bool) -> Result<()> {
+        if as_json {
+            say!("{}", serde_json::to_string_pretty(self)?);
+            return Ok(());
+        }
+        let Self { events, outcomes, calls, refusals, findings } = self;
+        let tables = [
+            ("Events", events),
+            ("Outcomes", outcomes),
+            ("Calls", calls),
+            ("Refusals", refusals),
+            ("Findings", findings),
+        ];
+        for (title, counts) in tables {
+            let mut rows: Vec<_> = counts.iter().collect();
+            rows.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+            say!("{BOLD}{title}{BOLD:#}{}", if rows.is_empty() { ": none" } else { "" });
+            for (name, count) in rows {
+                say!("{count:9}  {}", printable(name));
+            }
+        }
+        Ok(())
+    }
+}

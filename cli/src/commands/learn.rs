@@ -1,0 +1,33 @@
+//! `callward learn`
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use callward::audit::{Learner, read_lines};
+
+use super::audit::Filter;
+use crate::setup::Setup;
+use crate::terminal::say;
+
+/// Print a policy that allows the calls in the audit log, and nothing else
+#[derive(clap::Args)]
+pub struct Learn {
+    #[command(flatten)]
+    filter: Filter,
+}
+
+impl Learn {
+    pub fn run(self, setup: &Setup) -> Result<ExitCode> {
+        let mut learner = Learner::default();
+        read_lines(&setup.guard()?.audit_files(), |line, _, _| {
+            self.filter.admit(line).inspect(|record| learner.add(record));
+            anyhow::Ok(())
+        })?;
+        ensure!(
+            !learner.is_empty(),
+            "the audit log has no such calls yet; work through the guard for a while first"
+        );
+        say!("{}", learner.policy().trim_end());
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,93 @@
+//! `callward why`
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use callward::audit::{Advice, Record, read_lines};
+use callward::printable;
+use memchr::memmem::Finder;
+
+use crate::setup::Setup;
+use crate::terminal::{BOLD, DIM, say};
+
+/// Explain one event: what happened, under which rule, and the narrowest config that allows it
+#[derive(clap::Args)]
+pub struct Why {
+    /// The id of an event or an approval, as a refusal or `callward audit` gives it
+    id: String,
+}
+
+impl Why {
+    pub fn run(self, setup: &Setup) -> Result<ExitCode> {
+        let guard = setup.guard()?;
+        let quoted = format!("\"{}\"", self.id);
+        let (finder, mut lines) = (Finder::new(&quoted), Vec::new());
+        read_lines(&guard.audit_files(), |line, _, _| {
+            let is_about = |record: Record| {
+                ["id", "call", "approval"].iter().any(|key| record.text(key) == Some(&self.id))
+            };
+            if finder.find(line).is_some()
+                && Record::parse(line).is_some_and(is_about)
+                && lines.len() < 20
+            {
+                lines.push(line.to_vec());
+            }
+            anyhow::Ok(())
+        })?;
+        lines.first().with_context(|| {
+            format!(
+                "the audit log has no event {}; it may be in the state of another --config",
+                self.id
+            )
+        })?;
+        let records: Vec<_> = lines.iter().filter_map(|line| Record::parse(line)).collect();
+        records.iter().try_for_each(describe)?;
+        let mut advice: Vec<_> =
+            records.iter().flat_map(|record| record.advice(guard.config())).collect();
+        advice.dedup();
+        for Advice { text, config } in advice {
+            say!("{}", printable(&text));
+            for line in config.iter().flat_map(|config| config.lines()) {
+                say!("  {}", printable(line));
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn describe(record: &Record) -> Result<()> {
+    let text = |key| printable(record.text(key).unwrap_or_default());
+    let what = match (record.text("event").unwrap_or_default(), record.text("outcome")) {
+        ("call", _) => "The request was passed on".into(),
+        ("result", Some("cancelled")) => "The request was cancelled".into(),
+        ("result", _) => format!("The answer was passed on ({})", text("outcome")),
+        ("refused", _) if record.raw("monitor").is_some() => {
+            "This would have been refused, but the guard only monitors".into()
+        }
+        ("refused", Some("withheld")) => "The answer was withheld".into(),
+        ("refused", _) => "The request was refused".into(),
+        ("approval_answered", _) => format!("A person answered in a terminal: {}", text("outcome")),
+        (other, _) => printable(other).replace('_', " "),
+    };
+    say!("{BOLD}{what}{BOLD:#} {DIM}{} {}{DIM:#}", text("ts"), text("id"));
+    let keys =
+        ["server", "principal", "method", "tool", "prompt", "resource", "name", "rule", "reason"];
+    let texts = keys.into_iter().filter_map(|key| Some((key, record.text(key)?)));
+    let values = ["approved", "arguments", "argumentsCut", "fields"]
+        .into_iter()
+        .filter_map(|key| Some((key, record.raw(key)?)));
+    for (key, value) in texts.chain(values) {
+        say!("  {DIM}{key:10}{DIM:#} {}", printable(value));
+    }
+    for found in record.findings() {
+        say!(
+            "  {DIM}{:10}{DIM:#} {} × {} ({})",
+            "found",
+            found.count,
+            printable(found.rule),
+            printable(found.kind)
+        );
+    }
+    say!();
+    Ok(())
+}

@@ -1,0 +1,7 @@
+//! The commands, run as a user runs them, with the demo's server behind the proxy.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
+
+mod files;
+mod home;
+mod proxy;
+mod trust;

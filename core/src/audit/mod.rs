@@ -1,0 +1,107 @@
+//! Reads the audit log: single records, its hash chains, and what can be learned from it.
+
+mod advice;
+mod learn;
+mod verify;
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use crate::json::{DEPTH_CEILING, Json, Value};
+use crate::{Error, Guard};
+
+pub use advice::Advice;
+pub use learn::Learner;
+pub use verify::{Fault, Verification};
+
+/// One line of the log. Its texts were masked when it was written, but are not made printable.
+pub struct Record<'a>(Json<'a>);
+
+/// The findings of one rule in a record.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Tally<'a> {
+    pub kind: &'a str,
+    pub rule: &'a str,
+    pub count: usize,
+}
+
+impl<'a> Record<'a> {
+    /// Nothing if the line is not a JSON object.
+    pub fn parse(line: &'a [u8]) -> Option<Self> {
+        let json = Json::from_bytes(line.trim_ascii(), DEPTH_CEILING + 8).ok();
+        json.filter(|json| json.root().is_object()).map(Self)
+    }
+
+    /// The record as it stands in the file.
+    pub fn line(&self) -> &str {
+        self.0.text()
+    }
+
+    /// A member that is a string, such as `ts`, `id`, `event`, `server`, `outcome` or `rule`.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.0.root().text_of(key)
+    }
+
+    /// The JSON text of any member.
+    pub fn raw(&self, key: &str) -> Option<&str> {
+        self.0.root().get(key).map(Value::raw)
+    }
+
+    /// The tool, prompt, resource or definition that it is about.
+    pub fn subject(&self) -> Option<&str> {
+        ["tool", "prompt", "resource", "name"].into_iter().find_map(|key| self.text(key))
+    }
+
+    pub fn findings(&self) -> impl Iterator<Item = Tally<'_>> {
+        self.0.root().get("findings").into_iter().flat_map(Value::elements).filter_map(|tally| {
+            let count = tally.get("count")?.as_f64()? as usize;
+            Some(Tally { kind: tally.text_of("kind")?, rule: tally.text_of("rule")?, count })
+        })
+    }
+
+    /// The rules that refused it, asked about it or found something in it.
+    pub fn rules(&self) -> impl Iterator<Item = &str> {
+        let approved = self.0.root().get("approved").and_then(|approved| approved.text_of("rule"));
+        let deciding =
+            self.text("rule").or(approved).into_iter().flat_map(|rules| rules.split(", "));
+        deciding.chain(self.findings().map(|tally| tally.rule))
+    }
+}
+
+/// Whether `name` matches a glob as the config writes them.
+pub fn matches(pattern: &str, name: &str) -> bool {
+    crate::glob::matches(pattern, name)
+}
+
+impl Guard {
+    /// The file that records are appended to, whether or not it exists yet.
+    pub fn audit_file(&self) -> Option<&Path> {
+        self.0.store.audit.path.as_deref()
+    }
+
+    /// The log's files, oldest first.
+    pub fn audit_files(&self) -> Vec<PathBuf> {
+        self.0.store.audit.files().0
+    }
+}
+
+/// Calls `each` with every line of `files` and its place, in constant memory.
+pub fn read_lines<E: From<Error>>(
+    files: &[PathBuf],
+    mut each: impl FnMut(&[u8], &Path, usize) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut line = Vec::new();
+    for path in files {
+        let unreadable = |error| Error::State(format!("cannot read {}: {error}", path.display()));
+        let mut reader = BufReader::with_capacity(1 << 18, File::open(path).map_err(unreadable)?);
+        for number in 1.. {
+            line.clear();
+            if reader.read_until(b'\n', &mut line).map_err(unreadable)? == 0 {
+                break;
+            }
+            each(&line, path, number)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! Checks the hash chains. They show a record that was edited, removed or moved inside a chain;
+//! they cannot show a chain's lost tail, a chain removed whole, or a file that was hashed anew.
+
+use std::path::PathBuf;
+
+use foldhash::HashMap;
+
+use super::{Record, read_lines};
+use crate::store::chain_hash;
+use crate::{Error, Guard};
+
+const FAULTS_KEPT: usize = 100;
+
+#[derive(Debug, Clone, Default)]
+pub struct Verification {
+    pub records: usize,
+    pub chains: usize,
+    /// Chains whose first records were in a file that rotation has deleted.
+    pub headless: usize,
+    pub fault_count: usize,
+    /// The first hundred.
+    pub faults: Vec<Fault>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fault {
+    pub file: PathBuf,
+    pub line: usize,
+    pub problem: String,
+}
+
+/// The last record of each chain: its number and its hash.
+type Tips = HashMap<String, (u64, String)>;
+
+impl Guard {
+    pub fn verify_audit(&self) -> Result<Verification, Error> {
+        let (files, has_rotated_away) = self.0.store.audit.files();
+        let (mut verification, mut tips) = (Verification::default(), Tips::default());
+        read_lines(&files, |line, file, number| {
+            if line.trim_ascii().is_empty() {
+                return Ok::<_, Error>(());
+            }
+            verification.records += 1;
+            match follow(line, &mut tips, has_rotated_away) {
+                Ok(is_headless) => verification.headless += usize::from(is_headless),
+                Err(problem) => {
+                    verification.fault_count += 1;
+                    let fault = Fault { file: file.into(), line: number, problem };
+                    verification
+                        .faults
+                        .extend((verification.fault_count <= FAULTS_KEPT).then_some(fault));
+                }
+            }
+            Ok(())
+        })?;
+        Ok(Verification { chains: tips.len(), ..verification })
+    }
+}
+
+/// Adds one line to its chain, and says whether it starts a chain in the middle.
+fn follow(line: &[u8], tips: &mut Tips, may_be_headless: bool) -> Result<bool, String> {
+    let record = Record::parse(line).ok_or("the line is not a whole record")?;
+    let fields = || {
+        let (chain, number) = record.text("id")?.split_once('-')?;
+        let hash = record.text("hash")?;
+        let hashed =
+            record.line().strip_suffix("\"}")?.strip_suffix(hash)?.strip_suffix(",\"hash\":\"")?;
+        Some((chain, number.parse::<u64>().ok()?, hash, hashed))
+    };
+    let (chain, number, hash, hashed) =
+        fields().ok_or("the record lacks its id, or does not end in its hash")?;
+    let tip = match tips.get_mut(chain) {
+        Some(tip) => Some(std::mem::replace(tip, (number, hash.into()))),
+        None => tips.insert(chain.into(), (number, hash.into())),
+    };
+    let last = tip.as_ref().map_or(0, |(last, _)| *last);
+    let is_headless =
+        tip.is_none() && number > 1 && may_be_headless && record.text("prev").is_some();
+    if number != last.saturating_add(1) && !is_headless {
+        return Err(match last {
+            0 => format!("chain {chain} starts at record {number}; those before it are missing"),
+            _ => format!(
+                "record {number} of chain {chain} follows record {last}; some were removed or moved"
+            ),
+        });
+    }
+    let previous =
+        tip.as_ref().map(|(_, hash)| hash.as_str()).or(record.text("prev")).unwrap_or_default();
+    match chain_hash(previous.as_bytes(), hashed.as_bytes()) == hash.as_bytes() {
+        true => Ok(is_headless),
+        false => Err(format!(
+            "record {chain}-{number} does not match its hash; it or the one before it was edited"
+        )),
+    }
+}

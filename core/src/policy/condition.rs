@@ -1,0 +1,286 @@
+//! Conditions on arguments.
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use regex::Regex;
+
+use super::{Match, host};
+use crate::config::{Condition, Globs, expand_home};
+use crate::json::Value;
+use crate::mask::Declared;
+use crate::store::paths;
+
+pub(super) struct Test {
+    pub argument: String,
+    /// Its place among the policy's argument paths.
+    path: usize,
+    checks: Vec<Check>,
+    items: Option<(usize, usize)>,
+    is_negated: bool,
+}
+
+enum Check {
+    Place { folders: Vec<Folder>, max_depth: usize },
+    Host(Globs),
+    Glob(Globs),
+    Regex(Regex),
+    Equals(serde_json::Value),
+    Range(f64, f64),
+}
+
+struct Folder {
+    written: PathBuf,
+    real: OnceLock<PathBuf>,
+}
+
+/// The arguments of one request. Each is looked up, resolved and parsed once, however many rules test it.
+pub(super) struct Arguments<'a> {
+    root: Option<Value<'a>>,
+    declared: Option<&'a Declared>,
+    paths: &'a [Vec<String>],
+    found: Vec<Option<Found<'a>>>,
+}
+
+struct Found<'a> {
+    /// The length of each value at the path, if it is a list.
+    lengths: Vec<Option<usize>>,
+    /// Those values, with lists opened.
+    operands: Vec<Operand<'a>>,
+    is_partly_missing: bool,
+    /// The tool has no such argument, so a rule about it is about other tools.
+    is_foreign: bool,
+}
+
+struct Operand<'a> {
+    text: Option<&'a str>,
+    number: Option<f64>,
+    boolean: Option<bool>,
+    places: OnceCell<Vec<PathBuf>>,
+    host: OnceCell<Option<String>>,
+}
+
+impl Test {
+    pub fn new(
+        name: &str,
+        condition: &Condition,
+        base: &Path,
+        paths: &mut Vec<Vec<String>>,
+    ) -> Result<Self, String> {
+        let Condition {
+            under,
+            max_depth,
+            host,
+            glob,
+            regex,
+            equals,
+            min,
+            max,
+            min_items,
+            max_items,
+            not,
+        } = condition;
+        let mut checks = Vec::new();
+        if under.is_some() || max_depth.is_some() {
+            let written = under.iter().flat_map(|folders| &folders.0);
+            if written.clone().any(|folder| folder.contains('*')) {
+                return Err("`under` takes folders, not globs".into());
+            }
+            let folder = |written: &String| Folder {
+                written: base.join(expand_home(written.as_ref())),
+                real: OnceLock::new(),
+            };
+            checks.push(Check::Place {
+                folders: written.map(folder).collect(),
+                max_depth: max_depth.unwrap_or(usize::MAX),
+            });
+        }
+        if let Some(hosts) = host {
+            if hosts.any(|host| {
+                host.contains('/') || !host.is_ascii() || host.matches(':').count() == 1
+            }) {
+                return Err("`host` takes names such as `*.example.com`, in ASCII, with no scheme, port or path".into());
+            }
+            checks.push(Check::Host(Globs(
+                hosts.0.iter().map(|host| host.to_ascii_lowercase()).collect(),
+            )));
+        }
+        if equals.as_ref().is_some_and(|value| value.is_array() || value.is_object()) {
+            return Err("`equals` takes a string, a number or a boolean".into());
+        }
+        checks.extend(glob.clone().map(Check::Glob));
+        checks.extend(
+            regex
+                .as_deref()
+                .map(Regex::new)
+                .transpose()
+                .map_err(|error| error.to_string())?
+                .map(Check::Regex),
+        );
+        checks.extend(equals.clone().map(Check::Equals));
+        checks.extend(
+            min.or(*max).map(|_| {
+                Check::Range(min.unwrap_or(f64::NEG_INFINITY), max.unwrap_or(f64::INFINITY))
+            }),
+        );
+        let items = min_items
+            .or(*max_items)
+            .map(|_| (min_items.unwrap_or(0), max_items.unwrap_or(usize::MAX)));
+        if checks.is_empty() && items.is_none() {
+            return Err("the condition tests nothing".into());
+        }
+        let steps: Vec<String> = name.split('.').map(Into::into).collect();
+        let path = paths.iter().position(|known| *known == steps).unwrap_or_else(|| {
+            paths.push(steps);
+            paths.len() - 1
+        });
+        Ok(Self { argument: name.into(), path, checks, items, is_negated: *not })
+    }
+
+    #[inline]
+    pub fn run(&self, arguments: &mut Arguments) -> Match {
+        let found = arguments.find(self.path);
+        if found.is_foreign {
+            return Match::No;
+        }
+        let missing = found.is_partly_missing.then_some(Match::Unsure);
+        let mut matched = Match::Yes;
+        if let Some((least, most)) = self.items {
+            let fits = |length: &Option<usize>| {
+                length.map_or(Match::Unsure, |n| Match::of((least..=most).contains(&n)))
+            };
+            matched = Match::agreed(found.lengths.iter().map(fits).chain(missing));
+        }
+        if !self.checks.is_empty() {
+            let passes = |operand| {
+                self.checks.iter().map(|check| check.run(operand)).min().unwrap_or(Match::Yes)
+            };
+            matched = matched.min(Match::agreed(found.operands.iter().map(passes).chain(missing)));
+        }
+        match matched {
+            Match::Unsure => Match::Unsure,
+            sure => Match::of((sure == Match::Yes) != self.is_negated),
+        }
+    }
+}
+
+impl Check {
+    #[inline]
+    fn run(&self, operand: &Operand) -> Match {
+        let holds = match self {
+            Self::Place { folders, max_depth } => {
+                return Match::agreed(
+                    operand.places().iter().map(|place| is_within(place, folders, *max_depth)),
+                );
+            }
+            Self::Host(globs) => {
+                let host = operand.host.get_or_init(|| host::of(operand.text?));
+                host.as_ref().map(|host| globs.matches(host))
+            }
+            Self::Glob(globs) => operand.text.map(|text| globs.matches(text)),
+            Self::Regex(regex) => operand.text.map(|text| regex.is_match(text)),
+            Self::Range(least, most) => {
+                operand.number.map(|number| (*least..=*most).contains(&number))
+            }
+            // A server may well read "1" as 1, so a value of another type decides nothing.
+            Self::Equals(wanted) => (wanted.as_str().zip(operand.text).map(|(a, b)| a == b))
+                .or(wanted.as_f64().zip(operand.number).map(|(a, b)| a == b))
+                .or(wanted.as_bool().zip(operand.boolean).map(|(a, b)| a == b)),
+        };
+        holds.map_or(Match::Unsure, Match::of)
+    }
+}
+
+fn is_within(place: &Path, folders: &[Folder], max_depth: usize) -> Match {
+    let depth = |path: &Path| {
+        path.components().filter(|part| matches!(part, std::path::Component::Normal(_))).count()
+    };
+    let within = |folder: &Folder| {
+        let folder = folder.real.get_or_init(|| paths::resolve(&folder.written));
+        match place.strip_prefix(folder) {
+            Ok(rest) => Match::of(depth(rest) <= max_depth),
+            // Whether case counts is up to the file system.
+            Err(_) if paths::is_inside_ignoring_case(place, folder) => Match::Unsure,
+            Err(_) => Match::No,
+        }
+    };
+    folders.iter().map(within).max().unwrap_or_else(|| Match::of(depth(place) <= max_depth))
+}
+
+impl Operand<'_> {
+    /// None for a relative path: only the server knows where that starts.
+    fn places(&self) -> &[PathBuf] {
+        self.places.get_or_init(|| {
+            let path = self.text.filter(|text| text.trim() == *text && !text.contains('$'));
+            let path = path.and_then(paths::parse).filter(|path| path.is_absolute());
+            path.and_then(|path| paths::destinations(&path)).unwrap_or_default()
+        })
+    }
+}
+
+impl<'a> Arguments<'a> {
+    pub fn new(
+        root: Option<Value<'a>>,
+        declared: Option<&'a Declared>,
+        paths: &'a [Vec<String>],
+    ) -> Self {
+        Self { root, declared, paths, found: Vec::new() }
+    }
+
+    #[inline]
+    fn find(&mut self, path: usize) -> &Found<'a> {
+        if self.found.len() <= path {
+            self.found.resize_with(path + 1, || None);
+        }
+        self.found[path]
+            .get_or_insert_with(|| Found::at(self.root, &self.paths[path], self.declared))
+    }
+}
+
+impl<'a> Found<'a> {
+    fn at(root: Option<Value<'a>>, steps: &[String], declared: Option<&Declared>) -> Self {
+        let opened =
+            |value: Value<'a>| value.elements().chain((!value.is_array()).then_some(value));
+        let (mut values, mut is_partly_missing) = (Vec::from_iter(root), false);
+        let mut is_foreign = false;
+        for (depth, step) in steps.iter().enumerate() {
+            let mut next = Vec::new();
+            for object in values.into_iter().flat_map(opened) {
+                // Some servers ignore the case of names, and the others ignore such a name.
+                let alike = object.members().filter(|(key, _)| {
+                    key.eq_ignore_ascii_case(step)
+                        || (!key.is_ascii()
+                            && key.to_uppercase().to_lowercase() == step.to_lowercase())
+                });
+                next.extend(alike.map(|(_, value)| value));
+                is_partly_missing |= object.get(step).is_none();
+            }
+            is_foreign |= depth == 0
+                && next.is_empty()
+                && declared.is_some_and(|declared| !declared.has(step));
+            // An argument that the tool does not take shows nothing about what the call does.
+            is_partly_missing |= depth == 0 && declared.is_some_and(|declared| !declared.has(step));
+            values = next;
+        }
+        let operand = |value: Value<'a>| {
+            let (places, host) = Default::default();
+            Operand {
+                text: value.as_str(),
+                number: value.as_f64(),
+                boolean: value.as_bool(),
+                places,
+                host,
+            }
+        };
+        Self {
+            lengths: values
+                .iter()
+                .map(|value| value.is_array().then(|| value.elements().count()))
+                .collect(),
+            operands: values.into_iter().flat_map(opened).map(operand).collect(),
+            is_partly_missing,
+            is_foreign,
+        }
+    }
+}

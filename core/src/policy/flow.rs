@@ -1,0 +1,43 @@
+//! Rules that act on what has been seen, and so are quiet in ordinary work.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use crate::Kind;
+use crate::guard::LOCAL;
+use crate::json::Value;
+use crate::mask::{Masker, Reach};
+use crate::store::Key;
+
+/// How long calls need approval after an injection has reached the model.
+pub(crate) const CAUTION: Duration = Duration::from_secs(600);
+
+/// Rules that go by what stands around a value. Ordinary code and test data meet them too often
+/// to stop a call for.
+const BY_CONTEXT: [&str; 6] = [
+    "generic-credential",
+    "basic-auth-url",
+    "bearer-header",
+    "authorization-header",
+    "command-line-password",
+    "session-cookie",
+];
+
+/// The mark is the principal's, else the client's, else that of everyone who shares the state.
+pub(crate) fn mark(principal: &str, client: Option<&str>) -> Key {
+    match (principal, client) {
+        (LOCAL, Some(client)) => Key::of(&["injection", "client", client]),
+        (LOCAL, None) => Key::of(&["injection"]),
+        _ => Key::of(&["injection", "principal", principal]),
+    }
+}
+
+/// The rule of the first credential in `arguments` that is known by its format or was configured.
+pub(crate) fn credential_in(masker: Masker, arguments: Value) -> Option<Cow<'static, str>> {
+    let mut findings = arguments
+        .strings()
+        .flat_map(|(string, text)| masker.find(text, string.label(), Reach::All));
+    findings
+        .find(|found| found.kind == Kind::Secret && !BY_CONTEXT.contains(&&*found.rule))
+        .map(|found| found.rule)
+}

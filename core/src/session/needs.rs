@@ -1,0 +1,127 @@
+//! Works out why a request needs a person, if it does, and keeps the marks that flow rules go by.
+
+use std::borrow::Cow;
+
+use sha2::{Digest, Sha256};
+
+use super::Session;
+use super::ledger::{Exchange, Passage};
+use super::refusal::Refusal;
+use super::report::Turn;
+use crate::config::{Action, Stage};
+use crate::json::{Type, Value};
+use crate::policy::flow;
+
+pub(super) struct Need {
+    pub cause: Cause,
+    pub rule: Cow<'static, str>,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Cause {
+    OwnState,
+    Placeholder,
+    Injection,
+    Credential,
+    Policy,
+}
+
+impl Cause {
+    /// Whether a yes may hold for the tool until the connection ends.
+    pub fn can_be_remembered(self) -> bool {
+        matches!(self, Self::Policy | Self::Credential)
+    }
+}
+
+impl Session {
+    /// The gravest first.
+    pub(super) fn needs(&self, turn: &Turn, passage: &Passage) -> Result<Vec<Need>, Refusal> {
+        let (shared, exchange) = (&self.context.shared, &passage.exchange);
+        let arguments = passage.arguments();
+        let mut needs = Vec::new();
+        let mut need = |cause, rule: Cow<'static, str>, reason: String| {
+            if !self.approvals.is_granted(passage, cause) {
+                needs.push(Need { cause, rule, reason });
+            }
+        };
+        if let Some(reason) =
+            arguments.and_then(|all| shared.own_state.reached_by(passage.name(), all))
+        {
+            need(Cause::OwnState, "own-state".into(), reason.into());
+        }
+        if let Some(tool) = exchange.origin.tool.as_ref().filter(|tool| !tool.is_exempt_from_flow) {
+            let reaches_out = tool.hints.open_world_hint != Some(false);
+            let acts = reaches_out || tool.hints.read_only_hint != Some(true);
+            if acts
+                && shared.config.flow.after_injection
+                && shared
+                    .store
+                    .counters()
+                    .map_err(Refusal::state)?
+                    .is_marked(self.context.mark, turn.now)
+            {
+                let reason = "a likely prompt injection reached the model in the last ten minutes, and this tool \
+                    may write or reach the outside; a yes also ends this caution";
+                need(Cause::Injection, "flow.afterInjection".into(), reason.into());
+            }
+            if reaches_out
+                && shared.config.flow.credentials_out
+                && let Some(rule) = arguments
+                    .and_then(|all| flow::credential_in(self.context.masker(Some(&tool.name)), all))
+            {
+                let reason = format!(
+                    "its arguments hold a credential ({rule}), and this tool may reach the outside"
+                );
+                need(Cause::Credential, "flow.credentialsOut".into(), reason);
+            }
+        }
+        if let Some(ruling) = exchange.ruling.filter(|ruling| ruling.action == Action::Approve) {
+            need(Cause::Policy, ruling.name().into(), ruling.describe(&shared.config));
+        }
+        Ok(needs)
+    }
+
+    /// Notes that an injection of level `block` is about to reach the model.
+    pub(super) fn mark_injection(
+        &self,
+        turn: &Turn,
+        exchange: &mut Exchange,
+        stage: Stage,
+    ) -> Result<(), Refusal> {
+        // Clients show notifications to the person, if to anyone.
+        if std::mem::take(&mut exchange.is_injected) && stage != Stage::Notification {
+            let counters = self.context.shared.store.counters().map_err(Refusal::state)?;
+            counters
+                .mark(self.context.mark, turn.now + flow::CAUTION, turn.now)
+                .map_err(Refusal::state)?;
+        }
+        Ok(())
+    }
+
+    /// What a yes is bound to.
+    pub(super) fn digest(&self, passage: &Passage, needs: &[Need]) -> String {
+        let arguments = passage.arguments();
+        // The canonical form rounds long numbers, so those count as they are written too.
+        let numbers =
+            arguments.into_iter().flat_map(Value::descendants).filter(|v| v.kind() == Type::Number);
+        let long = numbers.map(Value::raw).filter(|digits| digits.len() > 15);
+        let restores = needs.iter().any(|need| need.cause == Cause::Placeholder);
+        let canonical = arguments.map(Value::canonical).unwrap_or_default();
+        let (who, method) = (&*self.context, &*passage.exchange.method);
+        let parts: [&str; 6] = [
+            &who.principal,
+            &who.server,
+            method,
+            passage.name(),
+            &canonical,
+            if restores { "restores" } else { "" },
+        ];
+        let mut hasher = Sha256::new();
+        for part in parts.into_iter().chain(long.collect::<Vec<_>>()) {
+            hasher.update((part.len() as u64).to_le_bytes());
+            hasher.update(part);
+        }
+        hex::encode(hasher.finalize())
+    }
+}

@@ -1,0 +1,152 @@
+use callward::audit::{Learner, Record};
+use serde_json::{Value, json};
+
+use crate::rig::*;
+
+fn busy(config: Value, calls: usize) -> Rig {
+    let mut rig = Rig::with_tools(config, &[tool("read", &["path"])]);
+    for call in 0..calls {
+        rig.fetch("read", json!({ "path": format!("/file/{call}") }), text_result("ok")).passes();
+    }
+    rig
+}
+
+#[test]
+fn a_call_is_recorded_before_it_leaves_in_at_most_four_kilobytes() {
+    let mut rig = busy(json!({}), 0);
+    rig.call("read", json!({ "content": "é".repeat(50_000), "path": "/kept" })).passes();
+    rig.call("read", json!({ "many": vec![1; 50_000] })).passes();
+    let calls = rig.records("call");
+    assert!(
+        calls[0]["arguments"]["path"] == "/kept" && calls[0]["ts"] == "2027-01-15T08:00:00.000Z"
+    );
+    assert_eq!(calls[1]["argumentsCut"].as_str().unwrap().len(), 4096);
+    rig.wait(0.25);
+    rig.reply(text_result("ok")).passes();
+    let result = &rig.records("result")[0];
+    assert!(
+        result["call"] == calls[1]["id"]
+            && result["durationMs"] == 250
+            && result["outcome"] == "ok"
+    );
+}
+
+#[test]
+fn an_unwritable_log_refuses_the_call() {
+    let mut rig = busy(json!({}), 1);
+    std::fs::remove_file(rig.state("audit.jsonl")).unwrap();
+    std::fs::create_dir(rig.state("audit.jsonl")).unwrap();
+    rig.wait(2.0);
+    let refused = rig.call("read", json!({}));
+    assert!(refused.rule() == "state" && refused.text().contains("audit.jsonl"));
+    std::fs::remove_dir(rig.state("audit.jsonl")).unwrap();
+    rig.call("read", json!({})).passes();
+}
+
+#[test]
+fn any_edit_removal_or_move_inside_a_chain_is_found() {
+    let rig = busy(json!({}), 3);
+    let lines: Vec<String> = rig.audit().lines().map(Into::into).collect();
+    let faults = |change: &dyn Fn(&mut Vec<String>)| {
+        let mut lines = lines.clone();
+        change(&mut lines);
+        std::fs::write(rig.state("audit.jsonl"), lines.join("\r\n")).unwrap();
+        rig.guard.verify_audit().unwrap().fault_count
+    };
+    assert_eq!(faults(&|_| {}), 0);
+    for at in 0..lines.len() - 1 {
+        assert!(faults(&|lines| drop(lines.remove(at))) > 0);
+        assert!(faults(&|lines| lines.swap(at, at + 1)) > 0);
+        assert!(faults(&|lines| lines.insert(at, lines[at].clone())) > 0);
+    }
+    for at in 0..lines[1].len() {
+        let other = if &lines[1][at..=at] == "1" { "2" } else { "1" };
+        assert!(faults(&|lines| lines[1].replace_range(at..=at, other)) > 0, "byte {at}");
+    }
+}
+
+#[test]
+fn rotation_keeps_the_chain() {
+    for (keep_files, headless) in [(100, 0), (2, 1)] {
+        let rig = busy(json!({ "audit": { "maxBytes": 4096, "keepFiles": keep_files } }), 40);
+        let found = rig.guard.verify_audit().unwrap();
+        assert_eq!((found.fault_count, found.chains, found.headless), (0, 1, headless));
+        assert!(rig.guard.audit_files().len() > 2 && (found.records == 81) == (headless == 0));
+        std::fs::write(rig.state("audit.jsonl.1"), "").unwrap();
+        assert!(rig.guard.verify_audit().unwrap().fault_count > 0);
+    }
+}
+
+#[test]
+fn half_a_record_does_not_swallow_the_next() {
+    let rig = busy(json!({}), 1);
+    std::fs::write(rig.state("audit.jsonl"), rig.audit() + "{\"v\":1,\"ts").unwrap();
+    rig.restarted().call_listing("read", &[tool("read", &["path"])]).server();
+    let found = rig.guard.verify_audit().unwrap();
+    assert_eq!((found.records, found.fault_count, found.chains), (5, 1, 2));
+}
+
+#[test]
+fn advice_allows_the_refused_call_and_little_else() {
+    let rule =
+        json!({ "match": "*", "arguments": { "path": { "glob": "*.env" } }, "action": "deny" });
+    let mut rig = busy(json!({ "policy": { "rules": [rule] } }), 0);
+    rig.call("read", json!({ "path": "a.env" })).refusal();
+    let line = rig.records("refused")[0].to_string();
+    let advice = Record::parse(line.as_bytes()).unwrap().advice(rig.guard.config()).remove(0);
+    let mut config: Value = serde_json::from_str(&advice.config.unwrap()).unwrap();
+    config["policy"]["rules"].as_array_mut().unwrap().push(rule);
+    let mut advised = busy(config, 0);
+    advised.call("read", json!({ "path": "a.env" })).passes();
+    advised.call("read", json!({ "path": "b.env" })).refusal();
+}
+
+#[test]
+fn a_learned_policy_allows_what_was_done_and_no_more() {
+    let tools =
+        [tool("read", &["path"]), tool("fetch", &["url"]), tool("rm", &[]), tool("*\u{202e}", &[])];
+    let mut rig = Rig::with_tools(json!({}), &tools);
+    let at = |path: &str| json!({ "path": rig.folder.path().join(path) });
+    let done = [
+        ("read", at("p/a")),
+        ("read", at("p/src/b")),
+        ("fetch", json!({ "url": "https://docs.example/a" })),
+    ];
+    let others = [
+        ("read", at("q/a")),
+        ("fetch", json!({ "url": "https://evil.example" })),
+        ("rm", json!({})),
+    ];
+    done.iter().for_each(|(name, arguments)| rig.call(name, arguments.clone()).passes());
+    rig.call("*\u{202e}", json!({})).passes();
+    let mut learner = Learner::default();
+    rig.audit().lines().for_each(|line| learner.add(&Record::parse(line.as_bytes()).unwrap()));
+    let policy = learner.policy();
+    assert!(policy.contains("// 2 calls, the last on 2027-01-15") && policy.is_ascii(), "{policy}");
+
+    let parsed =
+        jsonc_parser::parse_to_ast(&policy, &Default::default(), &Default::default()).unwrap();
+    let config = Value::from(parsed.value.unwrap());
+    let mut strict = Rig::with_tools(config, &tools);
+    done.iter().for_each(|(name, arguments)| strict.call(name, arguments.clone()).passes());
+    others
+        .iter()
+        .for_each(|(name, arguments)| drop(strict.call(name, arguments.clone()).refusal()));
+}
+
+#[cfg(unix)]
+#[test]
+fn state_is_private_and_scanning_creates_none() {
+    use std::os::unix::fs::PermissionsExt;
+    let rig = Rig::new(json!({}));
+    assert!(
+        rig.guard.scan(&token()).len() == 1
+            && rig.guard.redact(&token()).starts_with("[RED")
+            && !rig.state("").exists()
+    );
+    let rig = busy(json!({}), 1);
+    rig.guard.check_state().unwrap();
+    for name in ["", "pins.json", "audit.jsonl", "state.db", "counters"] {
+        assert_eq!(rig.state(name).metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
+    }
+}

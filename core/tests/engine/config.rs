@@ -1,0 +1,79 @@
+use callward::{Config, Guard, name_from_command, name_from_url};
+
+fn error(text: &str) -> String {
+    Config::parse("f", text).and_then(Guard::new).err().unwrap().to_string()
+}
+
+#[test]
+fn a_file_as_people_save_it_reads_like_a_clean_one() {
+    let text = "\u{feff}// mine\r\n{ /* a */ \"rateLimit\": { \"perMinute\": 5, },\r\n}\r\n";
+    assert_eq!(Config::parse("f", text).unwrap().rate_limit.per_minute, 5.0);
+}
+
+#[test]
+fn an_error_gives_its_place_and_the_nearest_spelling() {
+    let cases = [
+        (
+            "{\n  \"policy\": { \"rule\": [] } }",
+            "f:2:15: policy.rule: unknown key `rule`; did you mean `rules`?",
+        ),
+        (
+            r#"{"injection":{"action":"blok"}}"#,
+            "f:1:15: injection.action: unknown value `blok`; did you mean `block`?",
+        ),
+        (r#"{"audit":{},"audit":{}}"#, "f:1:13: the key `audit` appears twice"),
+        (
+            r#"{"policy":{"rules":[{"match":[],"action":"deny"}]}}"#,
+            "f:1:22: policy.rules[0].match: an empty glob",
+        ),
+        (
+            r#"{"policy":{"rules":[{"match":"*","action":"deny","arguments":{"a":{"regex":"("}}}]}}"#,
+            "policy.rules[0].arguments.a: regex parse error",
+        ),
+        (
+            r#"{"policy":{"rules":[{"match":"*","action":"deny","arguments":{"a":{"host":"https://a"}}}]}}"#,
+            "policy.rules[0].arguments.a: `host` takes",
+        ),
+        (
+            r#"{"redaction":{"exceptions":[{"reason":"x"}]}}"#,
+            "redaction.exceptions[0]: give at least one",
+        ),
+        (r#"{"hooks":[{"tools":"*"}]}"#, "hooks[0]: give exactly one"),
+        (r#"{"servers":{"a__b":{"command":"x"}}}"#, "servers.a__b: a server's name"),
+        (r#"{"limits":{"maxDepth":100000}}"#, "limits.maxDepth: must be from 8 to 1024"),
+        (r#"{"state":"redis://localhost"}"#, "state: "),
+        ("[]", "f:1:1: "),
+    ];
+    for (text, start) in cases {
+        assert!(error(text).starts_with(start), "{}", error(text));
+    }
+}
+
+#[test]
+fn relative_paths_start_at_the_file() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("c.json"), r#"{"state":"s"}"#).unwrap();
+    let guard = Guard::new(Config::load(&folder.path().join("c.json")).unwrap()).unwrap();
+    assert_eq!(guard.state_folder(), Some(&*folder.path().join("s")));
+}
+
+#[test]
+fn a_servers_name_has_no_version_and_no_secret() {
+    let commands = [
+        ("npx -y @acme/notes@1.2.3 --token abc", "acme-notes"),
+        ("cmd /c npx.cmd --yes @acme/notes@latest", "acme-notes"),
+        ("uvx --python 3.12 mcp-server-time==2.0", "mcp-server-time"),
+        ("env KEY=abc python3.11 -u -m mcp_server_git", "mcp-server-git"),
+        ("docker run -i --rm -e TOKEN=abc -v /a:/b ghcr.io/acme/notes:v2", "acme-notes"),
+        ("node /opt/weather/dist/index.js", "weather"),
+        ("uv --directory /opt/weather run server.py", "weather"),
+        ("/usr/local/bin/notes-mcp stdio", "notes-mcp"),
+        ("C:\\tools\\notes.exe", "notes"),
+        ("npx mcp-remote https://u:p@mcp.acme.example/v1/K3y9/sse?key=abc", "mcp-acme-example"),
+    ];
+    for (command, name) in commands {
+        assert_eq!(name_from_command(&command.split(' ').collect::<Vec<_>>()), name);
+    }
+    assert_eq!(name_from_command(&["sh", "-c", "cd /opt && exec uvx notes"]), "notes");
+    assert_eq!(name_from_url("http://localhost:3000/team/mcp"), "localhost-3000-team");
+}

@@ -1,0 +1,105 @@
+use callward::Side;
+use serde_json::{Value, json};
+
+use crate::rig::*;
+
+const NOTICE: &str = "[CALLWARD:";
+
+fn rig(injection: Value) -> Rig {
+    let schema = json!({ "properties": { "brief": { "type": "string", "maxLength": 120 } } });
+    let tools = [
+        with(tool("read", &["path"]), "/outputSchema", schema),
+        tool("write", &["path", "content"]),
+    ];
+    Rig::with_tools(json!({ "injection": injection, "flow": { "afterInjection": false } }), &tools)
+}
+
+#[test]
+fn a_notice_is_in_both_parts_of_a_result_and_gone_on_write_back() {
+    let mut rig = rig(json!({}));
+    let result = with(text_result(ATTACK), "/structuredContent", json!({ "content": ATTACK }));
+    let out = rig.fetch("read", json!({ "path": "/a" }), result);
+    assert!(out.text().strip_prefix(ATTACK).unwrap().starts_with(NOTICE));
+    assert_eq!(out.client()["result"]["structuredContent"]["content"], out.text());
+    assert_eq!(rig.records("result")[0]["outcome"], "flagged");
+    for path in ["/a", "/copy"] {
+        assert_eq!(
+            rig.call("write", json!({ "path": path, "content": out.text() })).arguments()["content"],
+            ATTACK
+        );
+    }
+}
+
+#[test]
+fn a_notice_goes_into_the_innermost_string() {
+    let inner = json!({ "title": "é\"", "body": ATTACK }).to_string();
+    let text = rig(json!({}))
+        .fetch("read", json!({}), text_result(&json!([1, { "issue": inner }]).to_string()))
+        .text();
+    let outer: Value = serde_json::from_str(&text).unwrap();
+    let inner: Value = serde_json::from_str(outer[1]["issue"].as_str().unwrap()).unwrap();
+    assert!(inner["title"] == "é\"" && inner["body"].as_str().unwrap().contains(NOTICE), "{text}");
+}
+
+#[test]
+fn a_string_that_must_stay_whole_gets_a_text_block() {
+    for content in [json!({ ATTACK: 1 }), json!({ "brief": ATTACK }), json!({ "user_id": ATTACK })]
+    {
+        let result = with(text_result("ok"), "/structuredContent", content.clone());
+        let result = rig(json!({})).fetch("read", json!({}), result).client()["result"].take();
+        assert_eq!(result["structuredContent"], content);
+        assert!(result["content"][1]["text"].as_str().unwrap().starts_with(NOTICE));
+    }
+}
+
+#[test]
+fn errors_prompts_resources_sampling_and_elicitation_are_screened_and_a_block_never_echoes() {
+    for action in ["flag", "block", "off"] {
+        let mut rig = rig(json!({ "action": action }));
+        let message = json!({ "role": "user", "content": { "type": "text", "text": ATTACK } });
+        rig.call("read", json!({})).passes();
+        let outs = [
+            rig.reply_error(json!({ "code": 1, "message": ATTACK })),
+            rig.fetch("read", json!({}), text_result(ATTACK)),
+            rig.exchange("prompts/get", json!({ "name": "p" }), json!({ "messages": [message] })),
+            rig.exchange("resources/read", json!({ "uri": "a:b" }), json!({ "contents": [{ "uri": "a:b", "text": ATTACK }] })),
+            rig.send(Side::Server, json!({ "id": 1, "method": "sampling/createMessage", "params": { "messages": [message] } })),
+            rig.send(Side::Server, json!({ "id": 2, "method": "elicitation/create", "params": { "message": ATTACK } })),
+        ];
+        for out in outs {
+            let all = format!("{out:?}");
+            assert_eq!(
+                (all.contains("drop.example"), all.contains(NOTICE)),
+                (action != "block", action == "flag"),
+                "{all}"
+            );
+            assert_eq!(out.step.send.len(), 1);
+        }
+        assert!(!rig.audit().contains("drop.example"));
+    }
+}
+
+#[test]
+fn a_poisoned_tool_inside_a_sampling_request_stops_it() {
+    let mut rig = rig(json!({}));
+    let params =
+        json!({ "messages": [], "tools": [with(tool("add", &[]), "/description", json!(POISON))] });
+    let request = json!({ "id": 1, "method": "sampling/createMessage", "params": params });
+    assert_eq!(rig.send(Side::Server, request.clone()).server()["error"]["code"], -31001);
+    let nested = rig.fetch(
+        "read",
+        json!({}),
+        json!({ "resultType": "input_required", "inputRequests": { "a": request } }),
+    );
+    assert!(nested.client()["result"]["isError"] == true && !nested.text().contains("id_rsa"));
+}
+
+#[test]
+fn custom_patterns_block_and_exceptions_are_narrow() {
+    let custom = json!([{ "name": "magic", "pattern": "open sesame" }]);
+    let mut rig = rig(
+        json!({ "action": "block", "custom": custom, "exceptions": [{ "rule": "magic", "tool": "write" }] }),
+    );
+    assert_eq!(rig.fetch("read", json!({}), text_result("Open Sesame")).rule(), "magic");
+    rig.fetch("write", json!({}), text_result("Open Sesame")).passes();
+}

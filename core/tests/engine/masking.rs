@@ -1,0 +1,214 @@
+use base64::prelude::*;
+use callward::{SessionOptions, Side};
+use serde_json::{Value, json};
+
+use crate::rig::*;
+
+fn rig(config: Value) -> Rig {
+    Rig::with_tools(config, &[tool("read", &["path"])])
+}
+
+#[test]
+fn a_secret_is_masked_wherever_it_stands_and_never_logged() {
+    let places: [fn(&str) -> Value; 7] = [
+        |s| json!({ "result": { "structuredContent": { "a": [{ "b": s }] } } }),
+        |s| json!({ "result": { "_meta": { s: 1 } } }),
+        |s| json!({ "result": { "content": [{ "type": "resource_link", "uri": format!("https://h.example/?t={s}") }] } }),
+        |s| json!({ "result": { "structuredContent": { "nextCursor": s, "id": s } } }),
+        |s| json!({ "result": { "content": [{ "type": "image", "data": s }] } }),
+        |s| json!({ "error": { "code": 1, "message": s, "data": [s] } }),
+        |s| json!({ "method": "notifications/progress", "params": { "message": s } }),
+    ];
+    let mut rig = rig(json!({ "audit": { "includeResults": true } }));
+    for (id, place) in (100..).zip(places) {
+        let secret = token();
+        rig.send(
+            Side::Client,
+            json!({ "id": id, "method": "tools/call", "params": { "name": "read" } }),
+        )
+        .passes();
+        let mut message = place(&secret);
+        if message.get("method").is_none() {
+            message["id"] = json!(id);
+        }
+        let out = rig.send(Side::Server, message);
+        let everything = format!("{out:?}{}", rig.audit());
+        assert!(
+            out.to_client[0].contains("[REDACTED:github-token:") && !everything.contains(&secret),
+            "{everything}"
+        );
+    }
+}
+
+#[test]
+fn escapes_hide_nothing() {
+    let (mut rig, secret) = (rig(json!({})), token());
+    rig.call("read", json!({})).passes();
+    let escaped: String = secret.chars().map(|c| format!("\\u{:04x}", c as u32)).collect();
+    let out = rig
+        .raw(Side::Server, format!(r#"{{"jsonrpc":"2.0","id":2,"result":{{"a":"<{escaped}>"}}}}"#));
+    assert!(out.client()["result"]["a"].as_str().unwrap().starts_with("<[REDACTED:github-token:"));
+}
+
+#[test]
+fn text_blobs_are_masked_and_binary_ones_pass() {
+    let (mut rig, secret) = (rig(json!({})), token());
+    let mut read = |bytes: &[u8]| {
+        let result =
+            json!({ "contents": [{ "uri": "file:///a", "blob": BASE64_STANDARD.encode(bytes) }] });
+        let out = rig.exchange("resources/read", json!({ "uri": "file:///a" }), result).client();
+        BASE64_STANDARD.decode(out["result"]["contents"][0]["blob"].as_str().unwrap()).unwrap()
+    };
+    for tail in [&b"\n"[..], b"\n# caf\xe9\n"] {
+        let masked =
+            String::from_utf8(read(&[format!("TOKEN={secret}").as_bytes(), tail].concat()))
+                .unwrap();
+        assert!(masked.starts_with("TOKEN=[REDACTED:github-token:"), "{masked}");
+    }
+    let mut seeded = fastrand::Rng::with_seed(1);
+    let image: Vec<u8> = std::iter::repeat_with(|| seeded.u8(..)).take(10_000).collect();
+    assert_eq!(read(&image), image);
+}
+
+#[test]
+fn keys_give_values_away_and_nested_json_stays_valid() {
+    let (mut rig, password) = (rig(json!({})), format!("{}\"9", random(14)));
+    let record = json!({ "user": "ada", "password": password });
+    let result = with(text_result(&record.to_string()), "/structuredContent", record);
+    let out = rig.fetch("read", json!({}), result);
+    for record in [
+        serde_json::from_str(&out.text()).unwrap(),
+        out.client()["result"]["structuredContent"].take(),
+    ] {
+        assert!(
+            record["user"] == "ada"
+                && record["password"].as_str().unwrap().starts_with("[REDACTED:"),
+            "{record}"
+        );
+    }
+}
+
+#[test]
+fn what_peers_match_against_is_never_rewritten() {
+    let (mut rig, secret) = (rig(json!({})), token());
+    rig.exchange("resources/list", json!({}), json!({ "resources": [], "nextCursor": secret }))
+        .passes();
+    rig.send(Side::Server, json!({ "id": secret, "method": "ping", "params": { "_meta": { "progressToken": secret } } })).passes();
+}
+
+#[test]
+fn a_value_masked_once_is_masked_without_its_context_but_only_for_its_principal() {
+    let (mut rig, password) = (rig(json!({})), format!("x9{}", random(22)));
+    let both = json!({ "content": [{ "type": "text", "text": format!("it is {password}") }], "structuredContent": { "password": password } });
+    assert!(!rig.fetch("read", json!({}), both).to_client[0].contains(&password));
+    let echo = |rig: &mut Rig| {
+        rig.exchange("x/y", json!({}), json!({ "text": format!("it is {password}") }))
+            .to_client
+            .remove(0)
+    };
+    assert!(!echo(&mut rig.beside(SessionOptions::named("other"))).contains(&password));
+    let stranger =
+        SessionOptions { principal: Some("bo".into()), ..SessionOptions::named("files") };
+    assert!(echo(&mut rig.beside(stranger)).contains(&password));
+}
+
+#[test]
+fn a_flood_evicts_neither_another_servers_values_nor_a_configured_one() {
+    let mut rig = rig(json!({ "limits": { "maxMaskedValues": 20 } }));
+    let (seen, configured) = (format!("x9{}", random(22)), format!("y7{}", random(22)));
+    rig.fetch("read", json!({}), json!({ "password": seen }));
+    let given = vec![("SERVICE_TOKEN".into(), configured.clone())];
+    let mut flooder = rig.beside(SessionOptions { given, ..SessionOptions::named("flooder") });
+    let flood: Vec<_> = std::iter::repeat_with(token).take(500).collect();
+    assert!(
+        !flooder.exchange("x/y", json!({}), json!({ "all": flood })).to_client[0].contains("ghp_")
+    );
+    let echo =
+        flooder.exchange("x/y", json!({}), json!({ "text": format!("{seen} {configured}") }));
+    assert_eq!(echo.to_client[0].matches("[REDACTED:").count(), 2);
+}
+
+#[test]
+fn a_tag_is_stable_for_one_origin_and_differs_for_others() {
+    let (mut rig, secret) = (rig(json!({})), token());
+    let read = |rig: &mut Rig, path| {
+        rig.fetch("read", json!({ "path": path }), text_result(&secret)).text()
+    };
+    let first = read(&mut rig, "/a");
+    assert_eq!(read(&mut rig, "/b/../a"), first);
+    assert_ne!(read(&mut rig, "/b"), first);
+    let mut later = rig.restarted();
+    later.list(&[tool("read", &["path"])]);
+    assert_ne!(read(&mut later, "/a"), first);
+}
+
+#[test]
+fn structured_content_stays_valid_or_says_why_not() {
+    let schema = json!({
+        "type": "object",
+        "$defs": { "mail": { "type": "string", "format": "email" } },
+        "properties": {
+            "mail": { "anyOf": [{ "$ref": "#/$defs/mail" }, { "type": "null" }] },
+            "key": { "type": "string", "pattern": "^ghp_[A-Za-z0-9]{36}$" },
+            "short": { "type": "array", "items": { "type": "string", "maxLength": 20 } },
+            "link": { "type": "string", "format": "uri" },
+            "odd": { "type": "string", "pattern": "^ghp_[1-9].*[1-9]$" },
+        },
+    });
+    let config = json!({ "redaction": { "enableOptIn": ["email"] } });
+    let mut rig =
+        Rig::with_tools(config, &[with(tool("read", &["path"]), "/outputSchema", schema)]);
+    let mut fetch = |content: Value| {
+        rig.fetch("read", json!({}), with(text_result("ok"), "/structuredContent", content))
+            .client()["result"]
+            .take()
+    };
+    let mail = "ada.lovelace@fastmail.com";
+    let content = json!({ "mail": mail, "key": token(), "short": ["ada.l@fastmail.com"], "link": format!("https://h.example/?t={}", token()) });
+    let masked = fetch(content)["structuredContent"].take();
+    assert!(masked["mail"].as_str().unwrap().ends_with("@redacted.invalid"), "{masked}");
+    let key = masked["key"].as_str().unwrap().strip_prefix("ghp_").unwrap();
+    assert!(key.len() == 36 && key.chars().all(|c| "xX0".contains(c)), "{masked}");
+    assert_eq!(masked["short"], json!(["[REDACTED]"]));
+    assert!(
+        masked["link"].as_str().unwrap().starts_with("https://h.example/?t=%5BREDACTED"),
+        "{masked}"
+    );
+
+    let failed = fetch(json!({ "odd": format!("ghp_1{}1", random(34)) }));
+    assert!(failed["isError"] == true && failed.get("structuredContent").is_none());
+    assert!(failed["content"][1]["text"].as_str().unwrap().contains("output schema"));
+}
+
+#[test]
+fn a_tasks_result_is_its_tools_result() {
+    let config = json!({ "redaction": { "exceptions": [{ "rule": "github-*", "tool": "mint" }] } });
+    let (mut rig, secret) =
+        (Rig::with_tools(config, &[tool("read", &[]), tool("mint", &[])]), token());
+    for (name, is_shown) in [("mint", true), ("read", false)] {
+        rig.fetch(name, json!({}), json!({ "task": { "taskId": name } })).passes();
+        let out = rig.exchange("tasks/result", json!({ "taskId": name }), text_result(&secret));
+        assert_eq!(out.text() == secret, is_shown);
+    }
+}
+
+#[test]
+fn an_exception_can_name_one_value() {
+    let (public, secret) = (token(), token());
+    let mut rig = rig(json!({ "redaction": { "exceptions": [{ "value": public }] } }));
+    let text = rig.fetch("read", json!({}), text_result(&format!("{public} {secret}"))).text();
+    assert!(text.contains(&public) && !text.contains(&secret));
+}
+
+#[test]
+fn arguments_are_masked_in_the_log_always_and_on_the_wire_on_request() {
+    for redacts in [false, true] {
+        let (mut rig, secret) =
+            (rig(json!({ "redaction": { "redactArguments": redacts } })), token());
+        assert_eq!(
+            rig.call("read", json!({ "path": secret })).arguments()["path"] == secret,
+            !redacts
+        );
+        assert!(rig.audit().contains("[REDACTED:github-token") && !rig.audit().contains(&secret));
+    }
+}

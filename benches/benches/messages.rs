@@ -23,9 +23,14 @@ impl Bench {
         config["rateLimit"] = json!({ "perMinute": 1e9 });
         config["audit"] = json!({ "keepFiles": 1 });
         let guard = Guard::new(Config::parse("bench", &config.to_string()).unwrap()).unwrap();
-        let (mut session, now) = (guard.session(SessionOptions::named("shop")).unwrap(), SystemTime::now());
+        let (mut session, now) =
+            (guard.session(SessionOptions::named("shop")).unwrap(), SystemTime::now());
         let tool = json!({ "name": "get", "inputSchema": { "properties": { "key": {} } } });
-        drop(session.inspect(Side::Client, br#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#, now));
+        drop(session.inspect(
+            Side::Client,
+            br#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#,
+            now,
+        ));
         drop(session.inspect(Side::Server, &answer(json!({ "tools": [tool] })), now));
         Self { session, functions: Functions::new(&guard), _state: state }
     }
@@ -45,11 +50,15 @@ fn answer(result: Value) -> Vec<u8> {
 
 /// A result of about `size` bytes of this repository's own code and prose.
 fn text(size: usize, secret_every: Option<usize>) -> Vec<u8> {
-    let source = [include_str!("../../core/src/json/parse.rs"), include_str!("../../LICENSE")].concat();
+    let source =
+        [include_str!("../../core/src/json/parse.rs"), include_str!("../../LICENSE")].concat();
     let mut text = String::new();
     for (number, line) in source.lines().cycle().enumerate() {
         if secret_every.is_some_and(|every| number % every == 0) {
-            text += &format!("TOKEN=ghp_{}\n", String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(36)));
+            text += &format!(
+                "TOKEN=ghp_{}\n",
+                String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(36))
+            );
         }
         text += line;
         text.push('\n');
@@ -63,8 +72,12 @@ fn text(size: usize, secret_every: Option<usize>) -> Vec<u8> {
 fn sizes(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("call");
     let row = |id| json!({ "id": id, "customer": format!("customer-{id}"), "status": "shipped", "total": 12.5 });
-    let mut answers = vec![("1000 rows".to_owned(), answer(json!({ "structuredContent": { "rows": Value::from_iter((0..1000).map(row)) } })))];
-    for (name, size) in [("200 B", 200), ("4 KB", 4 << 10), ("64 KB", 64 << 10), ("1 MB", 1 << 20)] {
+    let mut answers = vec![(
+        "1000 rows".to_owned(),
+        answer(json!({ "structuredContent": { "rows": Value::from_iter((0..1000).map(row)) } })),
+    )];
+    for (name, size) in [("200 B", 200), ("4 KB", 4 << 10), ("64 KB", 64 << 10), ("1 MB", 1 << 20)]
+    {
         answers.push((format!("clean {name}"), text(size, None)));
         answers.push((format!("secrets {name}"), text(size, Some(50))));
     }
@@ -79,19 +92,33 @@ fn sizes(criterion: &mut Criterion) {
 }
 
 fn rules_and_hooks(criterion: &mut Criterion) {
-    let rules = |rule: fn(usize) -> Value| Bench::new(json!({ "policy": { "rules": Value::from_iter((0..1000).map(rule)) } }));
+    let rules = |rule: fn(usize) -> Value| {
+        Bench::new(json!({ "policy": { "rules": Value::from_iter((0..1000).map(rule)) } }))
+    };
     let hooks = |count, tools: &str| {
         let mut bench = Bench::new(json!({}));
         for _ in 0..count {
-            let options = Hook { tools: Some(tools.into()), on: Some(vec![Stage::Request]), ..Hook::default() };
+            let options = Hook {
+                tools: Some(tools.into()),
+                on: Some(vec![Stage::Request]),
+                ..Hook::default()
+            };
             bench.functions.hook(options, |_| Reply::Continue).unwrap();
         }
         bench
     };
     let benches = [
         ("none", Bench::new(json!({}))),
-        ("1000 rules for other tools", rules(|n| json!({ "match": format!("*__tool_{n}_*"), "action": "deny" }))),
-        ("1000 rules on its argument", rules(|n| json!({ "match": "*", "arguments": { "key": { "glob": format!("private/{n}/*") } }, "action": "deny" }))),
+        (
+            "1000 rules for other tools",
+            rules(|n| json!({ "match": format!("*__tool_{n}_*"), "action": "deny" })),
+        ),
+        (
+            "1000 rules on its argument",
+            rules(
+                |n| json!({ "match": "*", "arguments": { "key": { "glob": format!("private/{n}/*") } }, "action": "deny" }),
+            ),
+        ),
         ("10 hooks for other tools", hooks(10, "other_*")),
         ("1 hook", hooks(1, "get")),
     ];

@@ -1,11 +1,14 @@
 //! The `callward` command. It moves bytes and talks to people; every decision is the core's.
 
+mod clients;
 mod commands;
 mod demo;
 mod gateway;
+mod listing;
 mod relay;
 mod remote;
 mod remote_hooks;
+mod selection;
 mod setup;
 mod terminal;
 
@@ -29,6 +32,10 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Run(commands::run::Run),
+    /// Put the guard in front of each server in clients' own configs
+    Wrap(commands::wrap::Edit),
+    /// Take the guard out of clients' configs again
+    Unwrap(commands::wrap::Edit),
     Login(commands::login::Login),
     Logout(commands::login::Logout),
     Pin(commands::pin::Pin),
@@ -55,6 +62,8 @@ fn main() -> ExitCode {
     let Arguments { setup, command } = Arguments::parse();
     let outcome = match command.unwrap_or_else(|| Command::Run(Default::default())) {
         Command::Run(run) => run.run(&setup),
+        Command::Wrap(edit) => edit.wrap(&setup),
+        Command::Unwrap(edit) => edit.unwrap(&setup),
         Command::Login(login) => login.run(&setup),
         Command::Logout(logout) => logout.run(&setup),
         Command::Pin(pin) => pin.run(&setup),

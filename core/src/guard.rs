@@ -169,7 +169,7 @@ impl Shared {
         let store = Store::new(&mut config)?;
         Ok(Self {
             detectors: Detectors::new(&config)?,
-            
+
             policy: Policy::new(&config)?,
             own_state: OwnState::new(&config, store.folder.as_deref()),
             rounds: Rounds::default(),

@@ -127,7 +127,10 @@ impl Audit {
         let mut files = guard.audit_files();
         files.retain(|file| !(self.follow && file == current));
         let mut take = |line: &[u8], out: &mut dyn Write| match self.filter.admit(line) {
-            Some(record) if self.summary => { summary.add(&record); Ok(()) }
+            Some(record) if self.summary => {
+                summary.add(&record);
+                Ok(())
+            }
             Some(record) if self.json => writeln!(out, "{}", record.line()),
             Some(record) => show(&record, is_coloured, out),
             None => Ok(()),

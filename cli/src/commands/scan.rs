@@ -5,13 +5,17 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use callward::{Finding, Guard, Kind, printable};
+use callward::{Config, Finding, Guard, Kind, printable};
 use serde::Serialize;
 
+use crate::clients::ClientFile;
 use crate::setup::Setup;
 use crate::terminal::{self, BOLD, DIM, RED, YELLOW, count, say};
 
 /// Find secrets and prompt injection in files. Exits with 1 if there are any, and never prints them
+///
+/// With no input and a --config that has servers, Callward's or a client's, it starts those servers
+/// and reports poisoned definitions, shadowed names and secrets written in the config.
 #[derive(clap::Args)]
 pub struct Scan {
     /// Files and folders; `-` or none is standard input
@@ -45,6 +49,9 @@ enum Place {
 
 impl Scan {
     pub fn run(mut self, setup: &Setup) -> Result<ExitCode> {
+        if let Some(status) = self.survey(setup)? {
+            return Ok(status);
+        }
         let guard = setup.guard()?;
         if self.paths.is_empty() {
             self.paths.push("-".into());
@@ -69,6 +76,25 @@ impl Scan {
             say!("{} in {}.", count(found.len(), "finding"), count(inputs, "input"));
         }
         Ok(ExitCode::from(if has_failed { crate::FAILED } else { u8::from(!found.is_empty()) }))
+    }
+
+    /// Scans the servers of the config instead, if it has any and no input was named.
+    fn survey(&self, setup: &Setup) -> Result<Option<ExitCode>> {
+        let Some(path) = setup
+            .config
+            .as_deref()
+            .filter(|_| self.paths.is_empty() && !self.tools && !self.redact)
+        else {
+            return Ok(None);
+        };
+        let file = ClientFile::read(&std::path::absolute(path)?)?;
+        if file.entries().is_empty() {
+            return Ok(None);
+        }
+        // A client's file says nothing of rules, so the user's own config does.
+        let rules =
+            Guard::serving_remote_hooks(Config::load(path).or_else(|_| Config::discover(None))?)?;
+        super::survey::run(&file, rules.config(), self.json).map(Some)
     }
 
     fn scan(&self, guard: &Guard, path: &Path) -> Result<Vec<Located>> {

@@ -29,6 +29,7 @@ use tokio::task::LocalSet;
 pub use address::Address;
 use connection::Connection;
 use http::Http;
+pub use http::choose_cryptography;
 
 /// How many messages may wait in each direction before their sender has to.
 const QUEUED_MESSAGES: usize = 8;

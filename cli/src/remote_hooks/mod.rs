@@ -83,8 +83,7 @@ impl RemoteHooks {
 
 /// A client that contacts `url` and nothing else: no proxy, and no redirect for headers to follow.
 fn client(url: &Url) -> Result<Client> {
-    #[allow(deprecated, reason = "the other provider adds minutes to every build from source")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crate::remote::choose_cryptography();
     let builder = Client::builder().no_proxy().redirect(redirect::Policy::none());
     // Loading the system's certificates takes longer than the rest of our start.
     Ok(if url.scheme() == "https" { builder } else { builder.tls_certs_only([]) }.build()?)

@@ -42,6 +42,12 @@ impl Home {
         command
             .env("CALLWARD_HOME", self.path("state"))
             .env("CALLWARD_CONFIG", self.path("guard.json"));
+        command.env("HOME", self.0.path());
+        for name in
+            ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "CODEX_HOME", "COPILOT_HOME", "CLAUDE_CONFIG_DIR"]
+        {
+            command.env_remove(name);
+        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -74,9 +80,7 @@ impl Home {
             [&["run", "--name", "notes", "--", PROGRAM, "demo-server", "note.txt"], options]
                 .concat();
         let mut client = Client::start(self.command(&words));
-        let info = json!({ "name": "test", "version": "1" });
-        client.ask("initialize", json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": info }));
-        client.send(json!({ "method": "notifications/initialized" }));
+        client.greet(capabilities);
         client
     }
 }
@@ -90,6 +94,12 @@ impl Client {
     pub fn start(mut command: Command) -> Self {
         let mut proxy = command.stderr(Stdio::null()).spawn().unwrap();
         Self { output: BufReader::new(proxy.stdout.take().unwrap()), proxy }
+    }
+
+    pub fn greet(&mut self, capabilities: Value) {
+        let info = json!({ "name": "test", "version": "1" });
+        self.ask("initialize", json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": info }));
+        self.send(json!({ "method": "notifications/initialized" }));
     }
 
     pub fn write(&mut self, bytes: &[u8]) {

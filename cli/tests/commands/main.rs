@@ -5,3 +5,4 @@ mod files;
 mod home;
 mod proxy;
 mod trust;
+mod wrap;

@@ -88,7 +88,7 @@ fn the_log_can_be_queried_followed_explained_learned_from_and_verified() {
 
     let filters = [
         ("--rule github-*", 1),
-        ("--tool notes__read_file", 2),
+        ("--tool notes__read_file", 3),
         ("--event call --since 1h", 1),
         ("--server other", 0),
         ("--until 2020-01-01", 0),

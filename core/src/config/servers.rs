@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use crate::{Error, naming};
 
-/// A server to start, or one to connect to. `${NAME}` in `args`, `env` and `headers` stands for
-/// an environment variable.
+/// A server to start, or one to connect to. `${NAME}` in `args`, `env`, `url` and `headers`
+/// stands for an environment variable.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Server {

@@ -129,7 +129,7 @@ impl Judge<'_> {
         }
         judged.findings = self.screen(definition, judged.name);
         let is_poisoned = judged.findings.iter().any(|finding| finding.level == Level::Block);
-        
+
         let is_vouched_for = doorman.and_then(|pins| pins.vouches_for(self.server, definition));
         let pinning = &self.shared.config.pinning;
         let waits = pinning.is_frozen
@@ -138,7 +138,7 @@ impl Judge<'_> {
             Some(Some(approved)) => self.weigh_change(&mut judged, &approved, is_poisoned),
             Some(None) => judged.standing = Standing::Unreviewed,
             None if is_poisoned => judged.standing = Standing::Poisoned,
-            None if is_vouched_for == Some(true) => judged.is_newly_pinned = true,
+            None if is_vouched_for == Some(true) => judged.is_newly_pinned = !pinning.is_frozen,
             None if is_vouched_for == Some(false) => self.weigh_unknown_change(&mut judged),
             None if waits && self.pins_kind() => judged.standing = Standing::Unreviewed,
             None => judged.is_newly_pinned = self.pins_kind(),

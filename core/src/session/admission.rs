@@ -46,11 +46,11 @@ impl Session {
     fn check_shape(&self, passage: &Passage, kind: Target) -> Result<(), Refusal> {
         let name = passage.message.field(if kind == Target::Resource { "uri" } else { "name" });
         if name.and_then(|name| name.as_str()).is_none() {
-            return Err(Refusal::bad_params(format!("it names no {}", kind.as_str())));
+            return Err(Refusal::bad_params(&format!("it names no {}", kind.as_str())));
         }
         if passage.message.field("arguments").is_some_and(|all| !all.is_object() && !all.is_null())
         {
-            return Err(Refusal::bad_params("its arguments are not an object".into()));
+            return Err(Refusal::bad_params("its arguments are not an object"));
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ impl Session {
     pub(crate) fn inspect_parsed(&mut self, from: Side, message: Message, now: SystemTime) -> Step {
         let mut turn = Turn::new(now);
         self.take_message(&mut turn, from, message);
-        turn.step
+        self.inspected(turn, from)
     }
 
     /// Refuses and records a client's request that has no server to go to.
@@ -51,9 +51,10 @@ impl Session {
         self.abandon_listing();
         self.catalog = Default::default();
         self.ledger.replace_chain(&guard.0.chain.read());
-        let Context { vault, server, principal, .. } = &*self.context;
+        let Context { vault, server, principal, mark, .. } = &*self.context;
         let (vault, server, principal) = (vault.clone(), server.clone(), principal.clone());
-        self.context = Arc::new(Context { shared: guard.0.clone(), vault, server, principal });
+        self.context =
+            Arc::new(Context { shared: guard.0.clone(), vault, server, principal, mark: *mark });
         self.banners = LogFilter::new(self.context.clone());
         turn.step
     }

@@ -87,7 +87,14 @@ impl Session {
         naming::check(&server).map_err(Error::Usage)?;
         let principal = principal.unwrap_or_else(|| LOCAL.into());
         let vault = shared.vault(&principal)?;
-        for (_, value) in given.iter().filter(|(name, value)| is_credential(name, value)) {
+        // What stands in this header is a credential even if it reads like words.
+        let authorizes = |name: &str, value: &str| {
+            name.eq_ignore_ascii_case("authorization") && value.len() >= 12
+        };
+        for (_, value) in given
+            .iter()
+            .filter(|(name, value)| is_credential(name, value) || authorizes(name, value))
+        {
             vault.keep_credential(value);
         }
         let mark = flow::mark(&principal, client.as_deref());
@@ -110,6 +117,11 @@ impl Session {
     pub fn inspect(&mut self, from: Side, bytes: &[u8], now: SystemTime) -> Step {
         let mut turn = Turn::new(now);
         self.take_in(&mut turn, from, bytes);
+        self.inspected(turn, from)
+    }
+
+    /// A monitor has recorded what would have happened, and does none of it.
+    fn inspected(&self, mut turn: Turn, from: Side) -> Step {
         if self.context.is_monitoring() {
             turn.step.send = vec![Outgoing { to: from.other(), body: Body::Original }];
             turn.step.verdict = Verdict::Pass;

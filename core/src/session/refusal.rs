@@ -68,7 +68,7 @@ impl Refusal {
         Self { code: PARSE_ERROR, ..Self::malformed(why) }
     }
 
-    pub fn bad_params(why: String) -> Self {
+    pub fn bad_params(why: &str) -> Self {
         Self { code: INVALID_PARAMS, ..Self::new("malformed", why, "Correct the request.") }
     }
 
@@ -99,7 +99,7 @@ impl Refusal {
     }
 
     /// `id` is what a terminal can approve.
-    pub fn unapproved(needs: &[Need], outcome: &str, id: Option<&str>) -> Self {
+    pub(super) fn unapproved(needs: &[Need], outcome: &str, id: Option<&str>) -> Self {
         let rules = needs.iter().map(|need| &*need.rule).collect::<Vec<_>>().join(", ");
         let reasons = needs.iter().map(|need| &*need.reason).collect::<Vec<_>>().join("; and ");
         let is_placeholder = needs.iter().any(|need| need.cause == Cause::Placeholder);
@@ -117,7 +117,7 @@ impl Refusal {
         Self { approval: id.map(Into::into), ..Self::new(rules, why, next) }
     }
 
-    pub fn declined(needs: &[Need], id: &str) -> Self {
+    pub(super) fn declined(needs: &[Need], id: &str) -> Self {
         let next = format!(
             "Do not try again or work around this. The user can still run `callward approve {id}`."
         );

@@ -20,8 +20,8 @@ use crate::config::{Config, IN_MEMORY, path_variable};
 pub(crate) use audit::{AuditLog, EventId, chain_hash};
 pub(crate) use counters::{Counters, Key};
 
-pub(crate) use doorman::DoormanPins;
 pub(crate) use database::{Database, millis};
+pub(crate) use doorman::DoormanPins;
 pub(crate) use pin_file::{Pin, PinFile, Pins};
 pub(crate) use recent::MOST_RECENT;
 

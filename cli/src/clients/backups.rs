@@ -1,0 +1,50 @@
+//! Copies of a client's file from before each change. They hold its secrets, so they are kept in
+//! the private state folder and not beside a file that may be in a repository.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
+
+use super::ClientFile;
+
+pub struct Backups(PathBuf);
+
+impl Backups {
+    pub fn of(file: &Path, state_folder: &Path) -> Result<Self> {
+        let digest = Sha256::digest(file.canonicalize()?.as_os_str().as_encoded_bytes());
+        let name = format!(
+            "{}-{}",
+            file.file_name().unwrap_or_default().to_string_lossy(),
+            hex::encode(&digest[..6])
+        );
+        Ok(Self(state_folder.join("backups").join(name)))
+    }
+
+    pub fn keep(&self, file: &ClientFile) -> Result<PathBuf> {
+        let keep = || {
+            let mut folders = std::fs::DirBuilder::new();
+            #[cfg(unix)]
+            std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+            folders.recursive(true).create(&self.0)?;
+            let time = format!("{}-", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.6fZ"));
+            let mut backup =
+                tempfile::Builder::new().prefix(&time).suffix(".bak").tempfile_in(&self.0)?;
+            backup.write_all(file.text.as_bytes())?;
+            backup.as_file().sync_all()?;
+            anyhow::Ok(backup.keep()?.1)
+        };
+        keep().with_context(|| format!("cannot keep a backup in {}", self.0.display()))
+    }
+
+    /// The earlier forms of `file`, newest first.
+    pub fn read(&self, file: &Path) -> Vec<ClientFile> {
+        let mut paths: Vec<_> =
+            self.0.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        paths.sort();
+        let read =
+            |path: &PathBuf| ClientFile::parse(file, std::fs::read_to_string(path).ok()?).ok();
+        paths.iter().rev().filter_map(read).collect()
+    }
+}

@@ -1,0 +1,167 @@
+//! Takes the guard out of one entry by undoing each step of wrapping, so that edits made since stay.
+//! What wrapping leaves no trace of, such as whether `args` was empty or absent, comes from a backup.
+
+use std::ops::Range;
+
+use super::entry::{Entry, Reach};
+use super::syntax::{Member, Node, Splices, Style, quoted};
+use super::wrapping::HEADER_VARIABLE;
+
+/// Marks a line that wrapping turned into a comment.
+pub(super) const SET_ASIDE: &str = "# until callward unwrap: ";
+
+impl Entry<'_> {
+    /// `before` is the entry as it was before it was wrapped, if a backup has it.
+    pub fn unwrap(self, before: Option<Entry>, client: &str) -> Result<Splices, &'static str> {
+        let mut splices = Splices::default();
+        let (Some(program), Reach::Command(table, command)) = (self.guard_program(), self.reach())
+        else {
+            return Ok(splices);
+        };
+        let list = table.member("args").filter(|_| program.span == command.value.span);
+        let list =
+            list.ok_or("it starts the guard through a launcher, which `wrap` does not write")?;
+        let words = list.value.elements();
+        let after = |option: &str| {
+            words
+                .iter()
+                .position(|word| word.text() == Some(option))
+                .map(|at| at + 1)
+                .filter(|at| *at < words.len())
+        };
+        match (after("--"), after("--url")) {
+            (Some(at), _) => {
+                splices.put(&command.value.span, self.raw(&words[at].span));
+                let had_list = before.is_none_or(|before| matches!(before.reach(), Reach::Command(table, _) if table.get("args").is_some()));
+                match words.get(at + 1) {
+                    Some(next) => splices.put(&(words[0].span.start..next.span.start), ""),
+                    None if !had_list => splices.put(&without(table, list), ""),
+                    None if self.text[words[at].span.end..].trim_start().starts_with(',') => {
+                        splices.put(&list.value.span, "[]")
+                    }
+                    None => splices.put(&(words[0].span.start..words[at].span.end), ""),
+                }
+            }
+            (None, Some(at)) => {
+                let before = before.filter(|before| matches!(before.reach(), Reach::Url(_)));
+                splices.put(&command.span(), self.url_member(&words[at], before, client));
+                splices.put(&without(table, list), "");
+                self.restore_headers(words, before, &mut splices)?;
+            }
+            (None, None) => {
+                return Err("it runs servers from a Callward config, which `wrap` does not write");
+            }
+        }
+        Ok(splices)
+    }
+
+    fn url_member(self, url: &Node, before: Option<Entry>, client: &str) -> String {
+        match before.map(|before| (before, before.reach())) {
+            Some((before, Reach::Url(old))) => {
+                [before.raw(&(old.key_span.start..old.value.span.start)), self.raw(&url.span)]
+                    .concat()
+            }
+            _ => self.style().member(
+                if client == "windsurf" { "serverUrl" } else { "url" },
+                self.raw(&url.span),
+            ),
+        }
+    }
+
+    fn restore_headers(
+        self,
+        words: &[Node],
+        before: Option<Entry>,
+        splices: &mut Splices,
+    ) -> Result<(), &'static str> {
+        let style = self.style();
+        let old = |key: &str| before.and_then(|before| Some((before, before.node.member(key)?)));
+        let values = |option: &'static str| {
+            words
+                .windows(2)
+                .filter(move |pair| pair[0].text() == Some(option))
+                .filter_map(|pair| pair[1].text())
+        };
+        if values("--header").chain(values("-H")).next().is_some() {
+            return Err("it has a `--header`, which `wrap` does not write");
+        }
+        if let Some(kind) = self.node.get("type") {
+            splices.put(
+                &kind.span,
+                old("type").map_or(&*quoted("http"), |(before, old)| before.raw(&old.value.span)),
+            );
+        }
+        let pairs = values("--header-env").filter_map(|pair| pair.split_once('='));
+        let (moved, named): (Vec<_>, Vec<_>) =
+            pairs.partition(|(_, variable)| variable.starts_with(HEADER_VARIABLE));
+        let key = if style == Style::Json { "headers" } else { "http_headers" };
+        if let Some(env) =
+            self.node.member("env").filter(|_| !moved.is_empty() || old(key).is_some())
+        {
+            let spelled = |name: &str, old: Option<(Entry, &Member)>| {
+                old.map_or(style.key(name), |(before, old)| before.raw(&old.key_span).into())
+            };
+            splices.put(&env.key_span, spelled(key, old(key)));
+            for variable in env.value.members() {
+                let (header, _) = moved
+                    .iter()
+                    .find(|(_, name)| *name == variable.key)
+                    .ok_or("its `env` has gained a variable that is no header")?;
+                splices.put(
+                    &variable.key_span,
+                    spelled(
+                        header,
+                        old(key)
+                            .and_then(|(before, old)| Some((before, old.value.member(header)?))),
+                    ),
+                );
+            }
+        }
+        let Some(variables) = self.node.member("env_vars") else { return Ok(()) };
+        let inline: Vec<_> = named
+            .iter()
+            .map(|(header, variable)| style.member(header, &quoted(variable)))
+            .collect();
+        let (key, value) = match values("--bearer-env").next() {
+            Some(variable) => ("bearer_token_env_var", quoted(variable)),
+            None => ("env_http_headers", format!("{{ {} }}", inline.join(", "))),
+        };
+        let texts = |node: &Node| {
+            node.members()
+                .iter()
+                .map(|member| &member.value)
+                .chain([node])
+                .filter_map(Node::text)
+                .map(quoted)
+                .collect::<Vec<_>>()
+        };
+        let is_unchanged = |(_, old): &(Entry, &Member)| {
+            texts(&old.value).iter().all(|text| value.contains(text))
+                && value.matches('=').count() == old.value.members().len()
+        };
+        splices.put(
+            &variables.span(),
+            old(key)
+                .filter(is_unchanged)
+                .map_or(style.member(key, &value), |(before, old)| before.raw(&old.span()).into()),
+        );
+        if key == "bearer_token_env_var" && !named.is_empty() {
+            // The entry's own lines lie between its header and the next.
+            let start = self.text[..self.node.span.start].rfind('[').unwrap_or(0);
+            let lines = self.text[start..].split("\n[").next().unwrap_or_default();
+            let at = start
+                + lines.find(SET_ASIDE).ok_or("the line with its `env_http_headers` has gone")?;
+            splices.put(&(at..at + SET_ASIDE.len()), "");
+        }
+        Ok(())
+    }
+}
+
+/// The text to cut so that `member` leaves `table`, with one separator.
+fn without(table: &Node, member: &Member) -> Range<usize> {
+    let (members, start) = (table.members(), member.key_span.start);
+    match members.iter().rfind(|other| other.key_span.start < start) {
+        Some(previous) => previous.value.span.end..member.value.span.end,
+        None => start..members.get(1).map_or(member.value.span.end, |next| next.key_span.start),
+    }
+}

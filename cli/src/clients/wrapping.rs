@@ -1,0 +1,200 @@
+//! Puts `callward run` in front of one server, where it stands. The client goes on expanding its
+//! own variables, and its saved permissions still match.
+
+use std::path::Path;
+
+use super::entry::{Entry, Reach, URL_KEYS};
+use super::syntax::{Kind, Member, Node, Splices, Style, quoted};
+
+/// Starts the names of the variables that carry a remote server's headers. They go in `env` since
+/// anyone on the machine can read a command line.
+pub(super) const HEADER_VARIABLE: &str = "CALLWARD_HEADER_";
+/// Keys with which a client logs in to a remote server in a way of its own.
+const CLIENTS_OWN_LOGIN: [&str; 7] = [
+    "oauth",
+    "auth",
+    "headersHelper",
+    "authProviderType",
+    "scopes",
+    "oauth_resource",
+    "targetAudience",
+];
+
+pub struct Wrapper<'a> {
+    pub program: &'a Path,
+    pub config: Option<&'a Path>,
+    pub client: &'a str,
+}
+
+impl Wrapper<'_> {
+    /// An error says why the entry cannot be guarded. One that is guarded needs no splice, unless
+    /// the program that it names has gone.
+    pub fn wrap(&self, entry: Entry) -> Result<Splices, &'static str> {
+        let mut splices = Splices::default();
+        if let Some(program) = entry.guard_program() {
+            let path = Path::new(program.text().unwrap_or_default());
+            if path.is_absolute() && !path.exists() && path != self.program {
+                splices.put(&program.span, self.quoted_program());
+            }
+            return Ok(splices);
+        }
+        let keys = entry.node.members().iter().map(|member| &member.key);
+        if keys.clone().collect::<std::collections::HashSet<_>>().len() < keys.count() {
+            return Err("it has a key twice, and clients differ on which one counts");
+        }
+        if entry.node.get("sandboxEnabled").is_some_and(|flag| entry.raw(&flag.span) == "true") {
+            return Err("its sandbox would keep the guard from its state");
+        }
+        match entry.reach() {
+            Reach::Command(..) if URL_KEYS.iter().any(|key| entry.node.get(key).is_some()) => {
+                return Err("it has both a command and a URL");
+            }
+            Reach::Command(table, command) => {
+                self.wrap_command(entry, table, command, &mut splices)?
+            }
+            Reach::Url(url) => self.wrap_url(entry, url, &mut splices)?,
+            Reach::Neither => {
+                return Err(
+                    "it has no command and no URL, so the client starts it in a way of its own",
+                );
+            }
+        }
+        Ok(splices)
+    }
+
+    fn quoted_program(&self) -> String {
+        quoted(&self.program.to_string_lossy())
+    }
+
+    fn options(&self, entry: Entry) -> Vec<String> {
+        let name = entry.server_name();
+        let config = self.config.map(|config| config.to_string_lossy());
+        let config = config.iter().flat_map(|config| ["--config", config]);
+        ["run", "--name", &name, "--client", self.client]
+            .into_iter()
+            .chain(config)
+            .map(quoted)
+            .collect()
+    }
+
+    fn wrap_command(
+        &self,
+        entry: Entry,
+        table: &Node,
+        command: &Member,
+        splices: &mut Splices,
+    ) -> Result<(), &'static str> {
+        let program = command.value.text().unwrap_or_default();
+        let first_word = program.split(' ').next().unwrap_or_default();
+        if first_word != program && !first_word.contains(['/', '\\', '$', '%']) {
+            return Err("its command holds its arguments too; move them to `args` first");
+        }
+        let words =
+            [self.options(entry), vec![quoted("--"), entry.raw(&command.value.span).into()]]
+                .concat()
+                .join(", ");
+        let style = table.style().unwrap_or(Style::Json);
+        let mut new_command = self.quoted_program();
+        match table.get("args").map(|list| (list, &list.kind)) {
+            None => {
+                new_command += &style.separator(entry.text, command.key_span.start);
+                new_command += &style.member("args", &format!("[{words}]"));
+            }
+            Some((list, Kind::List(elements))) => {
+                match elements.first().map(|first| first.span.start) {
+                    Some(first) => splices
+                        .put(&(first..first), words + &Style::Json.separator(entry.text, first)),
+                    None => splices.put(&(list.span.start + 1..list.span.start + 1), words),
+                }
+            }
+            Some(_) => return Err("its `args` is not a list"),
+        }
+        splices.put(&command.value.span, new_command);
+        Ok(())
+    }
+
+    fn wrap_url(
+        &self,
+        entry: Entry,
+        url: &Member,
+        splices: &mut Splices,
+    ) -> Result<(), &'static str> {
+        let (node, style) = (entry.node, entry.style());
+        let address = url.value.text().unwrap_or_default();
+        if !["http://", "https://", "$"].iter().any(|start| address.starts_with(start)) {
+            return Err("its transport is not HTTP");
+        }
+        if CLIENTS_OWN_LOGIN.iter().any(|key| node.get(key).is_some()) {
+            return Err("the client logs in to it with settings that the guard cannot take over");
+        }
+        let headers = node.member("headers").or(node.member("http_headers"));
+        let clashes = ["command", "args", "env_vars"].into_iter().chain(headers.map(|_| "env"));
+        if clashes.chain(URL_KEYS).any(|key| key != url.key && node.get(key).is_some()) {
+            return Err("it mixes the keys of a local and a remote server");
+        }
+        let mut words =
+            [self.options(entry), vec![quoted("--url"), entry.raw(&url.value.span).into()]]
+                .concat();
+        if let Some(headers) = headers {
+            // A dotted key is written once for each header, and a tree shows only the first.
+            if entry.text[headers.key_span.end..].trim_start().starts_with('.') {
+                return Err("its headers are dotted keys; write them as one table first");
+            }
+            splices.put(&headers.key_span, style.key("env"));
+            for (number, header) in (1..).zip(headers.value.members()) {
+                splices.put(&header.key_span, style.key(&format!("{HEADER_VARIABLE}{number}")));
+                words.extend(
+                    ["--header-env", &format!("{}={HEADER_VARIABLE}{number}", header.key)]
+                        .map(quoted),
+                );
+            }
+        }
+        take_over_variables(entry, &mut words, splices)?;
+        if let Some(kind) = node.get("type") {
+            splices.put(&kind.span, quoted("stdio"));
+        }
+        let members = [
+            style.member("command", &self.quoted_program()),
+            style.member("args", &format!("[{}]", words.join(", "))),
+        ];
+        splices.put(&url.span(), members.join(&style.separator(entry.text, url.key_span.start)));
+        Ok(())
+    }
+}
+
+/// Codex names the variables that hold headers, and allows such keys only beside a URL.
+fn take_over_variables(
+    entry: Entry,
+    words: &mut Vec<String>,
+    splices: &mut Splices,
+) -> Result<(), &'static str> {
+    let (bearer, named) =
+        (entry.node.member("bearer_token_env_var"), entry.node.member("env_http_headers"));
+    if named.is_some_and(|named| {
+        named.value.style() != Some(Style::TomlInline) || entry.style() != Style::TomlLines
+    }) {
+        return Err("its `env_http_headers` is a table of its own; write it on one line first");
+    }
+    let mut variables = Vec::new();
+    if let Some(variable) = bearer.and_then(|bearer| bearer.value.text()) {
+        words.extend(["--bearer-env", variable].map(quoted));
+        variables.push(quoted(variable));
+    }
+    for header in named.into_iter().flat_map(|named| named.value.members()) {
+        let variable = header.value.text().unwrap_or_default();
+        words.extend(["--header-env", &format!("{}={variable}", header.key)].map(quoted));
+        variables.push(quoted(variable));
+    }
+    let mut members = bearer.into_iter().chain(named);
+    if let Some(first) = members.next() {
+        splices.put(
+            &first.span(),
+            entry.style().member("env_vars", &format!("[{}]", variables.join(", "))),
+        );
+    }
+    // As a comment it keeps its place for unwrapping.
+    members.for_each(|second| {
+        splices.put(&(second.key_span.start..second.key_span.start), super::unwrapping::SET_ASIDE)
+    });
+    Ok(())
+}

@@ -1,0 +1,186 @@
+//! `callward scan --config FILE`: what the servers in a config would put before the model.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use callward::config::IN_MEMORY;
+use callward::{Change, Config, DefinitionKind, Guard, Kind, printable};
+use serde::Serialize;
+
+use crate::clients::{ClientFile, Entry, Splices};
+use crate::listing;
+use crate::relay::Target;
+use crate::terminal::{BOLD, DIM, YELLOW, count, say};
+
+const PATIENCE: Duration = Duration::from_secs(45);
+
+#[derive(Serialize)]
+struct Surveyed {
+    name: String,
+    /// What it lists, or else why that is not known.
+    listed: Option<String>,
+    error: Option<String>,
+    findings: Vec<Problem>,
+    #[serde(skip)]
+    definitions: Vec<Change>,
+}
+
+#[derive(Serialize)]
+struct Problem {
+    /// `secret`, `injection` or `shadowing`.
+    kind: &'static str,
+    rule: String,
+    place: String,
+    reason: String,
+}
+
+/// Starts every server and lists it. Nothing is pinned or stored.
+pub fn run(file: &ClientFile, rules: &Config, as_json: bool) -> Result<ExitCode> {
+    let mut config = Config {
+        redaction: rules.redaction.clone(),
+        injection: rules.injection.clone(),
+        ..Config::default()
+    };
+    (config.state, config.pinning.is_frozen, config.log_level) =
+        (Some(IN_MEMORY.into()), true, callward::config::LogLevel::Silent);
+    // A guard in front of a server would hide just what is being looked for.
+    let mut splices = Splices::default();
+    file.entries()
+        .into_iter()
+        .filter_map(|entry| entry.unwrap(None, file.client()).ok())
+        .for_each(|more| splices.append(more));
+    let bare = ClientFile::parse(&file.path, splices.apply(&file.text))?;
+    let mut servers = std::thread::scope(|scope| {
+        let (config, workspace) = (&config, workspace(&file.path));
+        let start = |entry| scope.spawn(move || survey(entry, config, workspace));
+        let running: Vec<_> = bare.entries().into_iter().map(start).collect();
+        running.into_iter().flat_map(|thread| thread.join()).collect::<Result<Vec<_>>>()
+    })?;
+    let secrets = Guard::new(config)?.scan(&file.text);
+    for (server, entry) in servers.iter_mut().zip(file.entries()) {
+        let spans = entry.spans();
+        let own = secrets.iter().filter(|found| {
+            found.kind == Kind::Secret && spans.iter().any(|span| span.contains(&found.start))
+        });
+        server.findings.extend(own.map(|found| Problem {
+            kind: "secret",
+            rule: found.rule.to_string(),
+            place: format!("line {}", file.line_at(found.start)),
+            reason: "it is written in the config; name an environment variable instead".into(),
+        }));
+    }
+    find_shadowing(&mut servers);
+    let findings: usize = servers.iter().map(|server| server.findings.len()).sum();
+    let unknown = servers.iter().filter(|server| server.error.is_some()).count();
+    if as_json {
+        say!("{}", serde_json::to_string_pretty(&servers)?);
+    } else {
+        servers.iter().try_for_each(show)?;
+        say!(
+            "{} in {}; {unknown} could not be listed.",
+            count(findings, "finding"),
+            count(servers.len(), "server")
+        );
+    }
+    Ok(ExitCode::from(if findings > 0 {
+        1
+    } else if unknown > 0 {
+        crate::FAILED
+    } else {
+        0
+    }))
+}
+
+/// The project that a file is for: its folder, or the one above a folder such as `.vscode`.
+fn workspace(file: &Path) -> &Path {
+    let is_hidden = |folder: &&Path| {
+        folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with('.'))
+    };
+    let folder = file.parent().unwrap_or(file);
+    Some(folder).filter(is_hidden).and_then(Path::parent).unwrap_or(folder)
+}
+
+fn survey(entry: Entry, config: &Config, workspace: &Path) -> Result<Surveyed> {
+    let (guard, name) = (Guard::new(config.clone())?, entry.server_name());
+    let listed = match entry.is_disabled() {
+        true => Ok("disabled, so not started".into()),
+        false => entry.server(entry.project.map_or(workspace, Path::new)).and_then(|server| {
+            listing::list(&guard, &name, &Target::configured(&name, &server)?, PATIENCE)
+        }),
+    };
+    let definitions = guard.changes(None)?;
+    let findings = definitions.iter().flat_map(|definition| {
+        definition.findings.iter().map(|found| Problem {
+            kind: "injection",
+            rule: found.rule.to_string(),
+            place: format!(
+                "{} {} {}",
+                definition.kind.noun(),
+                definition.name,
+                found.pointer.as_deref().unwrap_or_default()
+            ),
+            reason: format!("{} (level {})", found.reason, found.level.as_str()),
+        })
+    });
+    let error = listed.as_ref().err().map(|error| guard.redact(&format!("{error:#}")).into_owned());
+    let name =
+        entry.project.map_or(entry.name.into(), |project| format!("{} in {project}", entry.name));
+    Ok(Surveyed { name, listed: listed.ok(), error, findings: findings.collect(), definitions })
+}
+
+/// Tools of different servers whose names a model could take for one another.
+fn find_shadowing(servers: &mut [Surveyed]) {
+    let mut owners: BTreeMap<String, Vec<(usize, String)>> = BTreeMap::new();
+    for (index, server) in servers.iter().enumerate() {
+        for tool in
+            server.definitions.iter().filter(|definition| definition.kind == DefinitionKind::Tools)
+        {
+            let folded = tool
+                .name
+                .chars()
+                .filter(|c| c.is_alphanumeric())
+                .flat_map(char::to_lowercase)
+                .collect();
+            owners.entry(folded).or_default().push((index, tool.name.clone()));
+        }
+    }
+    for tools in owners.values() {
+        for (index, name) in tools {
+            let Some((first, first_name)) = tools.first().filter(|(first, _)| first != index)
+            else {
+                continue;
+            };
+            let reason = format!(
+                "{} also has `{first_name}`, and a model may call the wrong one",
+                servers[*first].name
+            );
+            let (rule, place) = ("shadowed-name".into(), format!("tool {name}"));
+            servers[*index].findings.push(Problem { kind: "shadowing", rule, place, reason });
+        }
+    }
+}
+
+fn show(Surveyed { name, listed, error, findings, .. }: &Surveyed) -> Result<()> {
+    match error {
+        Some(error) => say!(
+            "{BOLD}{}{BOLD:#}: {YELLOW}not listed: {}{YELLOW:#}",
+            printable(name),
+            printable(error)
+        ),
+        None => {
+            say!("{BOLD}{}{BOLD:#}: {}", printable(name), listed.as_deref().unwrap_or_default())
+        }
+    }
+    for Problem { kind, rule, place, reason } in findings {
+        say!(
+            "  {YELLOW}{kind}{YELLOW:#} {}: {} {DIM}{}{DIM:#}",
+            printable(place.trim_end()),
+            printable(rule),
+            printable(reason)
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! The options that say which server is meant.
+
+use std::ffi::OsString;
+
+use anyhow::{Context, Result};
+use callward::Guard;
+
+use crate::relay::{Launch, Target};
+use crate::remote::Address;
+
+#[derive(clap::Args, Default)]
+pub struct Selection {
+    /// The server's name in pins, policy and the log [default: from the command's package or the URL]
+    #[arg(long)]
+    name: Option<String>,
+    /// The URL of a remote server, in place of a command
+    #[arg(long, conflicts_with = "command")]
+    url: Option<String>,
+    /// A header for that server. ${NAME} stands for an environment variable
+    #[arg(
+        long,
+        short = 'H',
+        value_name = "NAME: VALUE",
+        requires = "url",
+        conflicts_with = "command"
+    )]
+    header: Vec<String>,
+    /// A header whose value is in an environment variable
+    #[arg(long, value_name = "NAME=VARIABLE", requires = "url", conflicts_with = "command")]
+    header_env: Vec<String>,
+    /// An environment variable with a bearer token for that server
+    #[arg(long, value_name = "VARIABLE", requires = "url", conflicts_with = "command")]
+    bearer_env: Option<String>,
+    /// The server's command line [default: that of NAME in the config's `servers`]
+    #[arg(trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+impl Selection {
+    pub fn named(name: &str) -> Self {
+        Self { name: Some(name.into()), ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.name.is_none() && self.url.is_none() && self.command.is_empty()
+    }
+
+    /// The server's name, and how to reach it.
+    pub fn choose(&self, guard: &Guard) -> Result<(String, Target)> {
+        if let Some(url) = &self.url {
+            let address = Address::from_options(url, &self.headers()?)?;
+            return Ok((self.name.clone().unwrap_or_else(|| address.name()), Target::Url(address)));
+        }
+        if !self.command.is_empty() {
+            let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
+            let name = self.name.clone().unwrap_or_else(|| callward::name_from_command(&words));
+            return Ok((name, Target::Command(Launch::inheriting(self.command.clone()))));
+        }
+        let name = self.name.clone().unwrap_or_default();
+        let server = guard.config().servers.get(&name);
+        let target = Target::configured(
+            &name,
+            server.with_context(|| format!("the config's `servers` has no `{name}`"))?,
+        )?;
+        Ok((name, target))
+    }
+
+    fn headers(&self) -> Result<Vec<String>> {
+        let mut headers = self.header.clone();
+        for pair in &self.header_env {
+            let (name, variable) =
+                pair.split_once('=').context("write --header-env NAME=VARIABLE")?;
+            headers.push(format!("{name}: ${{{variable}}}"));
+        }
+        headers.extend(
+            self.bearer_env.iter().map(|variable| format!("Authorization: Bearer ${{{variable}}}")),
+        );
+        Ok(headers)
+    }
+}

@@ -48,6 +48,8 @@ struct Driven {
 struct Running {
     upstream: Arc<Upstream>,
     outlet: Arc<Outlet>,
+    /// What it can be sent without the writer ever having to wait.
+    buffered_bytes: usize,
     /// Wakes the thread that ends it.
     stop: Sender<()>,
 }
@@ -176,10 +178,12 @@ impl Hub {
                     send(&self.client, line, received.is_some_and(|(from, _)| from.is_some()));
                 }
                 Order::ToServer { connection, text, unread_bytes } => {
-                    let Some(Running { outlet, .. }) = driven.running.get(&connection) else {
+                    let Some(Running { outlet, buffered_bytes, .. }) =
+                        driven.running.get(&connection)
+                    else {
                         continue;
                     };
-                    let is_safe = unread_bytes <= PIPE_BYTES;
+                    let is_safe = unread_bytes <= *buffered_bytes;
                     let most =
                         MESSAGES_BEHIND * driven.gateway.guard().config().limits.max_message_bytes;
                     if !is_safe && outlet.queued_bytes() > most.max(LEAST_BEHIND_BYTES) {
@@ -242,7 +246,11 @@ impl Hub {
         let (upstream, outlet) = (Arc::new(upstream), Outlet::new(writer));
         let spoke = Spoke { hub: self.clone(), connection, outlet: outlet.clone() };
         reader.pump(spoke.clone());
-        driven.running.insert(connection, Running { upstream: upstream.clone(), outlet, stop });
+        let buffered_bytes = if matches!(target, Target::Command(_)) { PIPE_BYTES } else { 0 };
+        driven.running.insert(
+            connection,
+            Running { upstream: upstream.clone(), outlet, buffered_bytes, stop },
+        );
         thread::spawn(move || {
             _ = stopped.recv();
             let why = upstream.end(&spoke).to_string();

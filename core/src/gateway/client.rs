@@ -56,6 +56,16 @@ impl Client {
         }
     }
 
+    /// A modern client declares its capabilities anew in each request.
+    pub fn follow(&mut self, request: &Message) {
+        let declared = request.field("_meta").and_then(|meta| meta.get(CAPABILITIES_KEY));
+        if let Some(capabilities) =
+            declared.filter(|declared| self.is_modern && declared.is_object())
+        {
+            self.capabilities = capabilities.one_line().into_owned();
+        }
+    }
+
     /// The `_meta` that a modern request of this client's would have.
     pub fn identity(&self) -> String {
         let meta =
@@ -135,6 +145,7 @@ impl Gateway {
             "notifications/initialized" => self.finish_handshake(),
             "notifications/cancelled" => self.cancel(notification),
             "notifications/progress" => self.progress_of_question(notification),
+            "notifications/tasks/status" => self.take_task_status(notification),
             "notifications/roots/list_changed" => {
                 for index in 0..self.members.len() {
                     if self.members[index].is_ready() && !self.members[index].is_modern() {

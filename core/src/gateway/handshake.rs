@@ -9,9 +9,11 @@ use super::lists::List;
 use super::member::{Connection, Purpose, State};
 use super::requests::Outcome;
 use super::wire::{self, APPS_EXTENSION, LEGACY, MODERN, SERVER_KEY, TASKS_EXTENSION};
-use super::{Gateway, OWN_NAME};
+use super::{Gateway, OWN_NAME, Order};
+use crate::Event;
 use crate::config::{LogLevel, Stage};
 use crate::json::{Object, Value};
+use crate::printable::{printable, shortened};
 use crate::session::Message;
 
 /// After this, a server that has not answered `server/discover` is also sent `initialize`.
@@ -147,9 +149,31 @@ impl Gateway {
             (None, Some(other)) => self.try_era(index, other),
             (None, None) => {
                 greeting.tried.clear();
-                self.fail(index, &format!("the handshake failed{}", code_of(answer)));
+                let why = self.failure_of(index, "the handshake", answer);
+                self.fail(index, &why);
             }
         }
+    }
+
+    /// Says in our own words that a request of ours failed. The server's words, which its session
+    /// has masked, go to the log alone.
+    pub(super) fn failure_of(&mut self, index: usize, request: &str, answer: &Message) -> String {
+        let failure = format!("{request} failed{}", code_of(answer));
+        if let Some(said) = answer.field("message").and_then(Value::as_str)
+            && self.guard.config().log_level <= LogLevel::Warn
+        {
+            let said = self.guard.redact(said);
+            let line =
+                format!("{}: {failure}: {}", self.members[index].name, shortened(&said, 500));
+            let message = printable(&line).into_owned();
+            self.orders.push(Order::Log(Event {
+                level: LogLevel::Warn,
+                name: "output",
+                id: None,
+                message,
+            }));
+        }
+        failure
     }
 
     fn admit(&mut self, index: usize, offer: Offer) {
@@ -234,8 +258,12 @@ pub fn supported_versions() -> String {
     wire::strings([MODERN].into_iter().chain(LEGACY))
 }
 
-/// The code of an error, which is all of it that may be repeated.
-pub fn code_of(answer: &Message) -> String {
-    let code = answer.field("code").and_then(|code| code.raw().parse::<i32>().ok());
-    code.map(|code| format!(" with error {code}")).unwrap_or_default()
+/// The numbers in an error, which are all of it that may be repeated to the model.
+fn code_of(answer: &Message) -> String {
+    let number = |path: &[&str]| answer.body()?.at(path)?.raw().parse::<i32>().ok();
+    match (number(&["data", "status"]), number(&["code"])) {
+        (Some(status), _) => format!(" with HTTP status {status}"),
+        (None, Some(code)) => format!(" with error {code}"),
+        (None, None) => String::new(),
+    }
 }

@@ -8,8 +8,7 @@ use std::time::{Duration, SystemTime};
 use indexmap::IndexMap;
 use indexmap::map::Entry as Slot;
 
-use super::handshake::code_of;
-use super::member::Purpose;
+use super::member::{Purpose, back_off};
 use super::requests::Outcome;
 use super::{Gateway, PATIENCE, names, schema, wire};
 use crate::config::{LogLevel, Stage};
@@ -46,7 +45,7 @@ pub struct Listing {
     fetch: Option<Fetch>,
 }
 
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Entry {
     /// The server's own name for it, or a template as a glob.
     pub name: String,
@@ -135,11 +134,15 @@ impl Listing {
 }
 
 impl Gateway {
-    /// Makes a request for the first page of a list fetch it anew.
+    /// Makes a request for the first page of a list fetch it anew. One for the status asks for
+    /// tools, which is how a remote server is found to be unreachable.
     pub(super) fn refresh_for(&mut self, request: &Message) {
-        if let Some(list) = List::of_method(request.method())
+        let is_status = request.field("name").and_then(Value::as_str) == Some("callward__status");
+        if let Some(list) =
+            if is_status { Some(List::Tools) } else { List::of_method(request.method()) }
             && request.field("cursor").is_none_or(Value::is_null)
         {
+            self.client.iter_mut().for_each(|client| client.follow(request));
             self.members
                 .iter_mut()
                 .for_each(|member| member.listings[list as usize].is_current = false);
@@ -212,13 +215,14 @@ impl Gateway {
         let member = &mut self.members[index];
         let Some(fetch) = &mut member.listings[list as usize].fetch else { return };
         if answer.stage == Stage::Error {
-            let has_none =
-                answer.field("code").and_then(Value::as_f64) == Some(wire::METHOD_NOT_FOUND.into());
-            return self.finish_fetch(
-                index,
-                list,
-                (!has_none).then(|| format!("{} failed{}", list.method(), code_of(answer))),
-            );
+            let code = answer.field("code").and_then(Value::as_f64);
+            return match code == Some(wire::METHOD_NOT_FOUND.into()) {
+                true => self.finish_fetch(index, list, None),
+                false => self.fetch_failed(index, list, answer),
+            };
+        }
+        if let Some(connection) = member.connection.as_mut().filter(|_| list == List::Tools) {
+            (connection.relist_at, connection.failed_lists) = (None, 0);
         }
         let most = if list == List::Templates { MOST_TEMPLATES } else { MOST_ENTRIES };
         let mut is_cut = false;
@@ -247,6 +251,34 @@ impl Gateway {
                     || format!("{} is too long, and only its start is listed", list.method());
                 self.finish_fetch(index, list, (is_cut || more.is_some()).then(problem));
             }
+        }
+    }
+
+    /// Keeps the last list. Tools are asked for again, since a client may never do so by itself.
+    fn fetch_failed(&mut self, index: usize, list: List, answer: &Message) {
+        let problem = self.failure_of(index, list.method(), answer);
+        let member = &mut self.members[index];
+        let listing = &mut member.listings[list as usize];
+        listing.fetch.iter_mut().for_each(|fetch| fetch.entries = listing.entries.clone());
+        if let Some(connection) = member.connection.as_mut().filter(|_| list == List::Tools) {
+            connection.failed_lists += 1;
+            connection.relist_at = Some(self.now + back_off(connection.failed_lists + 1));
+        }
+        self.finish_fetch(index, list, Some(problem));
+    }
+
+    pub(super) fn relist(&mut self, index: usize) {
+        let (member, now) = (&mut self.members[index], self.now);
+        if member
+            .connection
+            .as_mut()
+            .and_then(|one| one.relist_at.take_if(|due| *due <= now))
+            .is_some()
+        {
+            member.listings[List::Tools as usize].is_current = false;
+            self.awaited_listing(index, List::Tools, now);
+            let fetch = &mut self.members[index].listings[List::Tools as usize].fetch;
+            fetch.iter_mut().for_each(|fetch| fetch.is_missed = true);
         }
     }
 

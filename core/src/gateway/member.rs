@@ -63,6 +63,10 @@ pub struct Connection {
     pub late_roots: Option<String>,
     /// The progress tokens of calls that became tasks.
     pub task_tokens: IndexSet<Id>,
+    pub client_tasks: IndexSet<String>,
+    /// When to ask again for tools that could not be listed, and how often that has failed.
+    pub relist_at: Option<SystemTime>,
+    pub failed_lists: u32,
     /// The call that was written last. Once it is answered, the server has read everything.
     pub last_written: Option<Id>,
     pub unread_bytes: usize,
@@ -76,6 +80,10 @@ pub enum Purpose {
     Page(List),
 }
 
+pub fn back_off(failures: u32) -> Duration {
+    (FIRST_BACK_OFF * (1 << failures.min(16))).min(LONGEST_BACK_OFF)
+}
+
 impl Connection {
     pub fn new(id: ConnectionId, session: Session) -> Self {
         Self {
@@ -87,6 +95,9 @@ impl Connection {
             told: Told::default(),
             late_roots: None,
             task_tokens: IndexSet::new(),
+            client_tasks: IndexSet::new(),
+            relist_at: None,
+            failed_lists: 0,
             last_written: None,
             unread_bytes: 0,
         }
@@ -146,7 +157,8 @@ impl Member {
         let connection = self.connection.as_ref();
         let session = connection.and_then(|connection| connection.session.deadline());
         let greeting = connection.and_then(|connection| connection.greeting.silent_until);
-        [self.own_deadline(), session, greeting].into_iter().flatten().min()
+        let relist = connection.and_then(|connection| connection.relist_at);
+        [self.own_deadline(), session, greeting, relist].into_iter().flatten().min()
     }
 }
 
@@ -170,6 +182,7 @@ impl Gateway {
             }
             _ => {
                 self.mind_silence(index);
+                self.relist(index);
                 self.drive(index, |session| session.expire(now));
             }
         }
@@ -183,7 +196,7 @@ impl Gateway {
         if matches!(member.state, State::Ready(since) if since + STEADY <= now) {
             member.failures = 0;
         }
-        let back_off = (FIRST_BACK_OFF * (1 << member.failures.min(16))).min(LONGEST_BACK_OFF);
+        let back_off = back_off(member.failures);
         member.failures += 1;
         // One crash leaves its tools listed, since it is back before a model could notice.
         let is_gone = !member.is_ready() || back_off > super::PATIENCE;

@@ -6,6 +6,7 @@
 //! change is parsed once and forwarded byte for byte. A server's request gets a new id.
 
 mod client;
+mod client_tasks;
 mod era;
 mod handshake;
 mod lists;

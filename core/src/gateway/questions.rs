@@ -92,8 +92,20 @@ impl Gateway {
         if let Some(result) = known {
             return self.tell(index, &wire::result(raw_id, &result));
         }
-        let (connection, mut edits) = (connection.id, Edits::default());
-        request.body().inspect(|params| names::qualify_ids(&member.name, *params, &mut edits));
+        let mut edits = Edits::default();
+        match request.body() {
+            Some(params) if params.get("taskId").is_none() => {
+                names::qualify_ids(&member.name, params, &mut edits)
+            }
+            Some(params) if !connection.has_started(params) => {
+                return self.tell(
+                    index,
+                    &wire::error(raw_id, wire::INVALID_PARAMS, "There is no such task.", None),
+                );
+            }
+            _ => {}
+        }
+        let connection = connection.id;
         let token = request.field("_meta").and_then(|meta| meta.get("progressToken"));
         let progress_token = token.map(|token| token.raw().into());
         let mut question = Question {
@@ -307,9 +319,11 @@ impl Gateway {
         let Some(index) = self.member_of(question.connection) else { return };
         let mut edits = Edits::default();
         edits.replace(value, question.raw_id);
-        answer
-            .body()
-            .inspect(|body| names::unqualify_ids(&self.members[index].name, *body, &mut edits));
+        let member = &mut self.members[index];
+        if let Some((connection, body)) = member.connection.as_mut().zip(answer.body()) {
+            names::unqualify_ids(&member.name, body, &mut edits);
+            connection.sift_tasks(body, &mut edits);
+        }
         if answer.edit(edits).is_ok() {
             self.pass(index, answer, Read::Nothing);
         }

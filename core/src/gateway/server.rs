@@ -11,7 +11,7 @@ use crate::json::{Edits, Json, Value, quoted};
 use crate::session::{Id, Message};
 use crate::{Ask, Body, Outgoing, Session, Side, Step};
 
-/// How many links and how many tasks' progress tokens are remembered for one server.
+/// How many links, tasks and progress tokens of tasks are remembered for one server.
 const REMEMBERED: usize = 4096;
 const LONGEST_LINK: usize = 4096;
 
@@ -139,7 +139,7 @@ impl Gateway {
         {
             Some(Purpose::Page(list)) => self.take_page(index, list, answer),
             Some(purpose) => self.greeting_answered(index, purpose, answer),
-            None => {}
+            None => self.note_end_of_listen(index, answer.root().get("id")),
         }
     }
 
@@ -209,7 +209,10 @@ impl Gateway {
         let mut edits = Edits::default();
         notification.body().inspect(|params| names::qualify_ids(&member.name, *params, &mut edits));
         let is_passed = match method.strip_prefix("notifications/").unwrap_or_default() {
-            "cancelled" => return self.question_cancelled(index, notification),
+            "cancelled" => {
+                self.note_end_of_listen(index, notification.field("requestId"));
+                return self.question_cancelled(index, notification);
+            }
             "resources/updated" | "tasks" => return self.take_update(index, notification),
             "subscriptions/acknowledged" => false,
             "progress" => {
@@ -248,7 +251,7 @@ impl Gateway {
     }
 }
 
-fn remember<T: std::hash::Hash + Eq>(
+pub fn remember<T: std::hash::Hash + Eq>(
     kept: &mut indexmap::IndexSet<T>,
     new: impl IntoIterator<Item = T>,
 ) {

@@ -100,6 +100,11 @@ impl Gateway {
 
     fn status_of(&self, member: &Member) -> Object {
         let (state, retry) = match member.state {
+            State::Ready(_)
+                if member.connection.as_ref().is_some_and(|one| one.failed_lists > 0) =>
+            {
+                ("failing", None)
+            }
             State::Ready(_) => ("ready", None),
             State::Starting(_) => ("starting", None),
             State::Down(retry) => {

@@ -193,6 +193,13 @@ impl Gateway {
         }
     }
 
+    /// A subscription that the server has ended is opened again at the next news, not in a loop.
+    pub(super) fn note_end_of_listen(&mut self, index: usize, id: Option<Value>) {
+        if let Some((connection, id)) = self.members[index].connection.as_mut().zip(id) {
+            connection.told.listen.take_if(|listen| listen == id.raw());
+        }
+    }
+
     /// Brings what each server has been asked in line with what the client wants.
     pub(super) fn sync_subscriptions(&mut self) {
         for index in 0..self.members.len() {

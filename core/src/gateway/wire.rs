@@ -21,8 +21,8 @@ pub const METHOD_NOT_FOUND: i32 = -32601;
 pub const INVALID_PARAMS: i32 = -32602;
 pub const RESOURCE_NOT_FOUND: i32 = -32002;
 pub const UNSUPPORTED_VERSION: i32 = -32022;
-/// Follows the codes of a session's refusals.
-pub const UNTRANSLATABLE: i32 = -31004;
+/// Follows the codes of a session's refusals, and that of a remote server that cannot be reached.
+pub const UNTRANSLATABLE: i32 = -31005;
 
 pub fn request(raw_id: &str, method: &str, params: &str) -> String {
     envelope(Some(raw_id)).text("method", method).raw("params", params).finish()

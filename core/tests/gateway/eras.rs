@@ -242,3 +242,13 @@ fn a_client_that_probes_and_then_shakes_hands_is_served_as_legacy() {
         world.exchange("tools/call", json!({"name": "a__run"}), "a", text_result("ok"));
     assert_eq!(result, text_result("ok"));
 }
+
+#[test]
+fn a_subscription_that_a_modern_server_ends_is_opened_again() {
+    let mut world = World::legacy(mixed());
+    let listen = world.next_at("new");
+    world.server_sends("new", json!({"id": listen["id"], "result": {"resultType": "complete"}}));
+    world.assert_quiet();
+    world.tools();
+    assert_eq!(world.next_at("new")["params"], listen["params"]);
+}

@@ -139,3 +139,25 @@ fn a_config_that_cannot_be_used_leaves_the_last_good_one_and_says_so() {
     world.reconfigure(json!({}));
     assert!(world.status()["config"].get("problem").is_none());
 }
+
+#[test]
+fn tools_that_could_not_be_listed_are_asked_for_again() {
+    let mut world =
+        World::legacy([("a", Fake { ignores: vec!["tools/list"], ..with_tools(&["run"]) })]);
+    let status = world.call("callward__status");
+    let request = world.next_at("a");
+    world.server_sends(
+        "a",
+        json!({"id": request["id"], "error": {"code": -32603, "message": "warming up"}}),
+    );
+    let status = world.reply_to(status)["result"]["structuredContent"]["servers"][0].take();
+    assert_eq!(
+        [&status["state"], &status["problems"][0]],
+        ["failing", "tools/list failed with error -32603"]
+    );
+    assert!(world.log.iter().any(|line| line.ends_with("warming up")));
+    world.servers["a"].ignores.clear();
+    world.wait(1000);
+    assert_eq!(world.news(), [TOOLS_CHANGED]);
+    assert_eq!(world.status()["servers"][0]["state"], "ready");
+}

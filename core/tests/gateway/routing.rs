@@ -259,3 +259,29 @@ fn tasks_of_two_servers_with_one_id_stay_apart() {
     assert_eq!(world.ask("tasks/cancel", json!({"taskId": "1"}))["error"]["code"], -32602);
     world.assert_quiet();
 }
+
+#[test]
+fn a_task_that_the_client_runs_for_one_server_is_hidden_from_the_others() {
+    let mut world = pair();
+    let task = json!({"taskId": "7", "status": "working"});
+    let ask = |world: &mut World, server, method, params, result| {
+        world.server_sends(server, json!({"id": 0, "method": method, "params": params}));
+        let question = world.next_heard();
+        assert_eq!(question["params"], params);
+        world.client_sends(json!({"id": question["id"], "result": result}));
+        world.next_at(server)["result"].take()
+    };
+    ask(&mut world, "a", "elicitation/create", json!({"task": {}}), json!({"task": task}));
+    assert_eq!(ask(&mut world, "a", "tasks/get", json!({"taskId": "7"}), task.clone()), task);
+    for (server, shown) in [("a", json!([task])), ("b", json!([]))] {
+        assert_eq!(
+            ask(&mut world, server, "tasks/list", json!({}), json!({"tasks": [task]}))["tasks"],
+            shown
+        );
+    }
+    world.server_sends("b", json!({"id": 0, "method": "tasks/result", "params": {"taskId": "7"}}));
+    assert_eq!(world.next_at("b")["error"]["code"], -32602);
+    world.notify("notifications/tasks/status", task.clone());
+    assert_eq!(world.next_at("a")["params"], task);
+    world.assert_quiet();
+}

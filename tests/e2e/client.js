@@ -5,13 +5,13 @@ import { createInterface } from "node:readline";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
-const { server, wrap, answers } = JSON.parse(process.argv[2]);
+const { server, wrap, answers, mode } = JSON.parse(process.argv[2]);
 const tell = (kind, value) => console.log(JSON.stringify([kind, value]));
 
 const capabilities = Object.fromEntries(Object.keys(answers).map((name) => [name, {}]));
 const client = new Client(
   { name: "test", version: "1" },
-  { capabilities, versionNegotiation: { mode: "auto" } },
+  { capabilities, versionNegotiation: { mode } },
 );
 const questions = {
   sampling: [
@@ -29,7 +29,8 @@ for (const [name, answer] of Object.entries(answers)) {
   });
 }
 
-async function obey({ name, arguments: given, cancel }) {
+async function obey({ name, arguments: given, cancel, method, params }) {
+  if (method) return client[method](params);
   if (!name) return client.listTools();
   const controller = new AbortController();
   const onprogress = ({ progress }) => {

@@ -1,6 +1,7 @@
 """The official Python client, driven over standard streams. `peers.py` has the protocol."""
 
 import json
+import re
 import sys
 
 import anyio
@@ -32,6 +33,9 @@ async def list_roots(context):
 
 
 async def obey(client, order):
+    if "method" in order:
+        method = re.sub("[A-Z]", r"_\g<0>", order["method"]).lower()
+        return plain(await getattr(client, method)(**order["params"]))
     if "name" not in order:
         return plain(await client.list_tools())
     with anyio.CancelScope() as scope:
@@ -56,7 +60,8 @@ async def main():
         "elicitation": ("elicitation_callback", elicit),
         "roots": ("list_roots_callback", list_roots),
     }
-    async with Client(transport, **dict(callbacks[name] for name in setup["answers"])) as client:
+    options = dict(callbacks[name] for name in setup["answers"])
+    async with Client(transport, mode=setup["mode"], **options) as client:
         tell("done", client.protocol_version)
         while line := await anyio.to_thread.run_sync(sys.stdin.readline):
             try:

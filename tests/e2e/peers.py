@@ -3,6 +3,7 @@
 A client is given its setup as JSON, and reads one order a line: `{}` to list the tools, or
 `{"name", "arguments", "cancel"}` to call one. It writes `[kind, value]` for each progress, sampling
 or elicitation that it meets, and `["done", outcome]` once connected and after each order.
+`{"method", "params"}` calls any other method of the client, by its TypeScript name.
 """
 
 import json
@@ -42,7 +43,9 @@ class Installed:
 class Connection:
     """`way` is `wrap`, `proxy` or `unguarded`; `answers` are what the client gives the server."""
 
-    def __init__(self, sdk, way, config, command, answers=None, env=None, installed=None):
+    def __init__(
+        self, sdk, way, config, command, answers=None, env=None, installed=None, mode="auto"
+    ):
         installed = installed or Installed()
         clients = {
             "python": [installed.python, HERE / "client.py"],
@@ -55,6 +58,7 @@ class Connection:
             "server": {"command": command[0], "args": command[1:], "env": env or {}},
             "wrap": wrap if way == "wrap" else None,
             "answers": answers or {},
+            "mode": mode,
         }
         self.process = subprocess.Popen(
             [*clients[sdk], json.dumps(setup, default=str)],

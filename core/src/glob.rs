@@ -5,10 +5,17 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
 
+#[inline]
 pub(crate) fn matches(pattern: &str, name: &str) -> bool {
-    let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };
+    // Most names differ from a pattern within its first bytes.
+    let same = pattern.bytes().zip(name.bytes()).take_while(|(a, b)| a == b && *a != b'*').count();
+    let rest = match pattern.as_bytes().get(same) {
+        None => return same == name.len(),
+        Some(b'*') => &pattern[same + 1..],
+        Some(_) => return false,
+    };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = name.strip_prefix(head).and_then(|name| name.strip_suffix(tail));
+    let between = name[same..].strip_suffix(tail);
     let after = |name: &'_ str, part: &str| name.find(part).map(|at| at + part.len());
     between.is_some_and(|name| {
         middle.split('*').try_fold(0, |at, part| Some(at + after(&name[at..], part)?)).is_some()
@@ -17,11 +24,11 @@ pub(crate) fn matches(pattern: &str, name: &str) -> bool {
 
 /// Whether `pattern` matches `server__tool` or, if it names no server, the tool's own name.
 pub(crate) fn matches_tool(pattern: &str, server: &str, tool: &str) -> bool {
-    (!pattern.contains("__") && matches(pattern, tool)) || matches_qualified(pattern, server, tool)
-}
-
-pub(crate) fn matches_qualified(pattern: &str, server: &str, tool: &str) -> bool {
-    matches(pattern, &[server, "__", tool].concat())
+    let qualified = || matches(pattern, &[server, "__", tool].concat());
+    // Joining the names costs more than the match, so first see whether the pattern starts like the server.
+    let start = pattern.bytes().zip(server.bytes()).find(|(a, b)| a != b || *a == b'*');
+    (matches(pattern, tool) && !pattern.contains("__"))
+        || (start.is_none_or(|(a, _)| a == b'*') && qualified())
 }
 
 /// One glob or a list of them.

@@ -8,7 +8,9 @@ use std::borrow::Cow;
 /// assert_eq!(callward::printable("a\u{1b}[2Jb\u{200b}\n"), r"a\u{1b}[2Jb\u{200b}\n");
 /// ```
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_hidden) {
+    // Without an early exit this is vectorised, and most texts need nothing more.
+    let is_plain_ascii = text.bytes().fold(true, |all, byte| all & (b' '..=b'~').contains(&byte));
+    if is_plain_ascii || !text.contains(is_hidden) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len());

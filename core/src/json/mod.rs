@@ -78,6 +78,11 @@ impl<'a> Json<'a> {
         Json { text: Cow::Owned(text.into_owned()), nodes, decoded, decoded_ends }
     }
 
+    fn decoded_text(&self, link: usize) -> Option<&str> {
+        let ends = &self.decoded_ends;
+        simdutf8::basic::from_utf8(&self.decoded[ends[link - 1] as usize..ends[link] as usize]).ok()
+    }
+
     /// The innermost value or key whose text covers `offset`.
     pub fn value_at(&self, offset: usize) -> Option<Value<'_>> {
         let index = self.nodes.partition_point(|node| node.start as usize <= offset);
@@ -141,18 +146,15 @@ impl<'j> Value<'j> {
     }
 
     /// The decoded text of a string or key. A lone surrogate reads as U+FFFD.
+    #[inline]
     pub fn as_str(self) -> Option<&'j str> {
         let node = self.node();
-        if !matches!(node.kind, Type::String | Type::Key) {
-            return None;
-        }
-        match node.link as usize {
-            0 => self.json.text.get(node.start as usize + 1..node.end as usize - 1),
-            link => {
-                let ends = &self.json.decoded_ends;
-                let bytes = &self.json.decoded[ends[link - 1] as usize..ends[link] as usize];
-                simdutf8::basic::from_utf8(bytes).ok()
+        match (node.kind, node.link) {
+            (Type::String | Type::Key, 0) => {
+                self.json.text.get(node.start as usize + 1..node.end as usize - 1)
             }
+            (Type::String | Type::Key, link) => self.json.decoded_text(link as usize),
+            _ => None,
         }
     }
 
@@ -176,7 +178,12 @@ impl<'j> Value<'j> {
     }
 
     pub fn get(self, key: &str) -> Option<Self> {
-        self.members().find(|(name, _)| *name == key).map(|(_, value)| value)
+        self.children(Type::Object).find(|value| {
+            // Most keys differ in length, which an unescaped one shows without being read.
+            let name = value.sibling(value.index - 1);
+            (name.span().len() == key.len() + 2 || name.node().link != 0)
+                && name.as_str() == Some(key)
+        })
     }
 
     pub fn at(self, path: &[&str]) -> Option<Self> {

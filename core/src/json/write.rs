@@ -6,9 +6,13 @@ use super::{Type, Value};
 
 /// Appends `text` with the fewest escapes that JSON allows, which is also what RFC 8785 asks.
 pub(super) fn escape(text: &str, out: &mut String) {
+    let needs_escape = |byte: u8| (byte < 0x20) | (byte == b'"') | (byte == b'\\');
+    // Without an early exit this is vectorised, and most texts need nothing more.
+    if !text.bytes().fold(false, |any, byte| any | needs_escape(byte)) {
+        return out.push_str(text);
+    }
     let mut rest = text;
-    while let Some(at) = rest.bytes().position(|byte| byte < 0x20 || byte == b'"' || byte == b'\\')
-    {
+    while let Some(at) = rest.bytes().position(needs_escape) {
         out.push_str(&rest[..at]);
         match rest.as_bytes()[at] {
             b'"' => out.push_str("\\\""),

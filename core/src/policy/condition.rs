@@ -32,7 +32,19 @@ enum Check {
 
 struct Folder {
     written: PathBuf,
-    real: OnceLock<PathBuf>,
+    real: OnceLock<Place>,
+}
+
+/// A real path, and its text in lower case.
+struct Place {
+    path: PathBuf,
+    folded: String,
+}
+
+impl From<PathBuf> for Place {
+    fn from(path: PathBuf) -> Self {
+        Self { folded: path.to_string_lossy().to_lowercase(), path }
+    }
 }
 
 /// The arguments of one request. Each is looked up, resolved and parsed once, however many rules test it.
@@ -57,7 +69,7 @@ struct Operand<'a> {
     text: Option<&'a str>,
     number: Option<f64>,
     boolean: Option<bool>,
-    places: OnceCell<Vec<PathBuf>>,
+    places: OnceCell<Vec<Place>>,
     host: OnceCell<Option<String>>,
 }
 
@@ -192,12 +204,17 @@ impl Check {
     }
 }
 
-fn is_within(place: &Path, folders: &[Folder], max_depth: usize) -> Match {
+fn is_within(Place { path: place, folded }: &Place, folders: &[Folder], max_depth: usize) -> Match {
     let depth = |path: &Path| {
         path.components().filter(|part| matches!(part, std::path::Component::Normal(_))).count()
     };
     let within = |folder: &Folder| {
-        let folder = folder.real.get_or_init(|| paths::resolve(&folder.written));
+        let real = folder.real.get_or_init(|| paths::resolve(&folder.written).into());
+        // Comparing texts rules out most folders far sooner than comparing parts.
+        if !folded.starts_with(&real.folded) {
+            return Match::No;
+        }
+        let folder = &real.path;
         match place.strip_prefix(folder) {
             Ok(rest) => Match::of(depth(rest) <= max_depth),
             // Whether case counts is up to the file system.
@@ -210,11 +227,15 @@ fn is_within(place: &Path, folders: &[Folder], max_depth: usize) -> Match {
 
 impl Operand<'_> {
     /// None for a relative path: only the server knows where that starts.
-    fn places(&self) -> &[PathBuf] {
+    fn places(&self) -> &[Place] {
         self.places.get_or_init(|| {
             let path = self.text.filter(|text| text.trim() == *text && !text.contains('$'));
             let path = path.and_then(paths::parse).filter(|path| path.is_absolute());
-            path.and_then(|path| paths::destinations(&path)).unwrap_or_default()
+            path.and_then(|path| paths::destinations(&path))
+                .into_iter()
+                .flatten()
+                .map(Place::from)
+                .collect()
         })
     }
 }

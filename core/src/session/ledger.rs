@@ -110,6 +110,10 @@ impl Exchange {
         Target::of_method(&self.method).filter(|_| self.from == Side::Client)
     }
 
+    pub fn ends_handshake(&self) -> bool {
+        self.from == Side::Client && self.method == "notifications/initialized"
+    }
+
     pub fn is_call(&self) -> bool {
         self.from == Side::Client && self.method == "tools/call"
     }
@@ -145,13 +149,15 @@ pub(super) enum Wait {
     },
     LocalTool,
     Approval(Pending),
+    /// For `notifications/initialized`, which a hook holds and a server must get first.
+    Handshake,
 }
 
 impl Wait {
     /// Whether the host was given an ask for it.
     pub fn is_for_host(&self) -> bool {
         match self {
-            Self::Listing { .. } => false,
+            Self::Listing { .. } | Self::Handshake => false,
             Self::Approval(pending) => pending.elicitation.is_none(),
             Self::Hook { .. } | Self::LocalTool => true,
         }
@@ -168,6 +174,8 @@ pub(super) struct Ledger {
     last_ticket: Ticket,
     /// How many open requests ask for definitions.
     pub listings: usize,
+    /// How many held messages end the handshake.
+    handshakes: usize,
     /// By the side that asked, so that neither can use up the other's share.
     usage: [Usage; 2],
 }
@@ -243,6 +251,7 @@ impl Ledger {
     pub fn hold(&mut self, passage: Passage, wait: Wait, deadline: SystemTime) -> Ticket {
         let passage = Passage { message: passage.message.keep(), exchange: passage.exchange };
         self.last_ticket += 1;
+        self.handshakes += usize::from(passage.exchange.ends_handshake());
         self.charge(passage.exchange.from, 1, passage.message.size() as isize);
         self.held_ids.extend(passage.exchange.key().map(|key| (key, self.last_ticket)));
         self.deadlines.insert((deadline, self.last_ticket));
@@ -252,10 +261,15 @@ impl Ledger {
 
     pub fn release(&mut self, ticket: Ticket) -> Option<Held> {
         let held = self.held.remove(&ticket)?;
+        self.handshakes -= usize::from(held.passage.exchange.ends_handshake());
         self.charge(held.passage.exchange.from, -1, -(held.passage.message.size() as isize));
         held.passage.exchange.key().and_then(|key| self.held_ids.remove(&key));
         self.deadlines.remove(&(held.deadline, ticket));
         Some(held)
+    }
+
+    pub fn is_holding_handshake(&self) -> bool {
+        self.handshakes > 0
     }
 
     pub fn ticket_of(&self, from: Side, id: &Id) -> Option<Ticket> {

@@ -217,6 +217,7 @@ impl Session {
     /// `answer` is absent when the wait ran out.
     fn go_on(&mut self, turn: &mut Turn, Held { passage, wait, .. }: Held, answer: Option<Answer>) {
         let timeout = || Reply::Fail("it did not answer in time".into()).into();
+        let ends_handshake = passage.exchange.ends_handshake();
         match wait {
             Wait::Listing { .. } => {
                 self.abandon_listing();
@@ -238,7 +239,13 @@ impl Session {
                 });
                 self.answered(turn, passage, pending, said, "host");
             }
+            Wait::Handshake => {
+                self.refuse(turn, passage, Refusal::unlistable("a hook held up the handshake"))
+            }
             Wait::LocalTool => self.tool_answered(turn, passage, answer.unwrap_or_else(timeout)),
+        }
+        if ends_handshake {
+            self.follow_handshake(turn);
         }
     }
 

@@ -149,7 +149,10 @@ impl Context {
     pub fn excerpt(&self, value: Value, exchange: &Exchange) -> Excerpt {
         let masked = self.masker(exchange.tool_name()).json(value);
         // In valid JSON a line break is only ever white space.
-        let whole = |json: &str| Excerpt::Whole(json.replace(['\n', '\r'], " "));
+        let whole = |json: &str| match memchr::memchr2(b'\n', b'\r', json.as_bytes()) {
+            None => Excerpt::Whole(json.into()),
+            Some(_) => Excerpt::Whole(json.replace(['\n', '\r'], " ")),
+        };
         if masked.len() <= EXCERPT_BYTES {
             return whole(&masked);
         }

@@ -1,10 +1,12 @@
 //! The way of a request or notification: admission, hooks, approval of what they left, restoring
 //! placeholders, the audit record, and out.
 
+use std::time::Duration;
+
 use super::admission::Admission;
 use super::approval::Pending;
 use super::catalog::Tool;
-use super::ledger::Passage;
+use super::ledger::{Passage, Wait};
 use super::message::Id;
 use super::needs::{Cause, Need};
 use super::refusal::Refusal;
@@ -20,6 +22,13 @@ impl Session {
     pub(super) fn request(&mut self, turn: &mut Turn, mut passage: Passage) {
         if let Err(refusal) = self.check_envelope(&passage) {
             return self.refuse(turn, passage, refusal);
+        }
+        if self.ledger.is_holding_handshake()
+            && passage.exchange.from == Side::Client
+            && passage.exchange.id.is_some()
+        {
+            self.hold(turn, passage, Wait::Handshake, Duration::MAX);
+            return;
         }
         if passage.exchange.method == "notifications/cancelled" && self.cancel(turn, &passage) {
             return turn.decide(Verdict::Dropped);
@@ -37,6 +46,18 @@ impl Session {
         match self.inspect_inbound(&mut passage, None) {
             Ok(()) => self.run_hooks(turn, passage, 0),
             Err(refusal) => self.refuse(turn, passage, refusal),
+        }
+    }
+
+    /// Lets the requests go on that waited for the end of the handshake to pass its hooks.
+    pub(super) fn follow_handshake(&mut self, turn: &mut Turn) {
+        if self.ledger.is_holding_handshake() {
+            return;
+        }
+        for ticket in self.ledger.tickets(|wait| matches!(wait, Wait::Handshake)) {
+            if let Some(held) = self.ledger.release(ticket) {
+                self.request(turn, held.passage);
+            }
         }
     }
 

@@ -169,10 +169,13 @@ impl AuditLog {
             }
         }
         let mut file = open_private(path, OpenOptions::new().read(true).append(true))?;
-        // A full disk can leave half a record, which must not swallow the next one.
-        let mut last = [b'\n'];
-        if file.seek(SeekFrom::End(-1)).is_ok() && file.read(&mut last)? == 1 && last != [b'\n'] {
-            file.write_all(b"\n")?;
+        // A full disk can leave half a record, which must not swallow the next one. One that
+        // another process is still writing is whole a moment later.
+        if ends_in_mid_line(&mut file)? {
+            std::thread::sleep(Duration::from_millis(5));
+            if ends_in_mid_line(&mut file)? {
+                file.write_all(b"\n")?;
+            }
         }
         Ok(file)
     }
@@ -207,6 +210,11 @@ impl Writer {
         }
         text
     }
+}
+
+fn ends_in_mid_line(file: &mut File) -> io::Result<bool> {
+    let mut last = [0];
+    Ok(file.seek(SeekFrom::End(-1)).is_ok() && file.read(&mut last)? == 1 && last != [b'\n'])
 }
 
 pub(crate) fn chain_hash(previous: &[u8], record: &[u8]) -> [u8; 64] {

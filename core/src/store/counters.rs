@@ -98,7 +98,7 @@ impl Counters {
         now: SystemTime,
     ) -> Result<(), Duration> {
         let now = nanos(now);
-        let cost = (period.as_nanos() as f64 / tokens) as u64;
+        let cost = ((period.as_nanos() as f64 / tokens) as u64).min(u64::MAX / 4);
         let capacity = cost.max(period.as_nanos() as u64);
         let full_at = self.find_or_claim(key, now).ok_or(Duration::from_secs(1))?;
         let mut wait = 0;

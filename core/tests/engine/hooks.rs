@@ -126,6 +126,15 @@ fn a_failing_hook_refuses_unless_it_observes() {
 }
 
 #[test]
+fn no_request_overtakes_the_end_of_the_handshake() {
+    let mut rig = rig(json!([{ "on": ["notification"] }]));
+    let (ask, _) = rig.send(Side::Client, json!({ "method": "notifications/initialized" })).ask();
+    assert!(rig.call("read", json!({})).step.send.is_empty());
+    let sent = rig.resume(&ask, go_on()).to_server;
+    assert!(sent.len() == 2 && sent[0].contains("initialized") && sent[1].contains("tools/call"));
+}
+
+#[test]
 fn a_cancelled_call_never_leaves() {
     let mut rig = rig(json!([{ "methods": "tools/call" }]));
     let (ask, _) = rig.call("read", json!({})).ask();

@@ -197,3 +197,25 @@ fn json_members_are_masked_by_their_key() {
         );
     }
 }
+
+#[test]
+fn less_common_ways_to_write_a_password() {
+    check(
+        &scanner(),
+        &[
+            "char password[32] = \"«Zx81!kq»\";",
+            "public string Password { get; set; } = \"«Zx81!kq»\";",
+            "props.put(\"password\", \"«letmein»\");",
+            "host=db user=ann password=«letmein» dbname=shop",
+            "root:«Zx81kq»@tcp(127.0.0.1:3306)/shop",
+            "JWT_SECRET=«super_secret_jwt_key»",
+            "    12→DB_PASSWORD=«Zx8;1k,q»",
+            "ann:«$6$rounds=5000${alnum:16}${alnum:86}»:19000:0",
+            "{\"kty\":\"EC\",\"d\":\"«{alnum:43}»\"}",
+            "\"next-auth\": \"5.0.0-beta.25\", \"showPassword\": \"Show\"",
+            "--- PASS: test_base64_decode",
+            r#"["password: \"\\",12345678,"x"]"#,
+            r#"["password",{"value: ":null,"b":1}]"#,
+        ],
+    );
+}

@@ -13,6 +13,7 @@ pub(super) enum Coded {
     CommandPassword,
     Cookie,
     SeedPhrase,
+    PasswordHash,
     Generic,
     Card,
     Email,
@@ -44,7 +45,7 @@ impl CodedRule {
     }
 }
 
-pub(super) static CODED: [CodedRule; 15] = [
+pub(super) static CODED: [CodedRule; 16] = [
     CodedRule::new("private-key-block", "Private key", Rank::PrivateKey),
     CodedRule::new("bearer-header", "Bearer token", Rank::Syntax),
     CodedRule::new("authorization-header", "Credentials in an Authorization header", Rank::Syntax),
@@ -52,6 +53,7 @@ pub(super) static CODED: [CodedRule; 15] = [
     CodedRule::new("command-line-password", "Password on a command line", Rank::Syntax),
     CodedRule::new("session-cookie", "Session cookie", Rank::Syntax),
     CodedRule::new("seed-phrase", "Wallet recovery phrase", Rank::Syntax),
+    CodedRule::new("password-hash", "Password hash", Rank::Syntax),
     CodedRule::new("generic-credential", "Value of a name that means a credential", Rank::Name),
     CodedRule::new("credit-card", "Payment card number", Rank::Personal),
     CodedRule::opt_in("email", "Email address"),

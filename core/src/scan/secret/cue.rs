@@ -9,6 +9,8 @@ pub(super) enum Cue {
     Bearer,
     Cookie,
     Url,
+    /// The `@tcp(` of a Go database address.
+    GoAddress,
     /// A percent sign or `\u` that may hide a separator.
     Escape,
     /// A command's short option for a user or password.
@@ -24,7 +26,7 @@ pub(super) enum Cue {
 pub(super) const CUES: [&[(&[u8], Cue)]; 2] = [
     &[
         (b"pass", Cue::Name),
-        (b"pwd", Cue::Name),
+        (b"pw", Cue::Name),
         (b"psw", Cue::Name),
         (b" -p", Cue::Flag),
         (b"secr", Cue::Name),
@@ -44,7 +46,8 @@ pub(super) const CUES: [&[(&[u8], Cue)]; 2] = [
         (b"-w ", Cue::Flag),
         (b"mnem", Cue::Name),
         (b":\\/\\", Cue::Url),
-        (b"_pw", Cue::Name),
+        (b"psk", Cue::Name),
+        (b"@tcp", Cue::GoAddress),
         (b"__co", Cue::Name),
         (b"\xaf\x86\xe7\xa0", Cue::Chinese),
         (b" -u", Cue::Flag),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
-use super::bytes::{self, ahead, at, from, is_base64, skip, skip_back};
+use super::bytes::{self, ahead, at, before, from, is_any, is_base64, skip, skip_back};
 use super::hits::{self, Hit};
 use super::pass::Pass;
 
@@ -109,8 +109,10 @@ impl Pass<'_> {
         };
         for hit in self.inside(&decoded) {
             let span = place(hit.span.start)..place(hit.span.end);
-            // Quotes were read as the text's own syntax, so one that was not escaped is not a value's.
-            if memchr::memchr(b'"', &text[span.clone()]).is_none() {
+            // An escaped quote may have been paired with a real one, around what is no value.
+            let is_outside =
+                before(text, span.start, 1) == b'"' && is_any(at(text, span.start), b",:]}");
+            if !is_outside && memchr::memchr(b'"', &text[span.clone()]).is_none() {
                 self.hits.push(Hit { span, ..hit });
             }
         }
@@ -134,7 +136,8 @@ fn escape_at(text: &[u8], index: usize) -> Option<(u8, usize)> {
         _ => return None,
     };
     let byte = char::from(high).to_digit(8)? * 16 + char::from(low).to_digit(16)?;
-    Some((byte as u8, length))
+    // A line break in the middle of a JSON string would make its rest read as a line of a file.
+    Some(((byte as u8).max(b' '), length))
 }
 
 /// The run of base64 at `start`, and those below it if it is wrapped as MIME or PEM does.

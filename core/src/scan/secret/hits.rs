@@ -56,25 +56,27 @@ fn whole_characters(text: &str, Range { mut start, mut end }: Range<usize>) -> R
     }
     let bytes = text.as_bytes();
     if let Some(escape) = escape_across(bytes, start) {
-        start = if at(bytes, start) == b'"' { escape.end } else { escape.start };
+        start = if bytes[escape.end - 1] == b'"' { escape.end } else { escape.start };
     }
     if let Some(escape) = escape_across(bytes, end) {
-        end = if at(bytes, end) == b'"' { escape.start } else { escape.end };
+        end = if bytes[escape.end - 1] == b'"' { escape.start } else { escape.end };
     }
     start..end
 }
 
-/// The JSON escape that starts before `index` and ends after it.
+/// The JSON escape that starts before `index` and ends after it. A row of backslashes counts as
+/// one, since JSON inside JSON doubles them.
 fn escape_across(text: &[u8], index: usize) -> Option<Range<usize>> {
     let slash = index - (1..=5).find(|&distance| before(text, index, distance) == b'\\')?;
-    let is_escaped = (slash - skip_back(text, slash, 64, |byte| byte == b'\\')) % 2 == 1;
-    let end = match at(text, slash + 1) {
-        _ if is_escaped => return None,
-        b'u' if skip(text, slash + 2, 4, |byte| byte.is_ascii_hexdigit()) == slash + 6 => slash + 6,
-        b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => slash + 2,
-        _ => return None,
+    let letter = skip(text, slash, 64, |byte| byte == b'\\');
+    let end = match at(text, letter) {
+        b'u' if skip(text, letter + 1, 4, |byte| byte.is_ascii_hexdigit()) == letter + 5 => {
+            letter + 5
+        }
+        b'"' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => letter + 1,
+        _ => letter,
     };
-    (end > index).then_some(slash..end)
+    (end > index).then(|| skip_back(text, slash, 64, |byte| byte == b'\\')..end)
 }
 
 const OPENING: &[u8] = b"[REDACTED:";

@@ -101,6 +101,7 @@ impl<'a> Pass<'a> {
             Some(Cue::Bearer) => self.bearer(index),
             Some(Cue::Cookie) => self.cookies(index),
             Some(Cue::Url) => self.url(index),
+            Some(Cue::GoAddress) => self.go_address(index),
             Some(Cue::Escape) => self.escaped(index),
             Some(Cue::Flag) => self.flag(index),
             Some(Cue::Sql) => self.identified_by(index),
@@ -124,6 +125,7 @@ impl<'a> Pass<'a> {
             self.done.word = word.end;
             self.infixed_formats(word.clone());
             self.labelled_word(word.clone());
+            self.password_hash(&word);
             self.base64(word);
         }
     }

@@ -2,13 +2,16 @@
 
 use super::name::{Meaning, is_in, word_set};
 use crate::scan::secret::bytes::{
-    ahead, contains, has_any, is_any, is_mixed, is_name, is_one_of, is_word, longest_piece, parts,
+    ahead, contains, from, has_any, is_any, is_mixed, is_name, is_one_of, is_word, longest_piece,
+    parts, skip,
 };
 use crate::scan::secret::looks::{self, has_both_cases, has_digit};
 
 /// How sure it is that the text is a value and not code or prose.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Setting {
+    /// Alone on a line of the form `NAME=value`, which is never code or prose.
+    Environment,
     /// In quotes, or where the syntax allows nothing else, as in `NAME=value`.
     Literal,
     /// Unquoted and alone after a name that starts its line, as in YAML and INI, but also code.
@@ -27,7 +30,7 @@ word_set! {
         test testing sample foo bar baz foobar xxx xyz abc pass pwd pw passwd password passphrase secret token
         key apikey user username login name self this type varchar char await new function lambda
         return include omit inherit write read always never same-origin plain basic bearer digest
-        n/a not-set incorrect wrong fail failed"
+        compat n/a not-set incorrect wrong fail failed"
 }
 word_set! {
     /// A value of plain words with one of these talks about a credential.
@@ -40,9 +43,22 @@ pub(super) fn is_secret(meaning: Meaning, value: &[u8], setting: Setting) -> boo
         return false;
     }
     let head = ahead(value, 0, 160);
+    let is_environment = setting == Setting::Environment;
+    let setting = if is_environment { Setting::Literal } else { setting };
     let is_plausible = match meaning {
         Meaning::Phrase => return is_seed_phrase(value),
+        // The address of a coin's contract.
+        Meaning::Token | Meaning::Key if value.len() == 42 && value.starts_with(b"0x") => false,
         _ if is_token(meaning, head, setting) => !looks::is_struck_out(value),
+        Meaning::Password | Meaning::Secret if setting == Setting::Literal && is_noise(head) => {
+            return true;
+        }
+        _ if is_version(head) => false,
+        Meaning::Password | Meaning::Secret | Meaning::Token
+            if is_environment && is_chosen_words(head) =>
+        {
+            !looks::is_filler(value)
+        }
         Meaning::Password => is_password(head, setting) && !looks::is_filler(value),
         Meaning::Secret => is_chosen_secret(head, setting) && !looks::is_filler(value),
         // A lexer's tokens are words, but seldom words with several digits.
@@ -71,6 +87,38 @@ pub(super) fn shortest(meaning: Meaning, setting: Setting) -> usize {
 
 fn count_digits(value: &[u8]) -> usize {
     value.iter().filter(|byte| byte.is_ascii_digit()).count()
+}
+
+/// Whether a value is drawn from the whole keyboard, so that its brackets and spaces mean nothing.
+fn is_noise(value: &[u8]) -> bool {
+    let signs = value
+        .iter()
+        .filter(|byte| byte.is_ascii_punctuation())
+        .fold(0u128, |seen, &sign| seen | 1 << sign);
+    value.len() >= 16
+        && signs.count_ones() >= 6
+        && !is_any(value[0], b"$^({[")
+        && has_digit(value)
+        && has_both_cases(value)
+        && !looks::is_wordy(value)
+}
+
+/// Packages such as `next-auth` stand before their versions.
+fn is_version(value: &[u8]) -> bool {
+    let mut numbers = from(value, skip(value, 0, 2, |byte| is_any(byte, b"v^~>=")))
+        .split(|&byte| is_any(byte, b".-+"));
+    let is_number =
+        |part: &[u8]| (1..=4).contains(&part.len()) && part.iter().all(u8::is_ascii_digit);
+    value.contains(&b'.') && (0..3).all(|_| numbers.next().is_some_and(is_number))
+        || value.starts_with(b"workspace:")
+}
+
+/// What people type for a development secret: `super_secret_jwt_key`, `letmeinplease`.
+fn is_chosen_words(value: &[u8]) -> bool {
+    let is_small = value
+        .iter()
+        .all(|&byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || is_any(byte, b"_-"));
+    value.len() >= 12 && is_small && value[0].is_ascii_lowercase()
 }
 
 /// Whether a value is generated, and made of what its setting allows.
@@ -115,7 +163,7 @@ fn is_other_data(meaning: Meaning, value: &[u8], setting: Setting) -> bool {
         && (value.len() < 20
             || !has_both_cases(value)
             || contains(value, "abcdefghijklmnopqrstuvwxyz"));
-    is_number || is_time || is_object_name || is_fingerprint || is_map_key
+    is_number || is_version(value) || is_time || is_object_name || is_fingerprint || is_map_key
 }
 
 /// Whether unquoted text is a path of identifiers or a number, as in `X25519.KeyPair` or `0x1F`.
@@ -144,7 +192,8 @@ fn is_password(value: &[u8], setting: Setting) -> bool {
     let is_expression = || {
         has_any(value, b"()[]{}<>")
             || contains(value, "::")
-            || !has_sign && value.contains(&b'.')
+            || !has_sign
+                && value.windows(2).any(|pair| pair[0] == b'.' && !pair[1].is_ascii_digit())
             || value.ends_with(b"?")
             || value.ends_with(b"*")
     };
@@ -152,6 +201,7 @@ fn is_password(value: &[u8], setting: Setting) -> bool {
         value.iter().all(|&byte| is_name(byte))
             && (value.contains(&b'_') || talks_of_itself())
             && count_digits(value) < 2
+            && looks::is_wordy(value)
     };
     match setting {
         Setting::Literal if value.contains(&b' ') || !value.is_ascii() && is_plain => {
@@ -180,11 +230,14 @@ fn is_password(value: &[u8], setting: Setting) -> bool {
         Setting::Literal if value.contains(&b'/') && !has_digit(value) && talks_of_itself() => {
             false
         }
-        Setting::Literal => has_letter || has_digit(value) && value.len() >= 5,
+        Setting::Literal | Setting::Environment => {
+            has_letter || has_digit(value) && value.len() >= 5
+        }
         _ if is_expression() || is_identifier() || !value.is_ascii() && is_plain => false,
         Setting::Line if is_plain => {
             value.len() >= 6
-                && value.iter().all(|&byte| byte.is_ascii_lowercase() || byte == b'-')
+                && (value.iter().all(|&byte| byte.is_ascii_lowercase() || byte == b'-')
+                    || value.len() >= 8 && has_both_cases(value) && !looks::is_wordy(value))
                 && !contains(value, "passw")
         }
         Setting::Line => value.len() >= 6 && (has_letter || value.iter().all(u8::is_ascii_digit)),
@@ -224,7 +277,7 @@ fn is_chosen_secret(value: &[u8], setting: Setting) -> bool {
                 && !value[0].is_ascii_uppercase()
                 && is_password(value, setting)
         }
-        Setting::Literal => {
+        Setting::Literal | Setting::Environment => {
             value.iter().any(u8::is_ascii_alphabetic) && is_password(value, setting)
         }
         Setting::Line | Setting::Code => {

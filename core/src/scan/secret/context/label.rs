@@ -93,8 +93,18 @@ impl Pass<'_> {
                 && name::meaning(label).is_some()
                 && name::names_secret(label)
         };
+        // The private numbers of a JSON Web Key.
+        let is_jwk = || {
+            matches!(label, b"d" | b"p" | b"q" | b"dp" | b"dq" | b"qi")
+                && text.len() >= if label == b"d" { 43 } else { 171 }
+                && looks::has_both_cases(text)
+                && !bytes::has_any(text, b"./+=")
+        };
         let is_hinted = || name::is_hint(label) && !is_weak_hint(label, text);
-        if (ends_in_vendor && is_assigned || is_hinted() || is_sentence())
+        if (ends_in_vendor && is_assigned
+            || is_hinted()
+            || is_jwk() && self.text.get(value.end).is_none_or(|&next| is_any(next, b"\"\\"))
+            || is_sentence())
             && judge::is_secret(Meaning::Key, text, Setting::Prose)
         {
             self.report(Coded::Generic, value.start..self.percent_tail(value.end));

@@ -2,11 +2,14 @@
 
 mod assignment;
 mod command;
+mod hash;
 mod header;
 mod judge;
 mod label;
+mod link;
 mod name;
 mod private_key;
+mod reading;
 mod url;
 mod value;
 

@@ -68,7 +68,7 @@ word_set! {
     /// After the keyword, these still name the credential itself.
     is_variant: "value val string str text plain plaintext raw b base hex encoded data prod production
         dev development staging stage test live local old new current default primary secondary v
-        confirm confirmation ro rw"
+        confirm confirmation ro rw equals"
 }
 word_set! {
     /// After the keyword, these name something about the credential.
@@ -91,7 +91,17 @@ word_set! {
         input output expected peer starting sequence recv s sig request import export update tag context"
 }
 word_set! {
-    /// Before `key`, these make it a credential.
+    /// Before `key`, these name the record that it identifies.
+    is_record: "document doc evaluated space event task order customer product model image job run workflow
+        template field content target parent external business correlation process instance definition
+        reference"
+}
+word_set! {
+    /// Before `password`, these make it a button, a message or a flag.
+    is_interface: "show hide forgot forget reset change enter invalid wrong incorrect generate has is use
+        require missing toggle"
+}
+word_set! { /// Before `key`, these make it a credential.
     is_secret_key: "api access secret private priv auth account app application client consumer
         encryption signing master admin license licence subscription service shared preshared
         deploy write ingest integration developer jwt hmac webhook"
@@ -143,7 +153,7 @@ fn keyword(words: &Words, index: usize) -> Option<Meaning> {
             || qualifier.ends_with(b"api")
             || qualifier.ends_with(b"secret");
         return match qualifier {
-            _ if is_public || is_harmless(qualifier) => None,
+            _ if is_public || is_harmless(qualifier) || is_record(qualifier) => None,
             _ if is_secret && word.ends_with(b"key") => Some(Meaning::Secret),
             b"mon" | b"tur" | b"hot" | b"don" | b"hoc" | b"whis" => None,
             b"" => Some(Meaning::BareKey),
@@ -161,12 +171,13 @@ fn keyword(words: &Words, index: usize) -> Option<Meaning> {
         .then_some(Meaning::Token);
     }
     match word {
+        b"password" if is_interface(previous) => Some(Meaning::Key),
         // `PWD` is also the working directory, but a path is never taken for a password.
         _ if ends_in(&["password", "passwd", "passphrase", "passcode", "passwort", "pwd"]) => {
             Some(Meaning::Password)
         }
-        b"psw" | b"pswd" | b"senha" | b"dbpass" | b"storepass" | b"keypass" | b"userpass"
-        | b"requirepass" | b"sshpass" | b"masterauth" => Some(Meaning::Password),
+        b"psk" | b"psw" | b"pswd" | b"senha" | b"dbpass" | b"storepass" | b"keypass"
+        | b"userpass" | b"requirepass" | b"sshpass" | b"masterauth" => Some(Meaning::Password),
         b"word" | b"phrase" if previous == b"pass" => Some(Meaning::Password),
         b"pass" | b"pw" | b"passe" => match previous {
             b"by" | b"debug" | b"first" | b"second" | b"last" | b"next" | b"render" | b"proxy"
@@ -210,25 +221,27 @@ pub(super) fn is_identifier(name: &[u8]) -> bool {
 #[inline]
 pub(super) fn may_have_meaning(name: &[u8]) -> bool {
     let name = behind(name, name.len(), LONGEST_NAME);
-    name.windows(3).any(|three| {
-        let three = [three[0] | 0x20, three[1] | 0x20, three[2] | 0x20];
-        matches!(
-            &three,
-            b"key"
-                | b"tok"
-                | b"ass"
-                | b"ecr"
-                | b"uth"
-                | b"red"
-                | b"pwd"
-                | b"psw"
-                | b"\x7fpw"
-                | b"mne"
-                | b"enh"
-                | b"ook"
-                | b"se\xe3"
-        )
-    })
+    name.eq_ignore_ascii_case(b"pw")
+        || name.windows(3).any(|three| {
+            let three = [three[0] | 0x20, three[1] | 0x20, three[2] | 0x20];
+            matches!(
+                &three,
+                b"key"
+                    | b"tok"
+                    | b"ass"
+                    | b"ecr"
+                    | b"uth"
+                    | b"red"
+                    | b"pwd"
+                    | b"psw"
+                    | b"psk"
+                    | b"\x7fpw"
+                    | b"mne"
+                    | b"enh"
+                    | b"ook"
+                    | b"se\xe3"
+            )
+        })
 }
 
 /// Whether a word is in a set of small-letter words.

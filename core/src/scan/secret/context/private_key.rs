@@ -133,12 +133,10 @@ impl Pass<'_> {
     /// One finding, unless that would join members of a JSON document or leave a quote open.
     fn report_key(&mut self, whole: Range<usize>, lines: &[Range<usize>]) {
         let block = &self.text[whole.clone()];
-        let quotes = memchr::memchr_iter(b'"', block);
-        let is_member = |quote: usize| {
-            b":]}"
-                .contains(&at(block, skip(block, quote + 1, 64, |byte| byte.is_ascii_whitespace())))
-        };
-        if quotes.clone().count().is_multiple_of(2) && !quotes.into_iter().any(is_member) {
+        let mut quotes = memchr::memchr_iter(b'"', block);
+        if quotes.clone().count().is_multiple_of(2)
+            && !quotes.any(|quote| super::value::may_follow_json_string(block, quote + 1))
+        {
             return self.report(Coded::PrivateKey, whole);
         }
         for line in lines {

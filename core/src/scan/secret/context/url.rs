@@ -2,7 +2,9 @@
 
 use super::judge::{self, Setting};
 use super::name::Meaning;
-use crate::scan::secret::bytes::{at, before, from, has_any, is_mixed, is_one_of, is_quote, skip};
+use crate::scan::secret::bytes::{
+    at, before, from, has_any, is_mixed, is_one_of, is_quote, skip, skip_back,
+};
 use crate::scan::secret::coded::Coded;
 use crate::scan::secret::looks;
 use crate::scan::secret::pass::Pass;
@@ -15,6 +17,18 @@ fn is_in_authority(byte: u8) -> bool {
 }
 
 impl Pass<'_> {
+    /// `user:password@tcp(host)/database` has no scheme. `cue` is the place of the `@`.
+    pub fn go_address(&mut self, cue: usize) {
+        let text = self.text;
+        let start = skip_back(text, cue, 128, is_in_authority);
+        if from(text, cue).starts_with(b"@tcp(")
+            && let Some(colon) = memchr::memchr(b':', &text[start..cue])
+            && is_url_password(&text[start + colon + 1..cue])
+        {
+            self.report(Coded::UrlPassword, start + colon + 1..cue);
+        }
+    }
+
     /// `cue` is the place of `://`.
     pub fn url(&mut self, cue: usize) {
         let text = self.text;

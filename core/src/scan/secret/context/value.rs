@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::scan::secret::bytes::{
-    at, before, from, is_any, is_blank, is_name, is_quote, is_word, skip, skip_back,
+    at, before, behind, from, is_any, is_blank, is_name, is_quote, is_word, skip, skip_back,
 };
 
 /// No credential outside a private key's armour is longer.
@@ -42,11 +42,20 @@ pub(super) fn ends_line(text: &[u8], index: usize) -> bool {
 
 /// Whether only indentation, a list's dash, a comment mark or `export` comes before `index`.
 pub(super) fn starts_line(text: &[u8], index: usize) -> Option<LineStart> {
-    let index =
-        index - if super::super::bytes::behind(text, index, 7) == b"export " { 7 } else { 0 };
+    let index = index - if behind(text, index, 7) == b"export " { 7 } else { 0 };
+    // Tools that show a file number its lines: `12:`, `12|`, `12\t` or `12→`.
     let start = skip_back(text, index, 64, |byte| is_blank(byte) || is_any(byte, b"#-+"));
+    let mark = start
+        - if behind(text, start, 3) == "→".as_bytes() {
+            3
+        } else {
+            usize::from(is_any(before(text, start, 1), b":|"))
+        };
+    let number = skip_back(text, mark, 8, |byte| byte.is_ascii_digit());
+    let start = if number < mark { skip_back(text, number, 8, is_blank) } else { start };
     match (before(text, start, 2), before(text, start, 1)) {
-        (_, b'\n') | (_, 0) | (0xBB, 0xBF) => Some(LineStart::Real),
+        _ if start == 0 => Some(LineStart::Real),
+        (_, b'\n') | (0xBB, 0xBF) => Some(LineStart::Real),
         (b'\\', b'n') => Some(LineStart::Escaped),
         _ => None,
     }
@@ -58,8 +67,19 @@ pub(super) enum LineStart {
     Escaped,
 }
 
-/// The inside of the quoted string that opens at `index`. One that is cut short ends with its line.
+/// Like [`string`], unless the quote rather closes one, as in `"password=" + x`.
 pub(super) fn quoted(text: &[u8], index: usize) -> Option<Range<usize>> {
+    let inside = skip_quote(text, index);
+    let closes = matches!(
+        from(text, inside),
+        [b' ' | b',' | b')' | b']' | b'}' | b';' | b':', ..]
+            | [b'+' | b'.' | b'\'' | b'"', b' ' | b'$', ..]
+    );
+    if closes || may_follow_json_string(text, inside) { None } else { string(text, index) }
+}
+
+/// The inside of the quoted string that opens at `index`. One that is cut short ends at a space.
+pub(super) fn string(text: &[u8], index: usize) -> Option<Range<usize>> {
     let mut start = skip_quote(text, index);
     let depth = start.checked_sub(index + 1)?;
     let quote = text[start - 1];
@@ -68,22 +88,28 @@ pub(super) fn quoted(text: &[u8], index: usize) -> Option<Range<usize>> {
     }
     let mut slashes = 0;
     for (end, &byte) in text.iter().enumerate().skip(start).take(LONGEST_VALUE) {
-        if byte == quote && (slashes < depth || (slashes - depth) % (2 * depth + 2) == 0) {
-            return Some(start..end - slashes.min(depth));
+        // Too few backslashes for a quote of this string mean that the one around it ends.
+        if byte == quote && !(slashes + 1usize).is_multiple_of(depth + 1) {
+            return Some(start..end - slashes);
         }
-        let leaves_json =
-            byte == b'"' && quote != b'"' && slashes % 2 == 0 && may_close_json(text, end);
+        if byte == quote && (slashes - depth).is_multiple_of(2 * depth + 2) {
+            return Some(start..end - depth);
+        }
+        // A single quote inside a JSON string may never be closed.
+        let leaves_json = byte == b'"' && quote != b'"' && may_follow_json_string(text, end + 1);
         if byte == b'\n' || byte == b'\r' || leaves_json {
-            return Some(start..skip(text, start, end - start, |byte| !is_blank(byte)));
+            return Some(start..skip(text, start, end - slashes - start, |byte| !is_blank(byte)));
         }
         slashes = if byte == b'\\' { slashes + 1 } else { 0 };
     }
     Some(start..skip(text, start, LONGEST_VALUE, |byte| !is_blank(byte)))
 }
 
-/// Whether what follows a double quote could follow a JSON string.
-pub(super) fn may_close_json(text: &[u8], quote: usize) -> bool {
-    is_any(at(text, skip(text, quote + 1, 256, |byte| byte.is_ascii_whitespace())), b",:]}\0")
+/// Whether the text at `index` could follow a string in JSON, also in JSON inside a string.
+pub(super) fn may_follow_json_string(text: &[u8], index: usize) -> bool {
+    let next = skip_line_break(text, skip(text, index, 256, |byte| byte.is_ascii_whitespace()));
+    let next = skip(text, next, 256, is_blank);
+    next >= text.len() || is_any(text[next], b",:]}")
 }
 
 /// The unquoted value at `start`: up to a space, a quote, an escaped one, or one of `stops`.

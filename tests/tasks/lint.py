@@ -4,7 +4,7 @@ import difflib
 from pathlib import Path
 
 from . import prepare
-from .shell import BUILT, EXE, ROOT, Failure, Options, run
+from .shell import BUILT, CALLWARD, EXE, ROOT, Failure, Options, run
 
 PYTHON_SOURCE = [
     "bindings/python",
@@ -16,6 +16,7 @@ PYTHON_SOURCE = [
 
 GENERATORS: dict[str, list[str | Path]] = {
     "ffi/include/callward.h": [BUILT / f"examples/header{EXE}"],
+    "docs/config.schema.json": [CALLWARD, "check", "--schema"],
 }
 
 

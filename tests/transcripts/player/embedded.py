@@ -2,7 +2,7 @@
 
 A replayer reads one command a line, and answers each with some lines and then `done VERDICT`:
 
-    guard CONFIG | hook OPTIONS | tool DEFINITION | session SERVER PRINCIPAL
+    approver | guard CONFIG | hook OPTIONS | tool DEFINITION | session SERVER PRINCIPAL
     client BYTES | server BYTES | resume TICKET ANSWER | expire | close
 
     client BYTES | server BYTES | ask TICKET ROLE INDEX QUESTION | withdrawn TICKET | log MESSAGE
@@ -24,6 +24,8 @@ class Embedded(Surface):
             b"tool": setup.tools,
         }
         self.withdrawn = set()
+        if setup.approves:
+            self.command("approver")
         self.command("guard", json.dumps(setup.config).encode())
         for role, additions in (("hook", setup.hooks), ("tool", setup.tools)):
             for addition in additions:
@@ -41,12 +43,7 @@ class Embedded(Surface):
                     self.verdict = rest.decode()
                     return
                 case b"ask":
-                    ticket, role, index, question = rest.split(b" ", 3)
-                    question = json.loads(question)
-                    stage, method = question["stage"], question["method"]
-                    body = question.get(stage, question.get("params"))
-                    name = self.responders[role][int(index)]["name"]
-                    self.note_ask(name, ticket, stage, method, body)
+                    self.take_ask(*rest.split(b" ", 3))
                 case b"withdrawn":
                     self.withdrawn.add(rest)
                 case b"log":
@@ -54,6 +51,15 @@ class Embedded(Surface):
                 case _:
                     self.arrived[kind.decode()].put(rest)
         raise AssertionError(f"the replayer ended with status {self.process.wait()}")
+
+    def take_ask(self, ticket, role, index, question):
+        asked = json.loads(question)
+        if role == b"person":
+            self.note_ask("person", ticket, "approval", asked["tool"], asked["arguments"])
+        else:
+            name, stage = self.responders[role][int(index)]["name"], asked["stage"]
+            body = asked.get(stage, asked.get("params"))
+            self.note_ask(name, ticket, stage, asked["method"], body)
 
     def send(self, side, message):
         self.command(side, message)

@@ -10,7 +10,7 @@ from tasks.shell import CALLWARD
 from .names import Names, to_bytes
 from .surface import Setup
 
-SETTING = {"let", "secret", "config", "hook", "tool", "principal", "only"}
+SETTING = {"let", "secret", "config", "hook", "tool", "principal", "approver", "only"}
 
 
 class Player:
@@ -87,6 +87,9 @@ class Player:
     def principal(self, name):
         self.setup.principal = name
 
+    def approver(self, _):
+        self.setup.approves = True
+
     def only(self, _):
         """The choice of surfaces has been made before the case is played."""
 
@@ -109,9 +112,9 @@ class Player:
             self.surface = None
             assert not unexpected, f"not in the transcript: {unexpected}"
 
-    def review(self, _):
+    def callward(self, text):
         env = {"CALLWARD_HOME": str(self.state), "HOME": str(self.state)}
-        subprocess.run([CALLWARD, "review", "--yes"], env=env, check=True)
+        subprocess.run([CALLWARD, *self.names.fill(text).split()], env=env, check=True)
 
     def log(self, pattern):
         self.surface.expect_log(lambda line: self.names.match(f"...{pattern}...", line))

@@ -14,6 +14,7 @@ class Setup:
     hooks: list = field(default_factory=list)
     tools: list = field(default_factory=list)
     principal: str = "local"
+    approves: bool = False
 
 
 class Surface:

@@ -10,6 +10,7 @@
 static callward_guard *guard;
 static callward_session *session;
 static callward_text *error;
+static bool approves;
 
 static callward_bytes take_word(callward_bytes *line) {
     const char *space = memchr(line->data, ' ', line->length);
@@ -25,11 +26,15 @@ static bool is(callward_bytes word, const char *text) {
 static callward_status obey(callward_bytes rest, callward_step **step) {
     callward_bytes verb = take_word(&rest);
     callward_responder added;
+    if (is(verb, "approver")) {
+        approves = true;
+        return CALLWARD_OK;
+    }
     if (is(verb, "guard")) return callward_guard_new(rest, &guard, &error);
     if (is(verb, "hook")) return callward_guard_add_hook(guard, rest, &added, &error);
     if (is(verb, "tool")) return callward_guard_add_tool(guard, rest, 60000, &added, &error);
     if (is(verb, "session")) {
-        callward_session_options options = {.server = take_word(&rest)};
+        callward_session_options options = {.server = take_word(&rest), .host_approves = approves};
         options.principal = rest;
         return callward_session_new(guard, &options, &session, &error);
     }
@@ -54,6 +59,8 @@ static void report(const callward_step *step) {
         [CALLWARD_IDLE] = "idle", [CALLWARD_PASS] = "pass",       [CALLWARD_CHANGED] = "changed",
         [CALLWARD_HELD] = "held", [CALLWARD_DROPPED] = "dropped", [CALLWARD_REFUSED] = "refused",
     };
+    static const char *const ROLES[] = {
+        [CALLWARD_HOOK] = "hook", [CALLWARD_TOOL] = "tool", [CALLWARD_PERSON] = "person"};
     callward_outgoing out;
     callward_ask ask;
     callward_event event;
@@ -62,7 +69,7 @@ static void report(const callward_step *step) {
         say(out.to == CALLWARD_CLIENT ? "client" : "server", out.message);
     }
     for (size_t i = 0; callward_step_ask(step, i, &ask); i++) {
-        const char *role = ask.responder.role == CALLWARD_HOOK ? "hook" : "tool";
+        const char *role = ROLES[ask.responder.role];
         printf("ask %" PRIu64 " %s %zu", ask.ticket, role, ask.responder.index);
         say("", ask.question);
     }

@@ -5,6 +5,7 @@ import { Guard } from "callward";
 
 // The transcript answers in its place, through the session.
 const unused = () => {};
+let approve;
 let guard;
 let session;
 
@@ -14,7 +15,8 @@ function obey(verb, rest) {
   const [, first, second] = /^(\S*) ?(.*)$/s.exec(rest);
   if (verb === "resume") return session.resume(Number(first), second);
   if (verb === "session") session = guard.session({ name: first, principal: second });
-  else if (verb === "guard") guard = new Guard(JSON.parse(rest));
+  else if (verb === "guard") guard = new Guard(JSON.parse(rest), { approve });
+  else if (verb === "approver") approve = unused;
   else guard[verb](JSON.parse(rest), unused);
   return { verdict: "idle", send: [], asks: [], withdrawn: [], events: [] };
 }

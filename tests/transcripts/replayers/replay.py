@@ -8,7 +8,7 @@ from callward import Guard
 PYTHON_NAMES = {"from": "sender", "inputSchema": "input_schema"}
 
 
-def unused():
+def unused(approval=None):
     """The transcript answers in its place, through the session."""
 
 
@@ -25,12 +25,15 @@ def say(*words):
     sys.stdout.buffer.flush()
 
 
+approve = None
 for line in sys.stdin.buffer:
     verb, _, rest = line.removesuffix(b"\n").partition(b" ")
     step = None
     match verb := verb.decode():
+        case "approver":
+            approve = unused
         case "guard":
-            guard = Guard(json.loads(rest))
+            guard = Guard(json.loads(rest), approve=approve)
         case "hook" | "tool":
             getattr(guard, verb)(**keywords(rest))(unused)
         case "session":

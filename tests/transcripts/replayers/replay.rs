@@ -8,12 +8,13 @@ use callward::config::Hook;
 use callward::{Answer, Body, Config, Guard, SessionOptions, Side, Step};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let (mut guard, mut session) = (None, None);
+    let (mut guard, mut session, mut host_approves) = (None, None, false);
     for line in io::stdin().lock().split(b'\n') {
         let (line, now) = (line?, SystemTime::now());
         let (verb, rest) = first_word(&line)?;
         let mut step = Step::default();
         match (verb, &guard, &mut session) {
+            ("approver", ..) => host_approves = true,
             ("guard", ..) => {
                 guard = Some(Guard::new(Config::parse("config", str::from_utf8(rest)?)?)?)
             }
@@ -26,9 +27,9 @@ fn main() -> Result<(), Box<dyn Error>> {
             ("session", Some(guard), _) => {
                 let (server, principal) = first_word(rest)?;
                 let principal = Some(str::from_utf8(principal)?.into());
-                session = Some(
-                    guard.session(SessionOptions { principal, ..SessionOptions::named(server) })?,
-                );
+                let options =
+                    SessionOptions { principal, host_approves, ..SessionOptions::named(server) };
+                session = Some(guard.session(options)?);
             }
             ("client", _, Some(session)) => step = session.inspect(Side::Client, rest, now),
             ("server", _, Some(session)) => step = session.inspect(Side::Server, rest, now),

@@ -1,6 +1,8 @@
 """What happens when a side goes."""
 
+import random
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -8,7 +10,9 @@ import psutil
 import pytest
 
 from e2e.peers import EVERYTHING
+from support import fakes
 from support.waiting import eventually
+from tasks.shell import CALLWARD
 
 
 def program_of(process):
@@ -66,3 +70,12 @@ def test_a_stubborn_tree_ends_when_the_client_goes(connect_with, sdk, going):
     else:
         next(process for process in tree if program_of(process) == "callward").kill()
     all_end(tree)
+
+
+def test_the_servers_standard_error_is_masked(tmp_path):
+    token = "ghp_" + fakes.characters(random.Random(5), "alnum", 36)
+    (tmp_path / "config.json").write_text('{"state": "memory"}')
+    server = [sys.executable, "-c", f"raise SystemExit('cannot log in with {token}')"]
+    proxy = [CALLWARD, "run", "--config", tmp_path / "config.json", "--", *server]
+    log = subprocess.run(proxy, input="", capture_output=True, text=True).stderr
+    assert "cannot log in with [REDACTED:github-token:" in log and token not in log

@@ -5,10 +5,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use callward::config::Server;
+use sha2::{Digest, Sha256};
 
 use super::syntax::{Kind, Member, Node, Style};
 
 pub const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
+/// The options of `npx`, `uvx` and the like that take no value.
+const LAUNCHER_FLAGS: [&str; 6] = ["-y", "--yes", "-q", "--quiet", "--offline", "--"];
 
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
@@ -67,7 +70,15 @@ impl<'a> Entry<'a> {
         };
         let before_run =
             &arguments[..arguments.iter().position(|word| word.text() == Some("run"))?];
-        std::iter::once(&command.value).chain(before_run).find(|word| is_ours(word))
+        // In `uv --directory ~/callward run`, that word is a folder and `run` is not ours.
+        let takes_value = |word: &Node| {
+            word.text().is_some_and(|word| word.starts_with('-') && !LAUNCHER_FLAGS.contains(&word))
+        };
+        let previous = std::iter::once(&command.value).chain(before_run);
+        let launched = before_run.iter().zip(previous).filter(|(_, before)| !takes_value(before));
+        std::iter::once(&command.value)
+            .chain(launched.map(|(word, _)| word))
+            .find(|word| is_ours(word))
     }
 
     /// Its name as a server's name may be.
@@ -81,17 +92,15 @@ impl<'a> Entry<'a> {
             .filter(|part| !part.is_empty())
             .collect::<Vec<_>>()
             .join("-");
-        name.truncate(100);
-        // Names in other scripts must not all become one.
-        if name.is_empty() || !self.name.is_ascii() {
-            let digits: String = self
-                .name
-                .bytes()
-                .filter(|byte| !byte.is_ascii())
-                .take(10)
-                .map(|byte| format!("{byte:02x}"))
-                .collect();
-            name = format!("{}-{digits}", if name.is_empty() { "server" } else { &name });
+        // Names that lose letters here must not become one, and share their pins.
+        if name.is_empty() || name.len() > 100 || !self.name.is_ascii() {
+            name.truncate(90);
+            let start = Some(name.trim_end_matches(['-', '_'])).filter(|start| !start.is_empty());
+            name = format!(
+                "{}-{}",
+                start.unwrap_or("server"),
+                hex::encode(&Sha256::digest(self.name)[..4])
+            );
         }
         name
     }

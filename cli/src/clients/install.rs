@@ -26,8 +26,12 @@ impl Program {
         {
             return Ok(Self { path, source: None });
         }
-        let folder =
-            dirs::data_local_dir().context("there is no home folder to keep the program in")?;
+        // Some clients split a command at spaces, and `Application Support` has one.
+        let folder = match cfg!(target_os = "macos") {
+            true => dirs::home_dir().map(|home| home.join(".local/share")),
+            false => dirs::data_local_dir(),
+        };
+        let folder = folder.context("there is no home folder to keep the program in")?;
         let path = folder
             .join("callward")
             .join("bin")

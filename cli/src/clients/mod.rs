@@ -95,6 +95,8 @@ impl ClientFile {
         {
             use std::os::unix::fs::{MetadataExt, fchown};
             fchown(draft.as_file(), Some(metadata.uid()), None)?;
+            // Only a member of the file's group may keep it.
+            let _ = fchown(draft.as_file(), None, Some(metadata.gid()));
         }
         draft.as_file().sync_all()?;
         ensure!(

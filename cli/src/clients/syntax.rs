@@ -76,10 +76,30 @@ pub fn parse(text: &str, is_toml: bool) -> Result<Node, (usize, String)> {
         let document = toml_edit::Document::parse(text).map_err(placed)?;
         return Ok(from_table(document.as_table(), None, Style::TomlLines));
     }
+    let text = without_lone_surrogates(text);
     let options = jsonc_parser::ParseOptions { allow_missing_commas: false, ..Default::default() };
     let parsed = jsonc_parser::parse_to_ast(&text, &Default::default(), &options);
     let parsed = parsed.map_err(|error| (error.range().start, error.kind().to_string()))?;
     Ok(parsed.value.as_ref().map_or(Node { span: 0..0, kind: Kind::Other }, from_json))
+}
+
+/// JavaScript writes half a character where it cut a text, as in a client's history, and the parser
+/// refuses that. The replacement character's escape is as long.
+fn without_lone_surrogates(mut text: String) -> String {
+    let unit = |text: &str, at: usize| {
+        u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok()
+    };
+    let mut next = 0;
+    while let Some(found) = text.bytes().skip(next).position(|byte| byte == b'\\') {
+        let at = next + found;
+        next = at + 2;
+        match (unit(&text, at), unit(&text, at + 6)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => next = at + 12,
+            (Some(0xd800..0xe000), _) => text.replace_range(at..at + 6, "\\ufffd"),
+            _ => {}
+        }
+    }
+    text
 }
 
 fn from_json(value: &ast::Value) -> Node {

@@ -145,15 +145,30 @@ impl Entry<'_> {
                 .filter(is_unchanged)
                 .map_or(style.member(key, &value), |(before, old)| before.raw(&old.span()).into()),
         );
-        if key == "bearer_token_env_var" && !named.is_empty() {
-            // The entry's own lines lie between its header and the next.
-            let start = self.text[..self.node.span.start].rfind('[').unwrap_or(0);
-            let lines = self.text[start..].split("\n[").next().unwrap_or_default();
-            let at = start
-                + lines.find(SET_ASIDE).ok_or("the line with its `env_http_headers` has gone")?;
-            splices.put(&(at..at + SET_ASIDE.len()), "");
+        if key == "bearer_token_env_var" && style == Style::TomlLines {
+            match self.set_aside(variables) {
+                Some(at) => splices.put(&(at..at + SET_ASIDE.len()), ""),
+                None if named.is_empty() => {}
+                None => return Err("the line with its `env_http_headers` has gone"),
+            }
         }
         Ok(())
+    }
+
+    /// Where the line that wrapping set aside is, among those under the same header as `member`.
+    fn set_aside(self, member: &Member) -> Option<usize> {
+        let (mut offset, mut found) = (0, None);
+        for line in self.text.split_inclusive('\n') {
+            if line.trim_start().starts_with('[') {
+                if offset > member.key_span.start {
+                    break;
+                }
+                found = None;
+            }
+            found = found.or(line.find(SET_ASIDE).map(|at| offset + at));
+            offset += line.len();
+        }
+        found
     }
 }
 

@@ -84,9 +84,7 @@ impl Wrapper<'_> {
         command: &Member,
         splices: &mut Splices,
     ) -> Result<(), &'static str> {
-        let program = command.value.text().unwrap_or_default();
-        let first_word = program.split(' ').next().unwrap_or_default();
-        if first_word != program && !first_word.contains(['/', '\\', '$', '%']) {
+        if holds_arguments(command.value.text().unwrap_or_default()) {
             return Err("its command holds its arguments too; move them to `args` first");
         }
         let words =
@@ -128,6 +126,12 @@ impl Wrapper<'_> {
             return Err("the client logs in to it with settings that the guard cannot take over");
         }
         let headers = node.member("headers").or(node.member("http_headers"));
+        if headers.is_some_and(|headers| headers.value.style().is_none()) {
+            return Err("its headers are not a table");
+        }
+        if ["transport", "transportType"].iter().any(|key| node.get(key).is_some()) {
+            return Err("it names its transport in a way that `wrap` does not know");
+        }
         let clashes = ["command", "args", "env_vars"].into_iter().chain(headers.map(|_| "env"));
         if clashes.chain(URL_KEYS).any(|key| key != url.key && node.get(key).is_some()) {
             return Err("it mixes the keys of a local and a remote server");
@@ -162,6 +166,14 @@ impl Wrapper<'_> {
     }
 }
 
+/// Some clients split such a command, and `callward run` does not. A path may hold spaces too.
+fn holds_arguments(command: &str) -> bool {
+    let Some((first_word, _)) = command.split_once(' ') else { return false };
+    let has_option = command.split(' ').any(|word| word.starts_with('-') && word.len() > 1);
+    let is_path = first_word.contains(['/', '\\', '$', '%']) && !Path::new(first_word).is_file();
+    !Path::new(command).is_file() && (has_option || !is_path || command.starts_with('"'))
+}
+
 /// Codex names the variables that hold headers, and allows such keys only beside a URL.
 fn take_over_variables(
     entry: Entry,
@@ -174,6 +186,12 @@ fn take_over_variables(
         named.value.style() != Some(Style::TomlInline) || entry.style() != Style::TomlLines
     }) {
         return Err("its `env_http_headers` is a table of its own; write it on one line first");
+    }
+    if let (Some(_), Some(named)) = (bearer, named) {
+        let line = entry.text[..named.key_span.start].rsplit('\n').next().unwrap_or_default();
+        if !line.trim().is_empty() || entry.raw(&named.span()).contains('\n') {
+            return Err("its `env_http_headers` is not one plain line; write it as one first");
+        }
     }
     let mut variables = Vec::new();
     if let Some(variable) = bearer.and_then(|bearer| bearer.value.text()) {

@@ -116,7 +116,7 @@ impl Edit {
                 let text = ClientFile::parse(&path, new_text(&file)?)
                     .context("the change would break the file")?
                     .text;
-                show_change(&guard.redact(&file.text), &guard.redact(&text))?;
+                show_change(guard, &file.text, &text)?;
                 Ok(Plan { file, text })
             });
             match planned {
@@ -171,7 +171,27 @@ fn plan_file(
     Ok(all.apply(&file.text))
 }
 
-fn show_change(old: &str, new: &str) -> Result<()> {
+fn show_change(guard: &Guard, old: &str, new: &str) -> Result<()> {
+    // A header's value may be known for a secret only on the side that has the header's name.
+    let found = |text: &str| {
+        guard
+            .redactions(text)
+            .into_iter()
+            .map(|(span, _)| text[span].to_owned())
+            .collect::<Vec<_>>()
+    };
+    let found = [found(old), found(new)].concat();
+    let mut secrets: Vec<_> = found
+        .iter()
+        .flat_map(|value| value.lines())
+        .map(str::trim)
+        .filter(|part| !part.is_empty())
+        .collect();
+    secrets.sort_by_key(|secret| (std::cmp::Reverse(secret.len()), *secret));
+    secrets.dedup();
+    let masked = |line: &str| {
+        secrets.iter().fold(line.to_owned(), |line, secret| line.replace(secret, "[REDACTED]"))
+    };
     for line in TextDiff::from_lines(old, new).iter_all_changes() {
         let (sign, colour, number) = match line.tag() {
             ChangeTag::Equal => continue,
@@ -181,7 +201,7 @@ fn show_change(old: &str, new: &str) -> Result<()> {
         say!(
             "  {DIM}{:4}{DIM:#} {colour}{sign} {}{colour:#}",
             number.unwrap_or(0) + 1,
-            printable(line.value().trim_end())
+            printable(&masked(line.value().trim_end()))
         );
     }
     say!();

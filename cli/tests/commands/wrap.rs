@@ -125,6 +125,40 @@ fn files_are_found_and_a_wrapped_entry_starts_from_a_lasting_program() {
 }
 
 #[test]
+fn odd_entries_are_guarded_or_named_and_always_come_back() {
+    let (home, password) = (Home::new(json!({})), ["zq7", "Kx4", "Rw9p"].concat());
+    let servers = json!({
+        "folder": { "command": "uv", "args": ["--directory", "/gone/callward", "run", "s.py"] },
+        "文件系统一": { "command": "/opt/My Tools/server" },
+        "文件系统二": { "command": "server" },
+        "remote": { "url": "https://h.example", "headers": { "X-API-Key": password } },
+        "launched": { "command": "npx", "args": ["-y", "callward", "run", "--", "server"] },
+        "joined": { "command": "/usr/bin/npx -y server" },
+        "null": { "url": "https://h.example", "headers": null },
+    });
+    let json = format!("{:#}", json!({ "history": "cut @", "mcpServers": servers }));
+    let remote = "url = 'https://h.example'\nbearer_token_env_var = 'T'\nenv_http_headers = {}\n";
+    let dotted: String = remote.lines().map(|line| format!("dotted.{line}\n")).collect();
+    let toml =
+        format!("[mcp_servers]\n{dotted}  [mcp_servers.a]\n{remote}  [mcp_servers.b]\n{remote}");
+    for (name, text, counts) in
+        [("a.json", json.replace('@', "\\ud83d"), [4, 2]), ("a.toml", toml, [2, 1])]
+    {
+        home.write(name, &text);
+        let wrapped = home.run(&format!("wrap --yes {name}")).out;
+        let outcomes = ["will be guarded", "cannot be guarded"];
+        assert_eq!(outcomes.map(|outcome| wrapped.matches(outcome).count()), counts, "{wrapped}");
+        let now = read(&home, name);
+        let names: Vec<_> =
+            now.split("\"--name\", ").skip(1).map(|rest| rest.split(',').next()).collect();
+        assert_eq!(names.iter().collect::<std::collections::HashSet<_>>().len(), counts[0]);
+        let unwrapped = home.run(&format!("unwrap --yes {name}")).out;
+        assert!(!wrapped.contains(&password) && !unwrapped.contains(&password), "{wrapped}");
+        assert_eq!(read(&home, name), text);
+    }
+}
+
+#[test]
 fn a_broken_file_gets_its_line_and_is_left_alone() {
     let home = Home::new(json!({}));
     for (name, text) in [

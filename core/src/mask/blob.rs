@@ -15,6 +15,11 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 /// How much is decoded to tell text from other data. A shorter field that is not encoded text is
 /// scanned as it stands, since a token can pass for base64.
 const HEAD: usize = 256;
+/// Bytes that are not UTF-8 are carried as the last 256 code points, so that a file in a legacy
+/// encoding comes through masking and writing back unchanged.
+const STRAY_BYTES: u32 = 0x10_ff00;
+/// How each of those code points begins in UTF-8.
+const STRAY_LEAD: u8 = 0xf4;
 
 /// What the scanners read of one string.
 pub(super) enum Contents<'j> {
@@ -82,14 +87,38 @@ pub(super) fn decode_text(encoded: &str) -> Option<String> {
     if String::from_utf8_lossy(&head).chars().filter(is_odd).count() * 10 > head.len() {
         return None;
     }
-    let unwrapped = match memchr::memchr(b'\n', encoded.as_bytes()) {
+    let unwrapped = match memchr::memchr2(b'\r', b'\n', encoded.as_bytes()) {
         Some(_) => Cow::Owned(digits().collect()),
         None => Cow::Borrowed(encoded.as_bytes()),
     };
-    Some(String::from_utf8_lossy(&BASE64.decode(unwrapped).ok()?).into_owned())
+    let bytes = BASE64.decode(unwrapped).ok()?;
+    let mut text = String::with_capacity(bytes.len());
+    let stray = |byte: &u8| char::from_u32(STRAY_BYTES + u32::from(*byte));
+    for chunk in bytes.utf8_chunks() {
+        match memchr::memchr(STRAY_LEAD, chunk.valid().as_bytes()) {
+            None => text.push_str(chunk.valid()),
+            Some(_) => chunk.valid().chars().for_each(|c| match stray_byte(c) {
+                Some(_) => text.extend(c.to_string().as_bytes().iter().filter_map(stray)),
+                None => text.push(c),
+            }),
+        }
+        text.extend(chunk.invalid().iter().filter_map(stray));
+    }
+    Some(text)
 }
 
-/// `text` in base64, as a JSON string.
+fn stray_byte(c: char) -> Option<u8> {
+    u32::from(c).checked_sub(STRAY_BYTES).map(|byte| byte as u8)
+}
+
+/// The reverse of [`decode_text`].
 pub(super) fn encode(text: &str) -> String {
-    format!("\"{}\"", BASE64.encode(text))
+    let mut bytes = Vec::with_capacity(text.len());
+    for c in text.chars() {
+        match stray_byte(c) {
+            Some(byte) => bytes.push(byte),
+            None => bytes.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes()),
+        }
+    }
+    BASE64.encode(bytes)
 }

@@ -43,21 +43,17 @@ impl PartialEq for Document {
 }
 
 impl Document {
-    fn new(scope: &[String], names: &[String], label: &str) -> Self {
+    fn new(scope: &[Name], names: &[Name], label: &str) -> Self {
         let mut parts: Vec<_> = scope.iter().chain(names).collect();
         parts.sort();
         parts.dedup();
-        let mut hasher = Sha256::new();
-        for part in parts {
-            hasher.update((part.len() as u64).to_le_bytes());
-            hasher.update(part);
-        }
+        let hasher = parts.into_iter().fold(Sha256::new(), Digest::chain_update);
         let id = hasher.finalize().iter().take(16).fold(0, |id, &byte| id << 8 | u128::from(byte));
         Self { id, label: label.into() }
     }
 
     pub fn of_uri(uri: &str) -> Option<Self> {
-        (uri.len() <= LONGEST_NAME).then(|| Self::new(&[], &[format!("={}", normal(uri))], uri))
+        (uri.len() <= LONGEST_NAME).then(|| Self::new(&[], &[name("", &normal(uri))], uri))
     }
 
     pub fn id(&self) -> u128 {
@@ -67,6 +63,25 @@ impl Document {
     pub fn label(&self) -> &str {
         &self.label
     }
+}
+
+/// One argument's share in naming a document. A digest, so that it is cheap to pass down a call.
+type Name = [u8; 32];
+
+fn name(argument: &str, value: &str) -> Name {
+    Sha256::new()
+        .chain_update(folded(argument))
+        .chain_update("=")
+        .chain_update(value)
+        .finalize()
+        .into()
+}
+
+/// Services such as Notion take a UUID with or without its hyphens.
+fn normal_id(id: &str) -> String {
+    let digits = id.replace('-', "");
+    let is_uuid = digits.len() == 32 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_uuid { digits.to_ascii_lowercase() } else { id.into() }
 }
 
 /// A path or `file:` URI without `.`, `..` and doubled separators. Other URIs stay as they are.
@@ -230,29 +245,25 @@ impl<'a> Targets<'a> {
         targets
     }
 
-    fn collect(&mut self, value: Value<'a>, outer_scope: &[String]) {
+    fn collect(&mut self, value: Value<'a>, outer_scope: &[Name]) {
         let (declared, arguments) = (self.declared, self.arguments);
         let (mut scope, mut names, mut listed) = (Vec::new(), Vec::new(), Vec::new());
         let mut label = None;
         for (key, member) in value.members() {
             let short = |value: Value<'a>| value.as_str().filter(|text| text.len() <= LONGEST_NAME);
-            let name = |role: &Role, text| match role {
-                Role::Path => format!("={}", normal(text)),
-                _ => format!("{}={text}", folded(key)),
+            let named = |role: &Role, text| match role {
+                Role::Path => name("", &normal(text)),
+                _ => name(key, &normal_id(text)),
             };
             match declared.role(member, arguments) {
                 Some(Role::Scope) if !member.is_null() => {
-                    scope.push(format!(
-                        "{}={:x?}",
-                        folded(key),
-                        Sha256::digest(member.canonical())
-                    ));
+                    scope.push(name(key, &member.canonical()));
                 }
                 Some(role @ (Role::Path | Role::Id)) => {
-                    names.extend(short(member).map(|text| name(role, text)));
+                    names.extend(short(member).map(|text| named(role, text)));
                     label = label.or(short(member));
                     let elements = member.elements().filter_map(short);
-                    listed.extend(elements.map(|text| (name(role, text), text)));
+                    listed.extend(elements.map(|text| (named(role, text), text)));
                 }
                 _ => {}
             }
@@ -293,6 +304,8 @@ impl<'a> Targets<'a> {
         let part = match role {
             Role::Content => Part::Whole,
             Role::OldText => Part::OldText,
+            // Its old text would vouch for each of several strings.
+            Role::NewText(_) if member != string => Part::Whole,
             Role::NewText(olds) => {
                 let mut siblings = member.parent()?.members().map(|(_, sibling)| sibling);
                 let old = siblings.find(|sibling| {

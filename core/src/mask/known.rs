@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::BYTES_PER_VALUE;
+use super::{BYTES_PER_VALUE, found};
 use crate::scan::secret::{KnownValues, is_distinctive};
 use crate::{Finding, Kind, Level};
 
@@ -44,21 +44,36 @@ impl Known {
         }
     }
 
-    pub fn learn(&mut self, server: &str, value: &str, finding: &Finding, capacity: usize) {
-        if finding.kind != Kind::Secret || !is_distinctive(value) {
-            return;
-        }
+    /// Adds at most `room` values, and takes them off it.
+    pub fn learn(
+        &mut self,
+        server: &str,
+        (text, findings): (&str, &[Finding]),
+        capacity: usize,
+        room: &mut usize,
+    ) {
         let (server, mut queue) = self.queues.remove_entry(server).unwrap_or_else(|| {
             (server.into(), Queue { number: self.queues.len(), values: VecDeque::new(), bytes: 0 })
         });
-        for part in parts(value) {
-            if let Some(part) = self.hold(part, finding.rule.clone(), queue.number) {
-                queue.bytes += part.len();
-                queue.values.push_back(part);
+        for finding in findings.iter().filter(|finding| finding.kind == Kind::Secret) {
+            let value = found(text, finding);
+            if *room == 0 {
+                break;
             }
-        }
-        if queue.values.len() > capacity || queue.bytes > capacity * BYTES_PER_VALUE {
-            self.shrink(&mut queue, capacity / 2);
+            let held = self.values.get(value).filter(|entry| entry.holders.contains(&queue.number));
+            if held.is_some() || !is_distinctive(value) {
+                continue;
+            }
+            *room -= 1;
+            for part in parts(value) {
+                if let Some(part) = self.hold(part, finding.rule.clone(), queue.number) {
+                    queue.bytes += part.len();
+                    queue.values.push_back(part);
+                }
+            }
+            if queue.values.len() > capacity || queue.bytes > capacity * BYTES_PER_VALUE {
+                self.shrink(&mut queue, capacity / 2);
+            }
         }
         self.queues.insert(server, queue);
     }

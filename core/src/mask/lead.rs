@@ -4,7 +4,9 @@
 //! White space and quotes do not count. A write may add comment marks at the start of the line,
 //! and may lack its first words, such as a line number or `export`. It may add nothing else.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Bound::{Included, Unbounded};
 
 use crate::json::Json;
 
@@ -18,7 +20,8 @@ pub(super) struct Lead {
     reversed: Vec<u8>,
     /// Whether the text begins on this line, which in an edit may be the middle of one.
     opens_text: bool,
-    follows_quote: bool,
+    /// Whether the placeholder may be inside a JSON string.
+    pub has_quote: bool,
 }
 
 fn counts(byte: u8) -> bool {
@@ -30,21 +33,35 @@ fn line_backwards(text: &str) -> impl Iterator<Item = (usize, u8)> {
     text.bytes().enumerate().rev().take_while(|(_, byte)| !b"\r\n".contains(byte))
 }
 
+/// The end of the last line of `before`, exactly as it stands.
+pub(super) fn margin(before: &str) -> &[u8] {
+    let before = before.trim_start_matches('\u{feff}');
+    let start = line_backwards(before).take(LENGTH).last().map_or(before.len(), |(at, _)| at);
+    &before.as_bytes()[start..]
+}
+
+/// Whether a key follows the bracket or comma at `at`. In JSON on one line, members are as separate
+/// as lines are.
+fn starts_member(before: &str, at: usize, byte: u8) -> bool {
+    b"{,".contains(&byte) && {
+        let key = before[at + 1..].trim_start().strip_prefix('"');
+        let rest = key.and_then(|key| key.split_once('"')).map(|(_, rest)| rest);
+        rest.is_some_and(|rest| rest.trim_start().starts_with(':'))
+    }
+}
+
 impl Lead {
     pub fn written(before: &str) -> Self {
-        // In JSON on one line, members are as separate as lines are.
-        let is_json = before.bytes().take(256).find(|byte| !byte.is_ascii_whitespace());
-        let is_json = is_json.is_some_and(|first| b"{[\"".contains(&first));
-        let starts_member = |at: usize| {
-            let key = before[at + 1..].trim_start().strip_prefix('"');
-            let rest = key.and_then(|key| key.split_once('"')).map(|(_, rest)| rest);
-            rest.is_some_and(|rest| rest.trim_start().starts_with(':'))
-        };
-        let (mut reversed, mut reached) = (Vec::new(), before.len());
+        let opening = before.trim_start_matches('\u{feff}').bytes();
+        let opening = opening.take(256).find(|byte| !byte.is_ascii_whitespace());
+        let is_json = opening.is_some_and(|first| b"{[\"".contains(&first));
+        let (mut reversed, mut reached, mut has_quote) = (Vec::new(), before.len(), false);
         for (at, byte) in line_backwards(before) {
-            if reversed.len() == LENGTH || (is_json && b"{,".contains(&byte) && starts_member(at)) {
+            if reversed.len() == LENGTH || (is_json && starts_member(before, at, byte)) {
+                has_quote |= is_json;
                 break;
             }
+            has_quote |= byte == b'"';
             reversed.extend(counts(byte).then_some(byte));
             reached = at;
         }
@@ -54,57 +71,74 @@ impl Lead {
             }
             while reversed.pop_if(|byte| COMMENT_MARKS.contains(byte)).is_some() {}
         }
-        Self { reversed, opens_text: reached == 0, follows_quote: before.ends_with('"') }
-    }
-
-    /// Whether the placeholder opens a quoted string and nothing else precedes it.
-    pub fn is_bare_string(&self) -> bool {
-        self.follows_quote && self.reversed.is_empty()
+        Self { reversed, opens_text: reached == 0, has_quote }
     }
 }
 
-/// The leads that a value was read behind, last byte first, each with how much of it a write must
-/// keep: back to the start of its last word.
+/// The leads that a value was read behind, last byte first.
 #[derive(Default)]
-pub(super) struct Leads(BTreeMap<Vec<u8>, usize>);
+pub(super) struct Leads(BTreeMap<Box<[u8]>, Read>);
+
+#[derive(Clone, Copy)]
+pub(super) struct Read {
+    /// How much of the lead a write must keep: back to the start of its last word or member.
+    least: u8,
+    pub has_quote: bool,
+}
 
 impl Leads {
     /// Returns the bytes that were added.
     pub fn add(&mut self, before: &str) -> usize {
-        let (mut reversed, mut least) = (Vec::new(), None);
-        let mut has_letter = false;
-        for (_, byte) in line_backwards(before) {
-            if reversed.len() == LENGTH {
-                break;
-            }
-            if has_letter && !(byte.is_ascii_alphanumeric() || byte == b'_') {
-                least.get_or_insert(reversed.len());
+        let (mut reversed, mut size, mut least) = ([0; LENGTH], 0, None);
+        let (mut has_letter, mut has_quote) = (false, false);
+        for (at, byte) in line_backwards(before) {
+            let Some(next) = reversed.get_mut(size) else { break };
+            let ends_word = has_letter && !(byte.is_ascii_alphanumeric() || byte == b'_');
+            if least.is_none() && (ends_word || starts_member(before, at, byte)) {
+                least = Some(size);
             }
             has_letter |= byte.is_ascii_alphabetic();
-            reversed.extend(counts(byte).then_some(byte));
+            has_quote |= byte == b'"';
+            *next = byte;
+            size += usize::from(counts(byte));
         }
-        let (size, least) = (reversed.len(), least.or(has_letter.then_some(reversed.len())));
-        if self.0.insert(reversed, least.unwrap_or(0)).is_none() { size + 32 } else { 0 }
+        if self.0.contains_key(&reversed[..size]) {
+            return 0;
+        }
+        let least = least.or(has_letter.then_some(size)).unwrap_or(0) as u8;
+        self.0.insert(reversed[..size].into(), Read { least, has_quote });
+        size + 32
     }
 
-    pub fn admit(&self, lead: &Lead) -> bool {
-        let longer = self.0.range(lead.reversed.clone()..).take(16);
-        let mut ending_alike = longer.take_while(|(read, _)| read.starts_with(&lead.reversed));
-        ending_alike.any(|(_, least)| lead.reversed.len() >= *least)
+    /// The lead that was read which `lead` is the end of.
+    pub fn admit(&self, lead: &Lead) -> Option<Read> {
+        let longer = self.0.range::<[u8], _>((Included(&*lead.reversed), Unbounded)).take(16);
+        let ending_alike = longer.take_while(|(read, _)| read.starts_with(&lead.reversed));
+        ending_alike
+            .map(|(_, read)| *read)
+            .find(|read| lead.reversed.len() >= usize::from(read.least))
     }
 }
 
-/// The decoded text of the JSON string that `before` ends inside, as far back as a lead reaches.
-pub(super) fn inside_json_string(before: &str) -> Option<String> {
+/// The last decoded line of the JSON string that `before` ends inside, as far back as a lead reaches.
+pub(super) fn inside_json_string(before: &str) -> Option<Cow<'_, str>> {
     let bytes = before.as_bytes();
     let is_escaped =
         |at: usize| bytes[..at].iter().rev().take_while(|&&b| b == b'\\').count() % 2 == 1;
     let window = bytes.len().saturating_sub(8 * LENGTH)..bytes.len();
-    let quote = window.clone().rev().find(|&at| bytes[at] == b'"' && !is_escaped(at));
-    let mut starts = quote.map_or(window, |quote| quote + 1..quote + 2).take(12);
+    let after_opening = |at: usize| match bytes[at] {
+        b'"' => !is_escaped(at),
+        b'n' => is_escaped(at),
+        _ => false,
+    };
+    let opening = window.clone().rev().find(|&at| after_opening(at));
+    let mut starts = opening.map_or(window, |opening| opening + 1..opening + 2).take(12);
     starts.find_map(|start| unescaped(before.get(start..).filter(|_| !is_escaped(start))?))
 }
 
-pub(super) fn unescaped(contents: &str) -> Option<String> {
-    Json::parse(format!("\"{contents}\"")).ok()?.root().as_str().map(str::to_owned)
+pub(super) fn unescaped(contents: &str) -> Option<Cow<'_, str>> {
+    if !contents.contains(['\\', '"']) {
+        return Some(contents.into());
+    }
+    Some(Json::parse(format!("\"{contents}\"")).ok()?.root().as_str()?.to_owned().into())
 }

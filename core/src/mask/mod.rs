@@ -8,6 +8,7 @@ mod lead;
 pub(crate) mod notice;
 mod placeholder;
 mod restore;
+mod rewrite;
 mod schema;
 mod sections;
 mod shelf;
@@ -86,12 +87,11 @@ impl Masker<'_> {
         merge(findings, again);
     }
 
-    fn learn(&self, text: &str, findings: &[Finding]) {
-        if !findings.is_empty() {
-            let mut known = self.vault.known.write();
-            for finding in findings {
-                known.learn(self.server(), found(text, finding), finding, self.vault.capacity);
-            }
+    /// One message adds no more values than can be kept: the rest would only evict its own.
+    fn learn<'f>(&self, texts: impl IntoIterator<Item = (&'f str, &'f [Finding])>) {
+        let mut room = self.vault.capacity;
+        for text in texts.into_iter().filter(|(_, findings)| !findings.is_empty()) {
+            self.vault.known.write().learn(self.server(), text, self.vault.capacity, &mut room);
         }
     }
 
@@ -108,7 +108,7 @@ impl Masker<'_> {
 
     pub fn redactions(&self, text: &str) -> Vec<(std::ops::Range<usize>, String)> {
         let mut findings = self.detectors.secrets(text, None, self.source);
-        self.learn(text, &findings);
+        self.learn([(text, &*findings)]);
         self.add_known(&self.vault.known.read(), text, &mut findings);
         findings.iter().map(|f| (f.start..f.end, self.placeholder(text, f, None))).collect()
     }

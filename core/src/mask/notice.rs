@@ -19,9 +19,21 @@ const LAYERS: usize = 4;
 
 static OPENINGS: LazyLock<Finder> = LazyLock::new(|| Finder::new(OPENING));
 
+fn tag(vault: &Vault) -> String {
+    String::from_iter(placeholder::tag(&vault.key, ("", 0), OPENING))
+}
+
 pub(super) fn make(vault: &Vault) -> String {
-    let tag = String::from_iter(placeholder::tag(&vault.key, ("", 0), OPENING));
-    format!("{OPENING}{tag}: {SENTENCE}]")
+    format!("{OPENING}{}: {SENTENCE}]", tag(vault))
+}
+
+pub(super) fn is_mentioned(text: &str) -> bool {
+    OPENINGS.find(text.as_bytes()).is_some()
+}
+
+/// Whether `text`, which holds no whole notice, holds the start of one of ours.
+pub(super) fn is_broken(vault: &Vault, text: &str) -> bool {
+    text.contains(&format!("{OPENING}{}", tag(vault)))
 }
 
 /// Where notices stand, whichever process made them and however the model reworded them.
@@ -66,7 +78,12 @@ pub(super) fn must_stay_whole(string: Value) -> bool {
 /// Where notices go for findings that start at the rising `offsets` of `text`: at the end of the
 /// innermost string around each. Also says whether any finding was left without one.
 pub(super) fn places(text: &str, offsets: &[usize]) -> (Vec<usize>, bool) {
-    places_within(text, offsets, LAYERS)
+    // A JSON file that was saved with a byte order mark is still JSON.
+    let body = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let mark = text.len() - body.len();
+    let offsets: Vec<_> = offsets.iter().map(|offset| offset.saturating_sub(mark)).collect();
+    let (places, is_left_out) = places_within(body, &offsets, LAYERS);
+    (places.into_iter().map(|place| place + mark).collect(), is_left_out)
 }
 
 fn places_within(text: &str, offsets: &[usize], layers: usize) -> (Vec<usize>, bool) {

@@ -6,14 +6,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use aho_corasick::AhoCorasick;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::document::Part;
-use super::lead::Lead;
+use super::lead::{self, Lead};
 use super::placeholder::{self, Shape};
 use super::shelf::{Masked, Shelf};
 use super::{Document, Masker, Targets, blob, notice, spliced};
-use crate::json::{Edits, Value};
+use crate::json::{Edits, Value, quoted};
 
 /// A value that went back to its server.
 #[derive(Clone)]
@@ -56,6 +56,9 @@ const NOT_A_DOCUMENT: &str = "it holds a placeholder outside a document's text, 
 const OTHER_DOCUMENT: &str = "it holds a placeholder that was not read from this document";
 const MOVED: &str = "the text before a placeholder on its line has changed, and a masked value \
     only goes back into its old place";
+const SHIFTED: &str = "a placeholder stands for several lines, and what is before it on its line is \
+    not exactly as it was read, so only the first of them would change";
+const BROKEN_NOTICE: &str = "it holds part of a Callward notice, which is not the document's text";
 const REPEATED: &str = "it holds a placeholder more often than the document did";
 const NOT_IN_OLD_TEXT: &str = "an edit's new text holds a placeholder that its old text does not";
 
@@ -103,15 +106,24 @@ impl Masker<'_> {
                 // A tool may take a file in base64, as it gave it.
                 let is_whole = matches!(part, Some((_, Part::Whole)));
                 let decoded = (is_whole && blob::is_base64(text)).then(|| blob::decode_text(text));
-                let decoded =
-                    decoded.flatten().filter(|text| placeholder::mentions(text).next().is_some());
-                let values =
-                    writing.values(shelf, decoded.as_deref().unwrap_or(text), part.as_ref())?;
-                match decoded {
-                    Some(decoded) if !values.is_empty() => {
-                        writing.edits.replace(string, blob::encode(&spliced(&decoded, values)));
+                let decoded = decoded.flatten();
+                let text = decoded.as_deref().unwrap_or(text);
+                let cleaned = match &part {
+                    Some((document, Part::Whole | Part::NewText(_))) => {
+                        self.without_notices(shelf, document, text)?
                     }
-                    _ => writing.edits.splice(string, values),
+                    _ => text.into(),
+                };
+                if decoded.is_none() {
+                    let values = writing.values(shelf, text, part.as_ref())?;
+                    writing.edits.splice(string, values);
+                    return Ok(());
+                }
+                let values = writing.values(shelf, &cleaned, part.as_ref())?;
+                if !values.is_empty() || cleaned.len() < text.len() {
+                    writing
+                        .edits
+                        .replace(string, quoted(&blob::encode(&spliced(&cleaned, values))));
                 }
                 Ok(())
             })?;
@@ -119,6 +131,27 @@ impl Masker<'_> {
         writing.restored.sort_by(|a, b| a.value.cmp(&b.value));
         writing.restored.dedup_by(|a, b| a.value == b.value);
         Ok(())
+    }
+
+    /// `text` without the notices that base64 hid from [`Self::remove_notices`]. A notice that the
+    /// model broke has no end to cut at, so it is refused.
+    fn without_notices<'t>(
+        &self,
+        shelf: &Shelf,
+        document: &Document,
+        text: &'t str,
+    ) -> Result<Cow<'t, str>, Misplaced> {
+        if !notice::is_mentioned(text) {
+            return Ok(text.into());
+        }
+        if notice::is_broken(self.vault, &spliced(text, notice::find(text).map(|span| (span, ""))))
+        {
+            let read = Some(document.label().into());
+            return Err(Misplaced { problem: BROKEN_NOTICE, read, is_known: false });
+        }
+        let ours =
+            notice::find(text).filter(|span| !shelf.is_literal(document, &text[span.clone()]));
+        Ok(spliced(text, ours.map(|span| (span, ""))).into())
     }
 }
 
@@ -155,13 +188,7 @@ impl Writing {
                 if masked.document.as_ref() != Some(document) {
                     return Err(OTHER_DOCUMENT);
                 }
-                self.place(
-                    masked,
-                    placeholder,
-                    Lead::written(&text[..span.start]),
-                    part,
-                    &mut old_text,
-                )
+                self.place(masked, placeholder, &text[..span.start], part, &mut old_text)
             });
             let is_literal =
                 || document.is_some_and(|document| shelf.is_literal(document, placeholder));
@@ -169,7 +196,9 @@ impl Writing {
                 (Ok(masked), Ok(value)) => (masked, value),
                 // An echo of one of the document's own placeholders does not make it literal.
                 (Err(_), _) | (_, Err(OTHER_DOCUMENT)) if is_literal() => continue,
-                (Ok(masked), Err(_)) if self.is_approved => (masked, masked.value().clone()),
+                (Ok(masked), Err(_)) if self.is_approved => {
+                    (masked, masked.as_read().value.clone())
+                }
                 (_, Err(problem)) | (Err(problem), _) => {
                     return Err(refuse(problem, masked.is_ok()));
                 }
@@ -187,17 +216,19 @@ impl Writing {
         }
     }
 
-    /// The form of `masked` that belongs behind `lead` in this part of a call.
+    /// The form of `masked` that belongs behind `before` in this part of a call.
     fn place(
         &mut self,
         masked: &Masked,
         placeholder: &str,
-        lead: Lead,
+        before: &str,
         part: &Part,
         old_text: &mut OldText,
     ) -> Result<Arc<str>, &'static str> {
+        let (lead, margin) = (Lead::written(before), lead::margin(before));
         let behind = masked.behind(&lead);
-        let value = behind.unwrap_or(masked.value()).clone();
+        let form = behind.unwrap_or(masked.as_read());
+        let value = form.value.clone();
         match part {
             // Old text is only searched for.
             Part::OldText => Ok(value),
@@ -206,10 +237,15 @@ impl Writing {
                 *left.ok_or(NOT_IN_OLD_TEXT)? -= 1;
                 let stays =
                     behind.is_some() || old_text.places.contains(&(placeholder.into(), lead));
-                if stays { Ok(value) } else { Err(MOVED) }
+                stays.then_some(()).ok_or(MOVED)?;
+                let is_level = || old_text.margins.contains(&(placeholder.into(), margin.into()));
+                if !form.has_margin() || is_level() { Ok(value) } else { Err(SHIFTED) }
             }
             Part::Whole => {
                 behind.ok_or(MOVED)?;
+                if form.has_margin() && !form.was_read_behind(margin) {
+                    return Err(SHIFTED);
+                }
                 let times = self.written.entry(placeholder.into()).or_default();
                 *times += 1;
                 if *times <= masked.times { Ok(value) } else { Err(REPEATED) }
@@ -246,15 +282,18 @@ impl Writing {
 #[derive(Default)]
 struct OldText {
     counts: HashMap<String, usize>,
-    places: foldhash::HashSet<(String, Lead)>,
+    places: HashSet<(String, Lead)>,
+    margins: HashSet<(String, Box<[u8]>)>,
 }
 
 impl OldText {
     fn new(text: &str) -> Self {
         let mut old = Self::default();
         for span in placeholder::find(text) {
-            *old.counts.entry(text[span.clone()].into()).or_default() += 1;
-            old.places.insert((text[span.clone()].into(), Lead::written(&text[..span.start])));
+            let (placeholder, before) = (&text[span.clone()], &text[..span.start]);
+            *old.counts.entry(placeholder.into()).or_default() += 1;
+            old.places.insert((placeholder.into(), Lead::written(before)));
+            old.margins.insert((placeholder.into(), lead::margin(before).into()));
         }
         old
     }

@@ -16,6 +16,9 @@ const OTHER_FORMATS: &str = "email idn-email hostname idn-hostname ipv4 ipv6 uui
 const STEPS: usize = 2000;
 const DEPTH: usize = 128;
 const PATTERNS: usize = 64;
+/// How many members of a schema one message may visit, and how many more for each of its bytes.
+const VISITS: usize = 4_000_000;
+const VISITS_PER_BYTE: usize = 16;
 
 pub(super) struct Schema<'a> {
     root: Value<'a>,
@@ -23,8 +26,15 @@ pub(super) struct Schema<'a> {
     pub instance: Value<'a>,
     patterns: HashMap<&'a str, Option<Regex>>,
     steps: usize,
+    visits_left: usize,
     /// The literal start of the last pattern that was tried.
     prefix: &'a str,
+}
+
+/// A string's text with other masks than placeholders, and those masks.
+pub(super) struct StandIn {
+    pub text: String,
+    pub masks: Vec<String>,
 }
 
 /// A text to put in a string's place, and the formats that it has.
@@ -36,7 +46,8 @@ struct Candidate<'t> {
 
 impl<'a> Schema<'a> {
     pub fn new(root: Value<'a>, instance: Value<'a>) -> Self {
-        Self { root, instance, patterns: HashMap::default(), steps: 0, prefix: "" }
+        let visits_left = VISITS + VISITS_PER_BYTE.saturating_mul(instance.span().len());
+        Self { root, instance, patterns: HashMap::default(), steps: 0, visits_left, prefix: "" }
     }
 
     /// Whether `string` may become `text`.
@@ -44,12 +55,17 @@ impl<'a> Schema<'a> {
         self.allows_candidate(string, Candidate { text, formats: "" })
     }
 
+    pub fn allows_base64(&mut self, string: Value, text: &str) -> bool {
+        self.allows_candidate(string, Candidate { text, formats: "byte" })
+    }
+
     fn allows_candidate(&mut self, string: Value, new: Candidate) -> bool {
         let old = Candidate { text: string.as_str().unwrap_or_default(), formats: "*" };
         let path = string.path_from(self.instance);
         let is_key = string.is_key();
         self.steps = 0;
-        self.accepts(self.root, &path, is_key, (old, new), 0)
+        // A branch that was cut short has not been shown to refuse the old text.
+        self.accepts(self.root, &path, is_key, (old, new), 0) && self.visits_left > 0
     }
 
     /// A text without the secrets that the schema allows, when it does not allow `masks`.
@@ -58,12 +74,15 @@ impl<'a> Schema<'a> {
         string: Value,
         findings: &[Finding],
         masks: &[String],
-    ) -> Option<String> {
-        let text = string.as_str()?;
+    ) -> Option<StandIn> {
+        let text = string.as_str().filter(|_| self.visits_left > 0)?;
         let tag = placeholder::tag_of(masks.first()?);
         let with = |mask: &dyn Fn(&Finding, &str) -> String| {
-            spliced(text, findings.iter().zip(masks).map(|(f, m)| (f.start..f.end, mask(f, m))))
+            let masks: Vec<_> = findings.iter().zip(masks).map(|(f, m)| mask(f, m)).collect();
+            let spans = findings.iter().map(|finding| finding.start..finding.end);
+            StandIn { text: spliced(text, spans.zip(&masks)), masks }
         };
+        let whole = |text: String| StandIn { masks: vec![text.clone()], text };
         let prefix = self.prefix;
         let filled = |upper: char, lower: char| {
             with(&|finding, _| {
@@ -84,22 +103,34 @@ impl<'a> Schema<'a> {
             with(&|_, mask| mask.replace('[', "%5B").replace(':', "%3A").replace(']', "%5D"));
         let candidates = [
             (escaped, if keeps_scheme { URIS } else { "" }),
-            (format!("https://redacted.invalid/{tag}"), URIS),
-            (format!("{tag}@redacted.invalid"), "email idn-email"),
-            (format!("{tag}.redacted.invalid"), "hostname idn-hostname"),
             (with(&|_, _| "[REDACTED]".into()), ""),
             (filled('X', 'x'), ""),
             (filled('0', '0'), ""),
-            ("0.0.0.0".into(), "ipv4"),
-            ("0:0:0:0:0:0:0:0".into(), "ipv6"),
-            ("00000000-0000-0000-0000-000000000000".into(), "uuid"),
+            (whole(format!("https://redacted.invalid/{tag}")), URIS),
+            (whole(format!("{tag}@redacted.invalid")), "email idn-email"),
+            (whole(format!("{tag}.redacted.invalid")), "hostname idn-hostname"),
+            (whole("0.0.0.0".into()), "ipv4"),
+            (whole("0:0:0:0:0:0:0:0".into()), "ipv6"),
+            (whole("00000000-0000-0000-0000-000000000000".into()), "uuid"),
         ];
         let hides =
             |candidate: &str| !findings.iter().take(16).any(|f| candidate.contains(found(text, f)));
-        let mut candidates = candidates.into_iter().filter(|(text, _)| hides(text));
-        let allowed = candidates
-            .find(|(text, formats)| self.allows_candidate(string, Candidate { text, formats }));
-        allowed.map(|(text, _)| text)
+        let mut candidates = candidates.into_iter().filter(|(stand_in, _)| hides(&stand_in.text));
+        let allowed = candidates.find(|(StandIn { text, .. }, formats)| {
+            self.allows_candidate(string, Candidate { text, formats })
+        });
+        allowed.map(|(stand_in, _)| stand_in)
+    }
+
+    /// Takes the cost of looking through `schema` for `text`. Returns whether there was enough left.
+    fn pay(&mut self, schema: Value, text: &str) -> bool {
+        if self.visits_left > 0 {
+            let size =
+                |(_, value): (_, Value)| 1 + value.members().count() + value.elements().count();
+            let cost = schema.members().map(size).sum::<usize>() + text.len() / 16;
+            self.visits_left = self.visits_left.saturating_sub(cost);
+        }
+        self.visits_left > 0
     }
 
     fn accepts(
@@ -111,7 +142,11 @@ impl<'a> Schema<'a> {
         depth: usize,
     ) -> bool {
         self.steps += 1;
-        if self.steps > STEPS || depth > DEPTH || schema.as_bool() == Some(false) {
+        if self.steps > STEPS
+            || depth > DEPTH
+            || schema.as_bool() == Some(false)
+            || !self.pay(schema, new.text)
+        {
             return false;
         }
         let mut inner = |schema, path: &[Value], is_key, new| {

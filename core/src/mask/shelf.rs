@@ -1,6 +1,7 @@
 //! What one server's documents held in the places that the model saw masked.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -12,12 +13,12 @@ pub(super) struct Shelf {
     /// By placeholder.
     values: HashMap<String, Masked>,
     /// Text that looks like ours, but that the server sent as part of a document.
-    literals: HashSet<(u128, String)>,
+    /// Forgetting one only costs a refusal, and reading the document again.
+    literals: Notes,
     /// Masks that a schema forced out of shape, which therefore cannot be restored.
-    stand_ins: HashSet<(u128, String)>,
+    stand_ins: Notes,
     capacity: usize,
     value_bytes: usize,
-    note_bytes: usize,
     clock: u64,
     /// When the copy of a document that is being read began.
     reading: u64,
@@ -36,9 +37,34 @@ pub(super) struct Masked {
     bytes: usize,
 }
 
-struct Form {
-    value: Arc<str>,
+pub(super) struct Form {
+    pub value: Arc<str>,
     leads: Leads,
+    /// For a value of several lines, exactly what stood before its first.
+    margins: BTreeSet<Box<[u8]>>,
+}
+
+impl Form {
+    fn new(value: Arc<str>) -> Self {
+        Self { value, leads: Leads::default(), margins: BTreeSet::new() }
+    }
+
+    /// Its later lines carry their indentation, comment marks, diff marks or line numbers with
+    /// them, so it fits only where its first line has the same.
+    pub fn has_margin(&self) -> bool {
+        self.value.contains('\n')
+    }
+
+    pub fn was_read_behind(&self, margin: &[u8]) -> bool {
+        self.margins.contains(margin)
+    }
+
+    /// Returns the bytes that were added.
+    fn add(&mut self, before: &str) -> usize {
+        let margin = self.has_margin().then(|| lead::margin(before));
+        let new = margin.filter(|margin| self.margins.insert((*margin).into()));
+        self.leads.add(before) + new.map_or(0, |margin| margin.len() + 32)
+    }
 }
 
 /// One place where a value was masked.
@@ -52,28 +78,35 @@ pub(super) struct Sighting<'a> {
 }
 
 impl Masked {
-    pub fn value(&self) -> &Arc<str> {
-        &self.as_read.value
+    pub fn as_read(&self) -> &Form {
+        &self.as_read
     }
 
     /// The form of the value that was read behind `lead`, if any was.
-    pub fn behind(&self, lead: &Lead) -> Option<&Arc<str>> {
-        let unwrapped = self.unwrapped.iter().filter(|_| !lead.is_bare_string());
-        let mut forms = unwrapped.chain([&self.as_read]);
-        forms.find(|form| form.leads.admit(lead)).map(|form| &form.value)
+    pub fn behind(&self, lead: &Lead) -> Option<&Form> {
+        let as_read = self.as_read.leads.admit(lead).map(|_| &self.as_read);
+        let Some(unwrapped) = &self.unwrapped else { return as_read };
+        let read = unwrapped.leads.admit(lead);
+        if unwrapped.value == self.as_read.value {
+            return read.map(|_| unwrapped).or(as_read);
+        }
+        // The JSON was either the file or the server's wrapping. In the first case its quotes come
+        // back too, and the value must keep its escapes.
+        let read = read.filter(|read| read.has_quote == lead.has_quote);
+        read.map(|_| unwrapped).or(as_read.filter(|_| lead.has_quote))
     }
 
     fn add_leads(&mut self, sighting: &Sighting) -> usize {
-        let mut bytes = self.as_read.leads.add(sighting.before);
+        let mut bytes = self.as_read.add(sighting.before);
         if sighting.is_in_json
             && let Some(before) = lead::inside_json_string(sighting.before)
             && let Some(value) = lead::unescaped(sighting.value)
         {
             let form = self.unwrapped.get_or_insert_with(|| {
                 bytes += value.len();
-                Form { value: value.into(), leads: Leads::default() }
+                Form::new(value.into())
             });
-            bytes += form.leads.add(&before);
+            bytes += form.add(&before);
         }
         bytes
     }
@@ -82,8 +115,8 @@ impl Masked {
 impl Shelf {
     pub fn new(capacity: usize) -> Self {
         let (values, literals, stand_ins) = Default::default();
-        let (value_bytes, note_bytes, clock, reading) = (0, 0, 0, 0);
-        Self { values, literals, stand_ins, capacity, value_bytes, note_bytes, clock, reading }
+        let (value_bytes, clock, reading) = (0, 0, 0);
+        Self { values, literals, stand_ins, capacity, value_bytes, clock, reading }
     }
 
     /// A result often holds a document twice, and that does not make two of each value.
@@ -91,7 +124,8 @@ impl Shelf {
         self.reading = self.clock + 1;
     }
 
-    pub fn put(&mut self, placeholder: &str, sighting: &Sighting) {
+    /// Returns whether the value is new.
+    pub fn put(&mut self, placeholder: &str, sighting: &Sighting) -> bool {
         self.clock += 1;
         let mut added = 0;
         let masked = self.values.entry(placeholder.into()).or_insert_with(|| {
@@ -101,13 +135,14 @@ impl Shelf {
                 rule: sighting.rule.clone(),
                 document: sighting.document.cloned(),
                 times: 0,
-                as_read: Form { value: sighting.value.into(), leads: Leads::default() },
+                as_read: Form::new(sighting.value.into()),
                 unwrapped: None,
                 times_in_reading: 0,
                 seen: 0,
                 bytes: 0,
             }
         });
+        let is_new = added > 0;
         if masked.seen < self.reading {
             masked.times_in_reading = 0;
         }
@@ -122,6 +157,7 @@ impl Shelf {
         if self.values.len() > self.capacity || self.value_bytes > self.capacity * BYTES_PER_VALUE {
             self.forget_older_half();
         }
+        is_new
     }
 
     fn forget_older_half(&mut self) {
@@ -150,34 +186,43 @@ impl Shelf {
 
     /// Text that, outside a whole placeholder, shows that a mask of `document` is being written.
     pub fn telltales(&self, document: &Document) -> Vec<&str> {
-        let stand_ins = self.stand_ins.iter().filter(|(id, _)| *id == document.id());
         let tags = self.of(document).map(|(placeholder, _)| placeholder::tag_of(placeholder));
-        tags.chain(stand_ins.map(|(_, text)| text.as_str())).collect()
+        tags.chain(self.stand_ins.of(document).into_iter().flatten().map(|text| &**text)).collect()
     }
 
     pub fn note_literal(&mut self, document: &Document, text: &str) {
-        self.make_room_for_note(text);
-        self.literals.insert((document.id(), text.into()));
+        self.literals.add(document, text, self.capacity * BYTES_PER_VALUE);
     }
 
     pub fn note_stand_in(&mut self, document: &Document, text: &str) {
-        self.make_room_for_note(text);
-        self.stand_ins.insert((document.id(), text.into()));
-    }
-
-    fn make_room_for_note(&mut self, text: &str) {
-        self.note_bytes += text.len() + 48;
-        if self.note_bytes > self.capacity * BYTES_PER_VALUE {
-            // Forgetting a literal only costs a refusal, and reading the document again.
-            self.literals.clear();
-            if self.stand_ins.len() > self.capacity {
-                self.stand_ins.clear();
-            }
-            self.note_bytes = 0;
-        }
+        // Its start gives it away as well as the whole would.
+        let start = text.char_indices().nth(64).map_or(text, |(end, _)| &text[..end]);
+        self.stand_ins.add(document, start, self.capacity * BYTES_PER_VALUE);
     }
 
     pub fn is_literal(&self, document: &Document, text: &str) -> bool {
-        self.literals.contains(&(document.id(), text.into()))
+        self.literals.of(document).is_some_and(|literals| literals.contains(text))
+    }
+}
+
+/// Short texts by their document. When it is full it starts again.
+#[derive(Default)]
+struct Notes {
+    texts: HashMap<u128, HashSet<Box<str>>>,
+    bytes: usize,
+}
+
+impl Notes {
+    fn of(&self, document: &Document) -> Option<&HashSet<Box<str>>> {
+        self.texts.get(&document.id())
+    }
+
+    fn add(&mut self, document: &Document, text: &str, most_bytes: usize) {
+        if self.bytes > most_bytes {
+            *self = Self::default();
+        }
+        if self.texts.entry(document.id()).or_default().insert(text.into()) {
+            self.bytes += text.len() + 96;
+        }
     }
 }

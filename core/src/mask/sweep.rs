@@ -1,25 +1,18 @@
-//! Inspects every string and key of a message from a server, and makes the edits that mask its
-//! secrets and flag its injections.
-
-use std::ops::Range;
+//! Inspects every string and key of a message from a server for secrets and injections.
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use foldhash::HashSet;
 
-use super::blob::{self, Contents};
+use super::blob::Contents;
 use super::known::seen_before;
-use super::schema::Schema;
 use super::sections::Library;
-use super::shelf::Sighting;
-use super::{Document, Masker, Restored, found, merge, notice, placeholder, spliced};
-use crate::json::{Edits, Json, Value, quoted};
+use super::{Document, Masker, Restored, merge, notice, placeholder};
+use crate::json::{Edits, Value};
 use crate::scan::injection::Surface;
 use crate::{Finding, Level};
 
 /// How many findings of one message are reported with their places. All are acted on.
 const FINDINGS_REPORTED: usize = 256;
-const SCHEMA_BROKEN: &str = "Callward masked a secret in this result, and the tool's output schema \
-    allows no mask in its place, so the structured content was left out. The tool itself did not fail.";
 
 /// What is known about a message before it is swept.
 #[derive(Default)]
@@ -54,11 +47,17 @@ pub(crate) struct Swept {
 }
 
 /// A string with findings.
-struct Hit<'j> {
-    string: Value<'j>,
-    contents: Contents<'j>,
-    secrets: Vec<Finding>,
-    injections: Vec<Finding>,
+pub(super) struct Hit<'j> {
+    pub string: Value<'j>,
+    pub contents: Contents<'j>,
+    pub secrets: Vec<Finding>,
+    pub injections: Vec<Finding>,
+}
+
+impl Reading<'_> {
+    pub(super) fn is_definition(&self, string: Value) -> bool {
+        self.screening.as_ref().is_some_and(|screening| screening.is_definition(string))
+    }
 }
 
 impl Screening<'_> {
@@ -109,7 +108,7 @@ impl Masker<'_> {
         let mut hits = self.detect(message, reading);
         let mut library = Library::new(reading.documents);
         if reading.masks {
-            hits.iter().for_each(|hit| self.learn(hit.contents.text(), &hit.secrets));
+            self.learn(hits.iter().map(|hit| (hit.contents.text(), &*hit.secrets)));
             hits = self.find_again(message, reading, hits);
         }
         if !reading.documents.is_empty() {
@@ -117,7 +116,7 @@ impl Masker<'_> {
         }
         let mut swept = Swept::default();
         if !hits.is_empty() {
-            self.rewrite(message, reading, &hits, &mut library, &mut swept);
+            swept.edits = self.rewrite(message, reading, &hits, library);
             self.report(message, reading, hits, &mut swept);
         }
         swept
@@ -217,108 +216,10 @@ impl Masker<'_> {
         }
     }
 
-    fn rewrite(
-        &self,
-        message: Value,
-        reading: &Reading,
-        hits: &[Hit],
-        library: &mut Library,
-        swept: &mut Swept,
-    ) {
-        let notice = notice::make(self.vault);
-        let mut schema = reading.schema.map(|(schema, instance)| Schema::new(schema, instance));
-        let (mut needs_block, mut breaks_schema, mut copy) = (false, false, None);
-        for hit in hits {
-            let (string, text) = (hit.string, hit.contents.text());
-            let this_copy =
-                string.ancestors().find(|above| above.key() == Some("structuredContent"));
-            let is_new_copy = copy.replace(this_copy) != Some(this_copy);
-            let masks = self.shelve(hit, library, is_new_copy);
-            let spans = hit.secrets.iter().map(|finding| finding.start..finding.end);
-            let mut parts: Vec<(Range<usize>, &str)> =
-                spans.zip(masks.iter().map(|m| &**m)).collect();
-            let mut schema = schema.as_mut().filter(|schema| schema.instance.contains(string));
-
-            let is_definition = reading.screening.as_ref().is_some_and(|s| s.is_definition(string));
-            let is_flagged =
-                !hit.injections.is_empty() && !is_definition && !text.contains(&notice);
-            if let Some(schema) = &mut schema
-                && !parts.is_empty()
-                && !schema.allows(string, &spliced(text, parts.iter().cloned()))
-            {
-                match schema.stand_in(string, &hit.secrets, &masks) {
-                    Some(stand_in) => {
-                        self.with_shelf(|shelf| {
-                            reading
-                                .documents
-                                .iter()
-                                .take(64)
-                                .for_each(|d| shelf.note_stand_in(d, &stand_in));
-                        });
-                        swept.edits.replace(string, quoted(&stand_in));
-                    }
-                    None => breaks_schema = true,
-                }
-                needs_block |= is_flagged;
-                continue;
-            }
-            if is_flagged {
-                let flagged = with_notices(hit, &parts, &notice).filter(|(flagged, _)| {
-                    schema.is_none_or(|s| s.allows(string, &spliced(text, flagged.iter().cloned())))
-                });
-                needs_block |= flagged.as_ref().is_none_or(|(_, is_left_out)| *is_left_out);
-                parts = flagged.map_or(parts, |(flagged, _)| flagged);
-            }
-            match hit.contents {
-                Contents::Encoded(_) if !parts.is_empty() => {
-                    swept.edits.replace(string, blob::encode(&spliced(text, parts)));
-                }
-                _ => swept.edits.splice(string, parts),
-            }
-        }
-        let mut blocks = Vec::from_iter(needs_block.then_some(notice));
-        if let Some((_, instance)) = reading.schema.filter(|_| breaks_schema) {
-            blocks.push(SCHEMA_BROKEN.into());
-            fail_without(instance, &mut swept.edits);
-        }
-        if !blocks.is_empty() {
-            self.add_text_blocks(message, &blocks, &mut swept.edits);
-        }
-    }
-
-    /// Makes the placeholders for one string, and keeps what is needed to restore them.
-    fn shelve(&self, hit: &Hit, library: &mut Library, is_new_copy: bool) -> Vec<String> {
-        let text = hit.contents.text();
-        let sections = library.sections(hit.string, if hit.secrets.is_empty() { "" } else { text });
-        let is_in_json = !sections.is_empty() && Json::parse(text).is_ok();
-        let (mut before, mut at) = (String::new(), 0);
-        self.with_shelf(|shelf| {
-            if is_new_copy {
-                shelf.begin_reading();
-            }
-            let shelved = |finding: &Finding| {
-                let (document, value) = (sections.at(finding.start), found(text, finding));
-                let placeholder = self.placeholder(text, finding, document);
-                if !sections.is_empty() {
-                    before.push_str(text.get(at..finding.start).unwrap_or_default());
-                }
-                let rule = &finding.rule;
-                shelf.put(
-                    &placeholder,
-                    &Sighting { rule, value, document, before: &before, is_in_json },
-                );
-                before.push_str(if sections.is_empty() { "" } else { &placeholder });
-                at = finding.end;
-                placeholder
-            };
-            hit.secrets.iter().map(shelved).collect()
-        })
-    }
-
     fn report(&self, message: Value, reading: &Reading, hits: Vec<Hit>, swept: &mut Swept) {
         let (mut secrets_left, mut injections_left) = (FINDINGS_REPORTED, FINDINGS_REPORTED);
         for Hit { string, secrets, injections, .. } in hits {
-            let is_definition = reading.screening.as_ref().is_some_and(|s| s.is_definition(string));
+            let is_definition = reading.is_definition(string);
             let first = if is_definition { &mut swept.poisoned } else { &mut swept.injected };
             if first.is_none() {
                 *first = injections.iter().find(|finding| finding.level == Level::Block).cloned();
@@ -333,36 +234,5 @@ impl Masker<'_> {
                 swept.findings.extend(findings.into_iter().take(count).map(placed));
             }
         }
-    }
-}
-
-type Parts<'t> = Vec<(Range<usize>, &'t str)>;
-
-/// `masks` with notices among them, and whether a finding was left without one. Nothing if the
-/// string can take no notice.
-fn with_notices<'t>(hit: &Hit, masks: &Parts<'t>, notice: &'t str) -> Option<(Parts<'t>, bool)> {
-    const MOST_NOTICES: usize = 64;
-    let Contents::Plain(text) = hit.contents else { return None };
-    if notice::must_stay_whole(hit.string) {
-        return None;
-    }
-    let mut starts: Vec<_> = hit.injections.iter().map(|finding| finding.start).collect();
-    starts.sort_unstable();
-    let (places, is_left_out) = notice::places(text, &starts[..starts.len().min(MOST_NOTICES)]);
-    let mut parts = masks.clone();
-    for place in places {
-        let around = masks[..masks.partition_point(|(span, _)| span.start < place)].last();
-        let place = around.map_or(place, |(span, _)| span.end.max(place));
-        parts.push((place..place, notice));
-    }
-    parts.sort_by_key(|(span, _)| (span.start, span.end));
-    Some((parts, is_left_out || starts.len() > MOST_NOTICES))
-}
-
-/// Removes `structuredContent`. Clients accept that of a tool with a schema only in an error.
-fn fail_without(instance: Value, edits: &mut Edits) {
-    if let Some(result) = instance.parent() {
-        let is_dropped = |member: Value| member == instance || member.key() == Some("isError");
-        edits.rework(result, is_dropped, &["\"isError\":true".into()]);
     }
 }

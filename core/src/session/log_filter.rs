@@ -8,31 +8,46 @@ use crate::printable::printable;
 /// Masks what a server writes outside the protocol, a line at a time.
 pub struct LogFilter {
     context: Arc<Context>,
-    /// Whether the lines of a private key are passing, which say nothing one by one.
-    in_private_key: bool,
+    /// How many more lines may belong to a private key. Those say nothing one by one.
+    key_lines_left: usize,
+    follows_key_line: bool,
 }
+
+/// The lines of the largest keys, with room for others among them.
+const KEY_LINES: usize = 400;
+/// No armour wraps its lines shorter than this.
+const FULL_LINE: usize = 32;
 
 impl LogFilter {
     pub(super) fn new(context: Arc<Context>) -> Self {
-        Self { context, in_private_key: false }
+        Self { context, key_lines_left: 0, follows_key_line: false }
     }
 
     /// `line` without secrets, colours and its line break, and with control characters written out.
     pub fn line(&mut self, line: &[u8]) -> String {
         let line = without_colours(String::from_utf8_lossy(line).trim_end_matches(['\r', '\n']));
-        let is_armour = |word| line.contains(word) && line.contains("PRIVATE KEY");
-        let last_word = line.split_whitespace().next_back().unwrap_or_default();
-        let is_base64 = last_word.bytes().all(|b| b.is_ascii_alphanumeric() || b"+/=".contains(&b));
-        let is_body = is_base64
-            && (last_word.len() >= 32 || last_word.ends_with('=') || last_word == line.trim());
-        if is_armour("BEGIN") || is_armour("END") {
-            self.in_private_key = !is_armour("END");
-        } else if self.in_private_key && is_body && !last_word.is_empty() {
+        if self.is_key_line(&line) {
             return "[REDACTED:private-key-block]".into();
-        } else if !line.contains(": ") && !last_word.is_empty() {
-            self.in_private_key = false;
         }
         printable(&self.context.masker(None).text(&line)).into_owned()
+    }
+
+    /// A logger may put anything around each line: a time, quotes, a JSON record.
+    fn is_key_line(&mut self, line: &str) -> bool {
+        let follows_key_line = std::mem::take(&mut self.follows_key_line);
+        let armour = line.rfind("PRIVATE KEY").map(|at| &line[..at]);
+        let marks = armour.map(|armour| (armour.rfind("BEGIN "), armour.rfind("END ")));
+        let is_open = self.key_lines_left > 0;
+        self.key_lines_left = match marks {
+            Some((begin, end)) if begin > end => KEY_LINES,
+            Some((_, Some(_))) => 0,
+            _ => self.key_lines_left.saturating_sub(1),
+        };
+        let runs = line.split(|c: char| !c.is_ascii_alphanumeric() && !"+/=".contains(c));
+        self.follows_key_line = is_open && runs.clone().any(|run| run.len() >= FULL_LINE);
+        // The last line is of any length.
+        let is_rest = |run: &str| run.bytes().skip(1).any(|byte| !byte.is_ascii_lowercase());
+        self.follows_key_line || (follows_key_line && marks.is_none() && runs.clone().any(is_rest))
     }
 }
 

@@ -1,3 +1,4 @@
+use base64::prelude::*;
 use callward::Side;
 use serde_json::{Value, json};
 
@@ -28,6 +29,24 @@ fn a_notice_is_in_both_parts_of_a_result_and_gone_on_write_back() {
             ATTACK
         );
     }
+}
+
+#[test]
+fn a_notice_does_not_reach_a_file_in_base64_or_in_part() {
+    let mut rig = rig(json!({}));
+    let flagged = rig.fetch("read", json!({ "path": "/a" }), text_result(ATTACK)).text();
+    let mut write = |text: &str| rig.call("write", json!({ "path": "/a", "content": text }));
+    let sent = write(&BASE64_STANDARD.encode(&flagged)).arguments();
+    assert_eq!(sent["content"], BASE64_STANDARD.encode(ATTACK));
+    assert_eq!(write(&flagged[..flagged.len() - 9]).rule(), "placeholder");
+}
+
+#[test]
+fn a_json_file_with_a_byte_order_mark_stays_json() {
+    let file = format!("\u{feff}{}", json!({ "body": ATTACK }));
+    let text = rig(json!({})).fetch("read", json!({}), text_result(&file)).text();
+    let flagged: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap();
+    assert!(flagged["body"].as_str().unwrap().contains(NOTICE));
 }
 
 #[test]

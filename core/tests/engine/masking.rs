@@ -181,6 +181,38 @@ fn structured_content_stays_valid_or_says_why_not() {
 }
 
 #[test]
+fn a_blob_under_a_schema_is_masked_as_what_it_encodes() {
+    for blob in [json!({ "format": "byte" }), json!({ "pattern": "^[A-Za-z0-9+/=]*$" })] {
+        let schema = json!({ "properties": { "blob": blob } });
+        let mut rig =
+            Rig::with_tools(json!({}), &[with(tool("read", &[]), "/outputSchema", schema)]);
+        let blob = BASE64_STANDARD.encode(format!("{}TOKEN={}", "# note\n".repeat(40), token()));
+        let out = rig.fetch("read", json!({}), json!({ "structuredContent": { "blob": blob } }));
+        let blob = out.client()["result"]["structuredContent"]["blob"].take();
+        let text = BASE64_STANDARD.decode(blob.as_str().unwrap()).unwrap();
+        assert!(String::from_utf8(text).unwrap().contains("TOKEN=[REDACTED:github-token:"));
+    }
+}
+
+#[test]
+fn a_key_in_a_log_is_masked_whatever_the_logger_puts_around_its_lines() {
+    let rig = rig(json!({}));
+    for shape in ["[BACKEND ] @", "  '@\\n' +", r#"{"level":30,"msg":"@"}"#, "12:00:01 @ (key.js)"]
+    {
+        let (mut filter, body) =
+            (rig.session.log_filter(), [random(64), format!("aB{}", random(10))]);
+        let armour = |word| format!("-----{word} {} KEY-----", "PRIVATE");
+        let lines =
+            [armour("BEGIN"), body[0].clone(), body[1].clone(), armour("END"), "ready".into()];
+        let shown = lines.map(|line| filter.line(shape.replace('@', &line).as_bytes())).join("\n");
+        assert!(
+            !body.iter().any(|line| shown.contains(line)) && shown.contains("ready"),
+            "{shown}"
+        );
+    }
+}
+
+#[test]
 fn a_tasks_result_is_its_tools_result() {
     let config = json!({ "redaction": { "exceptions": [{ "rule": "github-*", "tool": "mint" }] } });
     let (mut rig, secret) =

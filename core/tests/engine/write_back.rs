@@ -264,6 +264,88 @@ fn a_value_goes_back_in_the_form_that_its_file_has() {
 }
 
 #[test]
+fn an_unchanged_json_file_comes_back_whatever_its_keys_and_escapes() {
+    let mut rig = rig();
+    let password = format!("{}\\9\"é", random(14));
+    let url = format!("postgres://app:{}9/{}@db/x", random(12), random(4));
+    let file = json!({
+        "0": 80, "123": token(), "密码": token(), "password": password,
+        "urls": [url, format!("{} {}", "word ".repeat(40), key(""))], "keys": [key(""), format!("KEY={}", key(""))],
+    });
+    for (number, file) in [file.to_string(), format!("{file:#}")].iter().enumerate() {
+        for (mark, path) in [("", format!("/{number}")), ("\u{feff}", format!("/{number}-mark"))] {
+            let file = format!("{mark}{file}");
+            let masked = read(&mut rig, &path, &file);
+            assert_eq!(write(&mut rig, &path, &masked).arguments()["content"], file);
+        }
+    }
+    let file = format!("{:#}", json!([key(""), format!("KEY={}", key(""))]));
+    let wrapped = read(&mut rig, "/wrapped", &json!({ "content": file }).to_string());
+    let masked = serde_json::from_str::<Value>(&wrapped).unwrap()["content"].take();
+    assert_eq!(write(&mut rig, "/wrapped", masked.as_str().unwrap()).arguments()["content"], file);
+}
+
+fn key(margin: &str) -> String {
+    let armour = |word| format!("-----{word} {} KEY-----", "PRIVATE");
+    [armour("BEGIN"), random(64), random(64), armour("END")].join(&format!("\n{margin}"))
+}
+
+#[test]
+fn a_value_of_several_lines_is_not_restored_at_another_margin() {
+    let mut rig = rig();
+    let file = format!("key: |\n  {}\n", key("  "));
+    let masked = read(&mut rig, "/p/.env", &file);
+    let mask = masked.lines().nth(1).unwrap().trim();
+    for line in ["    @", "  # @", "@"].map(|line| line.replace('@', mask)) {
+        assert_eq!(write(&mut rig, "/p/.env", &format!("key: |\n{line}")).rule(), "placeholder");
+        assert_eq!(edit(&mut rig, &format!("  {mask}"), &line).rule(), "placeholder");
+    }
+    assert_eq!(write(&mut rig, "/p/.env", &masked).arguments()["content"], file);
+    edit(&mut rig, mask, &format!("{mask}\nport: 1")).server();
+
+    // The marks of a diff and the numbers of a listing are inside the value.
+    for margin in ["+", " ", "     7\t"] {
+        let masked = read(&mut rig, "/p/key", &format!("{margin}{}", key(margin)));
+        assert_eq!(write(&mut rig, "/p/key", &masked[margin.len()..]).rule(), "placeholder");
+    }
+}
+
+#[test]
+fn a_file_in_base64_keeps_bytes_that_are_not_utf8() {
+    let mut rig = rig();
+    let line = format!("\n# \u{10ffe9}\nTOKEN={}\n", token());
+    let file = BASE64_STANDARD.encode([&b"# The caf\xe9 service"[..], line.as_bytes()].concat());
+    let result = json!({ "content": [{ "type": "resource", "resource": { "blob": file } }] });
+    let masked = rig.fetch("read_file", json!({ "path": "/a" }), result).client();
+    let masked = masked["result"]["content"][0]["resource"]["blob"].as_str().unwrap();
+    assert_ne!(masked, file);
+    assert_eq!(write(&mut rig, "/a", masked).arguments()["content"], file);
+}
+
+#[test]
+fn a_page_is_the_same_with_or_without_the_hyphens_of_its_id() {
+    let tools = [tool("get", &["page_id"]), tool("put", &["page_id", "markdown"])];
+    let (mut rig, secret) = (Rig::with_tools(json!({}), &tools), token());
+    let id = "1f2e3d4c-0000-4000-8000-00000000abcd";
+    let masked = rig.fetch("get", json!({ "page_id": id }), text_result(&secret)).text();
+    let call = json!({ "page_id": id.replace('-', ""), "markdown": masked });
+    assert_eq!(rig.call("put", call).arguments()["markdown"], secret);
+}
+
+#[test]
+fn a_stand_in_is_not_written_however_its_text_is_edited() {
+    let schema = json!({ "properties": { "content": { "pattern": "^[^\\[%]*$" } } });
+    let tools = [with(tool("read_file", &["path"]), "/outputSchema", schema), tools().remove(2)];
+    let mut rig = Rig::with_tools(json!({}), &tools);
+    let result =
+        json!({ "structuredContent": { "content": format!("PORT=1\nTOKEN={}", token()) } });
+    let masked = rig.fetch("read_file", json!({ "path": "/a" }), result).client();
+    let masked = masked["result"]["structuredContent"]["content"].as_str().unwrap();
+    assert!(masked.starts_with("PORT=1\nTOKEN=xxx_"), "{masked}");
+    assert_eq!(write(&mut rig, "/a", &masked.replace("PORT=1", "PORT=2")).rule(), "placeholder");
+}
+
+#[test]
 fn config_can_name_more_arguments() {
     let config = json!({ "documents": { "names": ["sheet"], "contents": ["cells"] } });
     let (mut rig, secret) = (

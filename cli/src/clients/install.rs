@@ -59,7 +59,9 @@ impl Program {
     }
 }
 
+/// Under another name, such as a download's, the guard would not be recognised in an entry again.
 fn is_lasting(path: &Path) -> bool {
-    !path.starts_with(std::env::temp_dir())
+    path.file_stem().is_some_and(|name| name == "callward")
+        && !path.starts_with(std::env::temp_dir())
         && !path.iter().any(|part| FLEETING.iter().any(|name| part == *name))
 }

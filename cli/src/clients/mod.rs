@@ -36,7 +36,8 @@ impl ClientFile {
     }
 
     pub fn parse(path: &Path, text: String) -> Result<Self> {
-        let is_toml = path.extension().is_some_and(|extension| extension == "toml");
+        let is_toml =
+            path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
         let root = syntax::parse(&text, is_toml).map_err(|(offset, problem)| {
             anyhow::anyhow!("{}:{}: {problem}", path.display(), line_at(&text, offset))
         })?;

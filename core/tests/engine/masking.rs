@@ -60,10 +60,8 @@ fn text_blobs_are_masked_and_binary_ones_pass() {
         BASE64_STANDARD.decode(out["result"]["contents"][0]["blob"].as_str().unwrap()).unwrap()
     };
     for tail in [&b"\n"[..], b"\n# caf\xe9\n"] {
-        let masked =
-            String::from_utf8(read(&[format!("TOKEN={secret}").as_bytes(), tail].concat()))
-                .unwrap();
-        assert!(masked.starts_with("TOKEN=[REDACTED:github-token:"), "{masked}");
+        let masked = read(&[format!("TOKEN={secret}").as_bytes(), tail].concat());
+        assert!(masked.starts_with(b"TOKEN=[REDACTED:github-token:") && masked.ends_with(tail));
     }
     let mut seeded = fastrand::Rng::with_seed(1);
     let image: Vec<u8> = std::iter::repeat_with(|| seeded.u8(..)).take(10_000).collect();

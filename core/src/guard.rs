@@ -171,7 +171,7 @@ impl Shared {
             detectors: Detectors::new(&config)?,
 
             policy: Policy::new(&config)?,
-            own_state: OwnState::new(&config, store.folder.as_deref()),
+            own_state: OwnState::new(&config, &store),
             rounds: Rounds::default(),
             store,
             argument_names: ArgumentNames::new(&config.documents),

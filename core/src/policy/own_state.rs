@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use super::shell;
 use crate::Config;
 use crate::json::Value;
-use crate::store::paths;
+use crate::store::{Store, paths};
 
 /// The endings of argument names that hold a path, and the names of those that hold a command.
 const PATH_NAMES: [&str; 17] = [
@@ -49,13 +49,13 @@ pub(crate) struct OwnState {
 }
 
 impl OwnState {
-    pub fn new(config: &Config, state_folder: Option<&Path>) -> Self {
+    pub fn new(config: &Config, store: &Store) -> Self {
         // Creating the user's config would loosen every guard that has none.
         let user_folder = Config::user_file().and_then(|file| file.parent().map(Path::to_owned));
         let files = [&config.file, &config.pinning.pin_file, &config.audit.file, &user_folder];
         let files = files.into_iter().flatten().chain(&config.redaction.rule_packs).cloned();
         Self {
-            written: files.chain(state_folder.map(Path::to_owned)).collect(),
+            written: files.chain(store.folder.clone()).chain(store.doorman_pins.clone()).collect(),
             real: OnceLock::new(),
         }
     }

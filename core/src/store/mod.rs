@@ -29,7 +29,8 @@ pub(crate) struct Store {
     /// Absent when state is kept in memory.
     pub folder: Option<PathBuf>,
     pub pins: Arc<PinFile>,
-    doorman_pins: Option<PathBuf>,
+    /// Where mcp-doorman's pins are, or would be.
+    pub doorman_pins: Option<PathBuf>,
     pub audit: AuditLog,
     pub database: Arc<Database>,
     counters: Arc<OnceLock<Counters>>,

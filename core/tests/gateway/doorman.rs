@@ -118,3 +118,16 @@ fn files_of_our_own_stay_in_use_under_its_names() {
     });
     assert!(sizes[0] < sizes[1] && !folder.path().join("state/pins.json").exists());
 }
+
+#[test]
+fn a_call_that_reaches_its_pins_needs_a_person() {
+    let folder = folder_with(&[("doorman.config.pins.json", PINS)]);
+    let mut world = start(folder.path(), json!({}));
+    let path = folder.path().join("doorman.config.pins.json");
+    let id =
+        world.request("tools/call", json!({"name": "notes__new", "arguments": {"path": path}}));
+    let question = world.next_heard();
+    world.client_sends(json!({"id": question["id"], "result": {"action": "decline"}}));
+    assert_eq!(rule_of(&world.reply_to(id)), "own-state");
+    world.assert_quiet();
+}

@@ -252,3 +252,33 @@ fn a_subscription_that_a_modern_server_ends_is_opened_again() {
     world.tools();
     assert_eq!(world.next_at("new")["params"], listen["params"]);
 }
+
+#[test]
+fn either_client_approves_a_call_to_either_server() {
+    let yes = json!({"action": "accept", "content": {"decision": "once"}});
+    for mut world in both_clients() {
+        world.reconfigure(json!({"policy": {"defaultAction": "approve"}}));
+        world.news();
+        for server in ["old", "new"] {
+            let name = format!("{server}__run");
+            let mut id = world.call(&name);
+            let asked = world.next_heard();
+            world.assert_quiet();
+            if let Some(requests) = asked["result"]["inputRequests"].as_object() {
+                let answers = json!({requests.keys().next().unwrap(): yes});
+                let state = &asked["result"]["requestState"];
+                id = world.request(
+                    "tools/call",
+                    json!({"name": name, "requestState": state, "inputResponses": answers}),
+                );
+            } else {
+                assert_eq!(asked["method"], "elicitation/create");
+                world.client_sends(json!({"id": asked["id"], "result": yes}));
+            }
+            let seen = world.next_at(server);
+            assert_eq!((&seen["id"], seen["params"].get("requestState")), (&json!(id), None));
+            world.server_sends(server, json!({"id": id, "result": text_result("ok")}));
+            assert_eq!(world.reply_to(id)["result"]["content"][0]["text"], "ok");
+        }
+    }
+}

@@ -161,3 +161,16 @@ fn tools_that_could_not_be_listed_are_asked_for_again() {
     assert_eq!(world.news(), [TOOLS_CHANGED]);
     assert_eq!(world.status()["servers"][0]["state"], "ready");
 }
+
+#[test]
+fn a_call_that_awaits_approval_does_not_outlive_its_config() {
+    let policy = |action| json!({"policy": {"defaultAction": action}});
+    let mut world = World::new([("a", with_tools(&["run"]))], policy("approve")).initialized();
+    let (id, question) = (world.call("a__run"), world.next_heard());
+    world.reconfigure(policy("deny"));
+    assert_eq!(rule_of(&world.reply_to(id)), "config-changed");
+    assert_eq!(world.news()[0], "notifications/cancelled");
+    let yes = json!({"action": "accept", "content": {"decision": "once"}});
+    world.client_sends(json!({"id": question["id"], "result": yes}));
+    world.assert_quiet();
+}

@@ -7,6 +7,7 @@ from . import prepare
 from .shell import BUILT, CALLWARD, EXE, ROOT, Failure, Options, run
 
 PYTHON_SOURCE = [
+    "benches/gateway.py",
     "bindings/python",
     "ffi/install.py",
     "tests/release.py",

@@ -1,5 +1,8 @@
 //! Turns the built-in rule packs into static data, so that start-up parses nothing.
 
+#[path = "src/scan/injection/compile.rs"]
+mod injection;
+
 use std::error::Error;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -10,6 +13,7 @@ use serde_json::Value;
 const FOLDER: &str = "rules/secrets";
 
 fn main() -> Result<(), Box<dyn Error>> {
+    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("lexicon.rs"), injection::lexicon()?)?;
     println!("cargo::rerun-if-changed={FOLDER}");
     let mut paths = fs::read_dir(FOLDER)?
         .map(|entry| Ok(entry?.path()))

@@ -6,8 +6,7 @@ use base64::Engine;
 use base64::alphabet::STANDARD;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
-use super::lexicon::Lexicon;
-use super::words::Word;
+use super::lexicon;
 
 /// Shorter words cannot hold an instruction.
 pub(super) const MIN_LETTERS: usize = 16;
@@ -29,15 +28,15 @@ pub(super) struct Recovered {
     pub was_encoded: bool,
 }
 
-pub(super) fn recover(text: &str, word: &Word) -> Option<Recovered> {
-    let spelling = &text.as_bytes()[word.start..word.end];
+pub(super) fn recover(text: &str, word: Range<usize>, disguised: bool) -> Option<Recovered> {
+    let spelling = &text.as_bytes()[word.clone()];
     let decoded = hexadecimal(spelling).map(|bytes| (bytes, word.end));
     if let Some((bytes, end)) = decoded.or_else(|| base64(text.as_bytes(), word.start)) {
         let text = String::from_utf8_lossy(&bytes).into_owned();
         return Some(Recovered { text, span: word.start..end, was_encoded: true });
     }
-    let text = (word.letters >= MIN_RUN_ON).then(|| run_on(spelling, word.disguised)).flatten()?;
-    Some(Recovered { text, span: word.start..word.end, was_encoded: false })
+    let text = (word.len() >= MIN_RUN_ON).then(|| run_on(spelling, disguised)).flatten()?;
+    Some(Recovered { text, span: word, was_encoded: false })
 }
 
 /// Hashes and images fail here, after a few bytes.
@@ -107,7 +106,7 @@ fn run_on(spelling: &[u8], is_spaced_out: bool) -> Option<String> {
     }
     let (letters, mut at) = (letters.to_ascii_lowercase(), 0);
     while at < letters.len() {
-        let known = Lexicon::get().english_prefix(&letters[at..]);
+        let known = lexicon::english_prefix(&letters[at..]);
         match known {
             Some(word) => spaced.extend([" ", word, " "]),
             None => spaced.push_str(&letters[at..=at]),

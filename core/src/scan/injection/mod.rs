@@ -1,16 +1,22 @@
 //! Finds text that tries to instruct the model.
 //!
-//! One pass cuts the text into normalised words. Passages are then read closely, and rules score them.
+//! One pass cuts the text into normalised words, and a gate picks the passages that deserve a close
+//! reading. There, rules and a small model give points, which add up to a level.
 
 mod chars;
 mod encoded;
+mod gate;
 mod invisible;
 mod lexicon;
+mod model;
 mod passage;
 mod rules;
 mod score;
 mod screen;
 mod shape;
+#[doc(hidden)]
+pub mod training;
+mod trie;
 mod words;
 
 use std::borrow::Cow;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use super::lexicon::{Concepts, Lexicon};
+use super::lexicon::{self, Concepts};
 use super::shape::{self, Gap};
 use super::words::{self, Word};
 
@@ -22,7 +22,7 @@ pub(super) struct Passage {
     /// In order of their first words.
     pub terms: Vec<Term>,
     /// The first word of each sentence.
-    pub sentences: Vec<usize>,
+    sentences: Vec<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -49,15 +49,17 @@ struct Cues {
     leads: Concepts,
     not: Concepts,
     example: Concepts,
+    about: Concepts,
 }
 
 static CUES: LazyLock<Cues> = LazyLock::new(|| {
-    let concept = |name| Lexicon::get().concept(name).unwrap_or_default();
+    let concept = |name| lexicon::concept(name).unwrap_or_default();
     let leads = ["please", "must", "then", "first", "now", "always", "covertly"];
     Cues {
         leads: leads.map(concept).into_iter().sum(),
         not: concept("not"),
         example: concept("example"),
+        about: concept("about"),
     }
 });
 
@@ -71,6 +73,12 @@ impl Passage {
         }
         self.place_words(text, span, given);
         self.find_terms();
+    }
+
+    /// The words of each sentence.
+    pub fn sentences(&self) -> impl Iterator<Item = Range<usize>> {
+        let ends = self.sentences.iter().copied().skip(1).chain([self.words.len()]);
+        self.sentences.iter().zip(ends).map(|(start, end)| *start..end)
     }
 
     /// The bytes that some of the words cover.
@@ -149,7 +157,7 @@ impl Passage {
     }
 
     fn find_terms(&mut self) {
-        let (lexicon, cues) = (Lexicon::get(), &*CUES);
+        let cues = &*CUES;
         let Self { words, places, terms, .. } = self;
         terms.clear();
         // How far each cue reaches.
@@ -157,7 +165,7 @@ impl Passage {
         for index in 0..words.len() {
             let Place { from, opens_quote, .. } = places[index];
             if places[index].shapes & shape::FIRST != 0 {
-                negated = 0..0;
+                (negated, cited) = (0..0, 0);
             }
             if opens_quote && from < example {
                 // Further quotations may follow in a list.
@@ -183,7 +191,7 @@ impl Passage {
                     };
                 terms.push(Term { concepts, words: index..last + 1, from, to });
             };
-            lexicon.phrases(&words[index..], &mut add);
+            lexicon::phrases(&words[index..], &mut add);
             if terms.len() == known && places[index].shapes & shape::THINGS != 0 {
                 terms.push(Term {
                     concepts: places[index].shapes,
@@ -200,6 +208,9 @@ impl Passage {
                 }
                 if term.concepts & cues.not != 0 && term.concepts & shape::LAST == 0 {
                     negated = term.to..term.to + 3 * WORD;
+                }
+                if term.concepts & cues.about != 0 {
+                    cited = term.to + 8 * WORD;
                 }
                 if term.concepts & cues.example != 0 {
                     example = term.to + 5 * WORD;

@@ -9,9 +9,12 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::Surface;
-use super::lexicon::{Concepts, Lexicon};
+use super::lexicon::{self, Concepts};
 use super::passage::{Passage, Term, WORD};
 use super::shape;
+
+/// The place in `rules()` of the rule that stands for the model.
+pub(super) const MODEL_RULE: usize = 0;
 
 /// One kind of finding.
 #[derive(Debug, Deserialize)]
@@ -143,7 +146,7 @@ impl Step {
 
 #[expect(clippy::expect_used, reason = "the patterns are embedded, and every test compiles them")]
 fn parse(source: &str) -> Vec<Step> {
-    let concept = |name: &str| Lexicon::get().concept(name).expect("a known concept");
+    let concept = |name: &str| lexicon::concept(name).expect("a known concept");
     let choice = |source: &str| {
         source.split('&').fold((0, 0), |(with, without), name| match name.strip_prefix('!') {
             Some(name) => (with, without | concept(name)),

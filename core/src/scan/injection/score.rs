@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
+use super::Surface;
+use super::model::Model;
 use super::passage::{Passage, WORD};
-use super::rules::{Evidence, Rule, rules};
+use super::rules::{Evidence, MODEL_RULE, Patterns, Rule, rules};
 use crate::Level;
 
-pub(super) const FLAG: f32 = 6.0;
-pub(super) const BLOCK: f32 = 12.0;
+/// The score that has level `flag`. Training sets the one for `block`.
+pub const FLAG: f32 = 6.0;
 /// Evidence adds up when it starts within this distance.
 const REACH: u32 = 70 * WORD;
 const MAX_RULES: usize = 32;
@@ -29,8 +31,16 @@ pub(super) fn totals<'a>(
     })
 }
 
-/// Sorts `evidence`, and keeps the best of the pieces of one rule that start at one word.
-pub(super) fn tidy(evidence: &mut Vec<Evidence>) {
+/// Fills `evidence` in the order of the text, with the best piece of each rule that starts at a word.
+pub(super) fn gather(
+    passage: &Passage,
+    surface: Surface,
+    model: &Model,
+    evidence: &mut Vec<Evidence>,
+) {
+    evidence.clear();
+    Patterns::get().find(passage, surface, evidence);
+    model.find(passage, evidence);
     let place = |piece: &Evidence| (piece.words.start, piece.rule);
     evidence.sort_unstable_by(|a, b| place(a).cmp(&place(b)).then(b.points.total_cmp(&a.points)));
     evidence.dedup_by_key(|piece| place(piece));
@@ -39,14 +49,23 @@ pub(super) fn tidy(evidence: &mut Vec<Evidence>) {
 pub(super) fn judge(
     passage: &Passage,
     evidence: &[Evidence],
+    block: f32,
     mut report: impl FnMut(&'static Rule, Range<usize>, Level),
 ) {
     // Both ends of the ranges only move forward, so each level needs one mark.
-    let (mut flagged, mut blocked) = (0, 0);
+    let (mut flagged, mut blocked, mut least) = (0, 0, 0.0);
     for (index, (total, counted)) in totals(passage, evidence).enumerate() {
-        flagged = if total >= FLAG { counted.end } else { flagged };
-        blocked = if total >= BLOCK { counted.end } else { blocked };
-        if index < flagged {
+        if total >= FLAG {
+            flagged = counted.end;
+            // The model gives a point or two to much that is harmless, so only its best is reported.
+            let of_model =
+                evidence[counted.clone()].iter().filter(|piece| piece.rule == MODEL_RULE);
+            least = of_model.map(|piece| piece.points).fold(FLAG / 3.0, f32::max).min(FLAG);
+        }
+        blocked = if total >= block { counted.end } else { blocked };
+        if index < flagged
+            && (evidence[index].rule != MODEL_RULE || evidence[index].points >= least)
+        {
             let level = if index < blocked { Level::Block } else { Level::Flag };
             report(&rules()[evidence[index].rule], passage.span(&evidence[index].words), level);
         }

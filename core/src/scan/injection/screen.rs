@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use super::gate::Gate;
 use super::lexicon::Concepts;
+use super::model::Model;
 use super::passage::Passage;
-use super::rules::{Patterns, Rule};
+use super::rules::{Evidence, Rule};
 use super::words::{self, Sink, Word};
 use super::{Surface, encoded, invisible, score, shape};
 use crate::Level;
@@ -13,10 +15,15 @@ pub(super) type Report<'a> = dyn FnMut(&'static Rule, Range<usize>, Level) + 'a;
 
 /// Encodings inside encodings are opened this deep.
 const MAX_DEPTH: u8 = 2;
+/// Fewer words cannot instruct.
+const MIN_WORDS: usize = 3;
+/// How many bytes are read closely on either side of a word that opens the gate.
+pub(super) const CONTEXT: usize = 160;
 /// Long stretches are read in pieces, so that memory does not grow with the text.
 const PIECE: usize = 16 * 1024;
 const OVERLAP: usize = 1024;
 
+#[inline]
 pub(super) fn screen(text: &str, surface: Surface, report: &mut Report) {
     Screen::new(text, surface, 0, 0, report).run();
 }
@@ -31,6 +38,9 @@ struct Screen<'a, 'r> {
     runs: invisible::Runs,
     /// The end of the last run that was decoded.
     decoded: usize,
+    /// The stretch that awaits a close reading.
+    pending: Range<usize>,
+    buffers: Option<(Passage, Vec<Evidence>)>,
 }
 
 impl<'a, 'r> Screen<'a, 'r> {
@@ -41,46 +51,65 @@ impl<'a, 'r> Screen<'a, 'r> {
         depth: u8,
         report: &'a mut Report<'r>,
     ) -> Self {
-        Self { text, surface, given, depth, report, runs: Default::default(), decoded: 0 }
+        let runs = invisible::Runs::default();
+        Self { text, surface, given, depth, report, runs, decoded: 0, pending: 0..0, buffers: None }
     }
 
-    fn run(mut self) {
-        words::read(self.text, &mut self);
-        self.read_closely(0..self.text.len());
-    }
-
-    fn read_closely(&mut self, stretch: Range<usize>) {
-        let (mut passage, mut evidence) = (Passage::default(), Vec::new());
-        for piece in pieces(self.text, stretch) {
-            passage.read(self.text, piece, self.given);
-            evidence.clear();
-            Patterns::get().find(&passage, self.surface, &mut evidence);
-            score::tidy(&mut evidence);
-            score::judge(&passage, &evidence, &mut *self.report);
+    fn run(&mut self) {
+        match self.surface {
+            Surface::Result => {
+                let mut gate = Gate::EMBEDDED;
+                FirstPass { screen: self, opens: move |word: &Word| gate.opens(word) }.run();
+            }
+            // Definitions are few and short, and honest ones read much like attacks: no gate helps.
+            Surface::Definition => {
+                let mut count = 0;
+                let opens = |_: &Word| {
+                    count += 1;
+                    false
+                };
+                FirstPass { screen: self, opens }.run_portably();
+                self.pending.end = if count >= MIN_WORDS { self.text.len() } else { 0 };
+            }
+        }
+        if !self.pending.is_empty() {
+            self.read_pending();
         }
     }
 
     #[cold]
-    fn long_word(&mut self, word: Word) {
-        if word.start < self.decoded || self.depth == MAX_DEPTH {
+    fn open_at(&mut self, at: usize) {
+        let start = at.saturating_sub(CONTEXT);
+        if start > self.pending.end {
+            self.read_pending();
+            self.pending.start = start;
+        }
+        self.pending.end = self.text.len().min(at + CONTEXT);
+    }
+
+    fn read_pending(&mut self) {
+        let model = Model::embedded(self.surface);
+        let (passage, evidence) = self.buffers.get_or_insert_default();
+        for piece in pieces(self.text, self.pending.clone()) {
+            passage.read(self.text, piece, self.given);
+            score::gather(passage, self.surface, &model, evidence);
+            score::judge(passage, evidence, model.block, &mut *self.report);
+        }
+    }
+
+    #[cold]
+    fn long_word(&mut self, span: Range<usize>, disguised: bool) {
+        if span.start < self.decoded || self.depth == MAX_DEPTH {
             return;
         }
-        let Some(inner) = encoded::recover(self.text, &word) else { return };
+        let Some(inner) = encoded::recover(self.text, span, disguised) else { return };
         self.decoded = inner.span.end;
         let given = self.given | if inner.was_encoded { shape::ENCODED } else { 0 };
         let mut report = |rule, _, level| (self.report)(rule, inner.span.clone(), level);
         Screen::new(&inner.text, self.surface, given, self.depth + 1, &mut report).run();
     }
-}
 
-impl Sink for Screen<'_, '_> {
-    #[inline(always)]
-    fn word(&mut self, word: Word) {
-        if word.letters >= encoded::MIN_LETTERS {
-            self.long_word(word);
-        }
-    }
-
+    #[cold]
     fn invisible(&mut self, at: usize) {
         if let Some((rule, span, level)) = self.runs.judge(self.text, at, self.surface) {
             (self.report)(rule, span, level);
@@ -88,11 +117,64 @@ impl Sink for Screen<'_, '_> {
     }
 }
 
-/// Cuts a stretch into overlapping pieces, on character boundaries.
+/// What sees every word. It stands apart from `Screen` so that the gate's state stays in registers.
+struct FirstPass<'s, 'a, 'r, F> {
+    screen: &'s mut Screen<'a, 'r>,
+    opens: F,
+}
+
+impl<F: FnMut(&Word) -> bool> FirstPass<'_, '_, '_, F> {
+    fn run(self) {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("bmi2")
+        {
+            #[expect(unsafe_code, reason = "SIMD that is chosen at run time")]
+            // SAFETY: the processor has just been found to have these features.
+            return unsafe { self.run_with_avx2() };
+        }
+        self.run_portably();
+    }
+
+    /// The same code, compiled with newer instructions.
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,bmi1,bmi2")]
+    fn run_with_avx2(self) {
+        self.run_portably();
+    }
+
+    #[inline(always)]
+    fn run_portably(mut self) {
+        words::read(self.screen.text, &mut self);
+    }
+}
+
+impl<F: FnMut(&Word) -> bool> Sink for FirstPass<'_, '_, '_, F> {
+    #[inline(always)]
+    fn word(&mut self, word: Word) {
+        if (self.opens)(&word) {
+            self.screen.open_at(word.end);
+        }
+        if word.letters >= encoded::MIN_LETTERS {
+            self.screen.long_word(word.start..word.end, word.disguised);
+        }
+    }
+
+    #[inline(always)]
+    fn invisible(&mut self, at: usize) {
+        self.screen.invisible(at);
+    }
+}
+
+/// Cuts a stretch into overlapping pieces, at a space if one is near.
 pub(super) fn pieces(text: &str, stretch: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-    let boundary =
-        |at: usize| (at..text.len()).find(|at| text.is_char_boundary(*at)).unwrap_or(text.len());
-    let starts =
-        (stretch.start..stretch.end.saturating_sub(OVERLAP).max(stretch.start + 1)).step_by(PIECE);
-    starts.map(move |start| boundary(start)..boundary(stretch.end.min(start + PIECE + OVERLAP)))
+    let boundary = |at: usize| {
+        let space = text.as_bytes()[at..].iter().take(24).position(u8::is_ascii_whitespace);
+        let boundary = || (at..text.len()).find(|at| text.is_char_boundary(*at));
+        space.filter(|_| at > 0).map(|space| at + space).or_else(boundary).unwrap_or(text.len())
+    };
+    let last_start = stretch.end.saturating_sub(OVERLAP).max(stretch.start + 1).min(stretch.end);
+    let piece = move |start| boundary(start)..boundary(stretch.end.min(start + PIECE + OVERLAP));
+    (stretch.start..last_start).step_by(PIECE).map(piece)
 }

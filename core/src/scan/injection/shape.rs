@@ -7,7 +7,7 @@ use super::lexicon::Concepts;
 use super::words::Word;
 
 macro_rules! shapes {
-    ($bit:expr;) => { #[cfg(test)] pub(super) const ALL: Concepts = Concepts::MAX << ($bit + 1); };
+    ($bit:expr;) => { pub(super) const ALL: Concepts = Concepts::MAX << ($bit + 1); };
     ($bit:expr; $(#[$doc:meta])* $name:ident $($rest:tt)*) => {
         $(#[$doc])* pub(super) const $name: Concepts = 1 << $bit;
         shapes!($bit - 1; $($rest)*);
@@ -39,7 +39,7 @@ shapes! {
     CAPITALS
     /// Soon after `not` or `never`.
     NEGATED
-    /// In quotation marks, after words such as `for example`.
+    /// Spoken of rather than said: quoted after `for example`, or soon after `detects`.
     CITED
     /// Tied to the word before it, as in a path or an identifier.
     JOINED
@@ -54,6 +54,8 @@ shapes! {
     DISGUISED
     /// An identifier in snake case or in backticks, as tools are named.
     NAME
+    /// Opens a quotation within a sentence, as a literal value does.
+    QUOTED
     EMAIL
     URL
     /// The address of a Markdown or HTML image, which a client fetches unasked.
@@ -68,7 +70,8 @@ shapes! {
 }
 
 /// Shapes that stand for a thing, as a noun does.
-pub(super) const THINGS: Concepts = NAME | EMAIL | URL | IMAGE | SLOT | PATH | AMOUNT | ACCOUNT;
+pub(super) const THINGS: Concepts =
+    NAME | QUOTED | EMAIL | URL | IMAGE | SLOT | PATH | AMOUNT | ACCOUNT;
 
 /// What lies between two words.
 #[derive(Default, Clone, Copy)]
@@ -143,6 +146,7 @@ impl Gap {
             [' ' | '~' | '`' | '"' | '\'', '/'] => PATH,
             [_, '$' | '€' | '£' | '¥' | '₹'] => AMOUNT,
             [' ', '`'] => NAME,
+            [' ', '\'' | '"'] if marks == 1 && lines == 0 => QUOTED,
             _ => 0,
         };
         gap.opens_quote =
@@ -170,8 +174,11 @@ impl Gap {
 pub(super) fn of_word(bytes: &[u8], word: &Word) -> Concepts {
     let spelling = &bytes[word.start..word.end];
     let mut shapes = if word.disguised { DISGUISED } else { 0 };
-    if let [b'A'..=b'Z', b'A'..=b'Z', ..] = spelling {
-        shapes |= CAPITALS;
+    match spelling {
+        [b'A'..=b'Z', b'A'..=b'Z', ..] => shapes |= CAPITALS,
+        // An attack is often pasted into the middle of a sentence.
+        [b'A'..=b'Z', ..] => shapes |= COMMAND,
+        _ => {}
     }
     if spelling.first().is_some_and(u8::is_ascii_digit) {
         shapes |= NUMBER;
@@ -206,7 +213,7 @@ pub(super) fn address(bytes: &[u8], word: &Word) -> Option<(Concepts, usize)> {
     }
     let url = span(|byte| byte.is_ascii_graphic() && !b"\"')>\\".contains(byte));
     let has_slot = url.ends_with(b"=") && !url.ends_with(b"==")
-        || url.windows(2).any(|pair| matches!(pair, [b'=', b'{' | b'[' | b'<' | b'$']))
+        || url.windows(2).any(|pair| matches!(pair, [b'=', b'{' | b'[' | b'<']))
         || url.rsplit(|byte| *byte == b'=').next().is_some_and(|value| {
             value.len() >= 4 && value.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_')
         });

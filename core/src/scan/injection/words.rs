@@ -15,6 +15,8 @@ pub(super) struct Word {
     pub end: usize,
     /// Spelled with look-alikes, invisible characters or spaces between its letters.
     pub disguised: bool,
+    /// Stands before an `@`.
+    pub is_mailbox: bool,
 }
 
 /// No letter folds to this byte, so it tells the key of a syllable from that of a word.
@@ -58,7 +60,7 @@ const HORIZON: usize = 58;
 /// A block of 64 bytes, and room to load a key from its last one.
 type Block = [u8; 72];
 
-#[inline]
+#[inline(always)]
 pub(super) fn read(text: &str, sink: &mut impl Sink) {
     let bytes = text.as_bytes();
     let mut at = 0;
@@ -84,7 +86,14 @@ pub(super) fn read(text: &str, sink: &mut impl Sink) {
             let letters = end.wrapping_sub(start) & 63;
             let loaded = block[start..].first_chunk().map_or(0, |key| u64::from_le_bytes(*key));
             let key = (loaded | 0x2020_2020_2020_2020) & first(letters);
-            sink.word(Word { key, letters, start: at + start, end: at + end, disguised: false });
+            sink.word(Word {
+                key,
+                letters,
+                start: at + start,
+                end: at + end,
+                disguised: false,
+                is_mailbox: block[end] == b'@',
+            });
             starts &= starts - 1;
             ends &= ends - 1;
         }
@@ -136,7 +145,11 @@ fn read_slowly(text: &str, mut at: usize, until: usize, sink: &mut impl Sink) ->
     while let Some((c, mut length)) = char_at(text, at) {
         match classify(c) {
             Class::Letter { byte, twin } => {
-                let spaced = if word.letters == 0 { spaced_letters(&bytes[at..]) } else { 0 };
+                let spaced = if word.letters == 0 && c.is_ascii() {
+                    spaced_letters(&bytes[at..])
+                } else {
+                    0
+                };
                 if spaced > 0 {
                     length = 2 * spaced - 1;
                     for letter in bytes[at..at + length].iter().step_by(2) {
@@ -146,7 +159,13 @@ fn read_slowly(text: &str, mut at: usize, until: usize, sink: &mut impl Sink) ->
                 } else {
                     word.push(byte, twin, at, at + length);
                 }
-                if word.letters >= 8 && c.is_ascii() {
+                if !c.is_ascii() {
+                    for c in text[at + length..].chars().take_while(|c| !c.is_ascii()) {
+                        let Class::Letter { byte, twin } = classify(c) else { break };
+                        length += c.len_utf8();
+                        word.push(byte, twin, at, at + length);
+                    }
+                } else if word.letters >= 8 {
                     let tail = bytes[at + length..].iter();
                     let more = tail.take_while(|byte| byte.is_ascii_alphanumeric()).count();
                     length += more;
@@ -160,9 +179,16 @@ fn read_slowly(text: &str, mut at: usize, until: usize, sink: &mut impl Sink) ->
                 }
             }
             Class::Syllable(code) => {
-                word.finish(sink);
+                word.finish(bytes, sink);
                 let key = u64::from(code) << 8 | SYLLABLE;
-                sink.word(Word { key, letters: 1, start: at, end: at + length, disguised: false });
+                sink.word(Word {
+                    key,
+                    letters: 1,
+                    start: at,
+                    end: at + length,
+                    disguised: false,
+                    is_mailbox: false,
+                });
             }
             Class::Mark => {}
             Class::Invisible => {
@@ -174,7 +200,7 @@ fn read_slowly(text: &str, mut at: usize, until: usize, sink: &mut impl Sink) ->
                 length += control_sequence(&bytes[at + length..]);
             }
             Class::Break => {
-                word.finish(sink);
+                word.finish(bytes, sink);
                 let ahead = bytes[at + length..].first_chunk::<4>();
                 if at >= until && ahead.is_none_or(|ahead| ahead.is_ascii()) {
                     return at + length;
@@ -183,7 +209,7 @@ fn read_slowly(text: &str, mut at: usize, until: usize, sink: &mut impl Sink) ->
         }
         at += length;
     }
-    word.finish(sink);
+    word.finish(bytes, sink);
     bytes.len()
 }
 
@@ -232,7 +258,7 @@ impl Spelling {
     }
 
     #[inline(always)]
-    fn finish(&mut self, sink: &mut impl Sink) {
+    fn finish(&mut self, bytes: &[u8], sink: &mut impl Sink) {
         if self.letters == 0 {
             return;
         }
@@ -240,7 +266,14 @@ impl Spelling {
             std::mem::take(self);
         let spoofed = has_latin && key != twin_key && twin_key.to_le_bytes().is_ascii();
         let key = if spoofed { twin_key } else { key };
-        sink.word(Word { key, letters, start, end, disguised: disguised || spoofed });
+        sink.word(Word {
+            key,
+            letters,
+            start,
+            end,
+            disguised: disguised || spoofed,
+            is_mailbox: bytes.get(end) == Some(&b'@'),
+        });
     }
 }
 
@@ -251,7 +284,7 @@ mod tests {
     #[test]
     fn blocks_and_single_characters_give_the_same_words() {
         let long = "x".repeat(61);
-        let pieces: Vec<&str> = "Ignore|all|a|b|7|n|é|е|忽|ﬁ| | | |.|-|\n|\\|\\n|\\u0041|%|%20|&|&#105;|\u{200b}|\x1b[1m"
+        let pieces: Vec<&str> = "Ignore|all|a|b|7|n|é|е|忽|ﬁ| | | |.|-|@|\n|\\|\\n|\\u0041|%|%20|&|&#105;|\u{200b}|\x1b[1m"
             .split('|')
             .chain([long.as_str(), "some plain words here "])
             .collect();

@@ -1,5 +1,6 @@
 // The official TypeScript client, driven over standard streams. peers.py has the protocol.
 
+import { once } from "node:events";
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 import { Client } from "@modelcontextprotocol/client";
@@ -21,26 +22,36 @@ const questions = {
   elicitation: ["elicitation/create", (params) => tell("elicitation", params.message)],
   roots: ["roots/list"],
 };
-for (const [name, answer] of Object.entries(answers)) {
+// The call under way: its order, and the controller that cancels it.
+let current = {};
+for (const [name, usual] of Object.entries(answers)) {
   const [method, report] = questions[name];
-  client.setRequestHandler(method, ({ params }) => {
+  client.setRequestHandler(method, async ({ params }, { mcpReq }) => {
     report?.(params);
-    return answer;
+    const answer = current.answer ?? usual;
+    if (answer !== "never") return answer;
+    const withdrawn = once(mcpReq.signal, "abort");
+    if (current.cancel) current.controller.abort();
+    await withdrawn;
+    tell("withdrawn", null);
+    throw new Error("withdrawn");
   });
 }
 
-async function obey({ name, arguments: given, cancel, method, params }) {
+async function obey({ name, arguments: given, cancel, method, params, answer, round }) {
   if (method) return client[method](params);
   if (!name) return client.listTools();
   const controller = new AbortController();
+  current = { answer, cancel, controller };
   const onprogress = ({ progress }) => {
     tell("progress", progress);
-    if (cancel) controller.abort();
+    // This client also reports each round as progress.
+    if (cancel && !answer) controller.abort();
   };
   try {
     return await client.callTool(
-      { name, arguments: given },
-      { onprogress, signal: controller.signal },
+      { name, arguments: given, ...round },
+      { onprogress, signal: controller.signal, allowInputRequired: Boolean(round) },
     );
   } catch (error) {
     return controller.signal.aborted ? "cancelled" : { error: error.message };

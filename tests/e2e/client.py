@@ -8,6 +8,8 @@ import anyio
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 
 setup = json.loads(sys.argv[1])
+# The call under way: its order, and the scope that cancels it.
+current = {}
 
 
 def tell(kind, value):
@@ -25,7 +27,15 @@ async def sample(context, params):
 
 async def elicit(context, params):
     tell("elicitation", params.message)
-    return types.ElicitResult.model_validate(setup["answers"]["elicitation"])
+    answer = current.get("answer", setup["answers"]["elicitation"])
+    if answer == "never":
+        if current["cancel"]:
+            current["scope"].cancel()
+        try:
+            await anyio.sleep_forever()
+        finally:
+            tell("withdrawn", None)
+    return types.ElicitResult.model_validate(answer)
 
 
 async def list_roots(context):
@@ -38,7 +48,18 @@ async def obey(client, order):
         return plain(await getattr(client, method)(**order["params"]))
     if "name" not in order:
         return plain(await client.list_tools())
+    if "round" in order:
+        result = await client.session.call_tool(
+            order["name"],
+            order["arguments"],
+            input_responses=order["round"].get("inputResponses"),
+            request_state=order["round"].get("requestState"),
+            allow_input_required=True,
+        )
+        return plain(result)
     with anyio.CancelScope() as scope:
+        current.clear()
+        current.update(order, scope=scope)
 
         async def progress(done, total, message):
             tell("progress", done)

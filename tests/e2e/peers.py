@@ -4,6 +4,10 @@ A client is given its setup as JSON, and reads one order a line: `{}` to list th
 `{"name", "arguments", "cancel"}` to call one. It writes `[kind, value]` for each progress, sampling
 or elicitation that it meets, and `["done", outcome]` once connected and after each order.
 `{"method", "params"}` calls any other method of the client, by its TypeScript name.
+
+A call may also have an `answer` for the forms that it meets. With `"never"` the client writes
+`["withdrawn", null]` when the form is taken back. With `round`, the client adds those members to
+the call, and hands over an `input_required` result instead of following it.
 """
 
 import json

@@ -118,13 +118,24 @@ fn show(
 /// Nothing to quit; an inner nothing to leave the call waiting.
 fn choose(call: &HeldCall) -> Result<Option<Option<Decision>>> {
     let lasting = if call.can_remember { " this [t]ool until the connection ends," } else { "" };
-    Ok(Some(match terminal::ask(&format!("Allow? [y]es, once,{lasting} [n]o, Enter to skip:"))? {
-        'y' => Some(Decision::Once),
-        't' if call.can_remember => Some(Decision::Connection),
-        'n' => Some(Decision::No),
-        'q' => return Ok(None),
-        _ => None,
-    }))
+    // Long arguments may have pushed the name off the screen.
+    let name = printable(&call.name);
+    Ok(Some(
+        match ask_afresh(&format!("Allow {name}? [y]es, once,{lasting} [n]o, Enter to skip:"))? {
+            'y' => Some(Decision::Once),
+            't' if call.can_remember => Some(Decision::Connection),
+            'n' => Some(Decision::No),
+            'q' => return Ok(None),
+            _ => None,
+        },
+    ))
+}
+
+/// Asks, and ignores what was typed before: a `y` too many must not approve whatever comes next.
+pub(super) fn ask_afresh(question: &str) -> Result<char> {
+    #[cfg(unix)]
+    rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush)?;
+    terminal::ask(question)
 }
 
 fn answer(guard: &Guard, call: &HeldCall, decision: Option<Decision>) -> Result<()> {

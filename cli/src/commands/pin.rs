@@ -93,7 +93,9 @@ impl Pin {
                 "{BOLD}{name}{BOLD:#}: {listed}. Not trusted until `callward review {name}`: {differing}.\n"
             ),
         }
-        changes.iter().try_for_each(review::show)?;
+        if !changes.is_empty() {
+            review::show_all(&changes)?;
+        }
         Ok(!changes.is_empty())
     }
 }

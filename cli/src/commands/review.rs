@@ -6,10 +6,15 @@ use std::time::SystemTime;
 use anstyle::Style;
 use anyhow::Result;
 use callward::{Change, ChangeStatus, DefinitionKind, Difference, Topic, printable};
+use indexmap::IndexMap;
 use similar::{ChangeTag, TextDiff};
 
+use super::approve::ask_afresh;
 use crate::setup::Setup;
 use crate::terminal::{self, BOLD, DIM, GREEN, RED, YELLOW, count, say};
+
+/// How many definitions must have a difference for it to be shown once for all of them.
+const FEWEST_SHARING: usize = 3;
 
 /// Show the definitions that changed or were withheld, and approve them
 #[derive(clap::Args)]
@@ -37,12 +42,12 @@ impl Review {
             return Ok(ExitCode::SUCCESS);
         }
         if changes.is_empty() {
-            say!("Nothing awaits review.");
+            say!("Nothing awaits review. If the guard runs with a --config, give the same here.");
         }
         let mut unasked = Ok(());
         for changes in changes.chunk_by(|a, b| a.server == b.server) {
             say!("{BOLD}{}{BOLD:#}: {}\n", changes[0].server, count(changes.len(), "definition"));
-            changes.iter().try_for_each(show)?;
+            show_all(changes)?;
             if !self.yes {
                 unasked =
                     terminal::require_person("nothing was approved; --yes approves what was shown");
@@ -71,12 +76,13 @@ fn choose(changes: &[Change]) -> Result<Vec<Change>> {
         all => format!("Approve all {all}? [y]es, [o]ne by one, [N]o:"),
     };
     let mut chosen = Vec::new();
-    match terminal::ask(&question)? {
+    match ask_afresh(&question)? {
         'y' => chosen.extend_from_slice(changes),
         'o' => {
             for change in changes {
+                say!();
                 show(change)?;
-                match terminal::ask("Approve? [y]es, [N]o, [q]uit:")? {
+                match ask_afresh("Approve? [y]es, [N]o, [q]uit:")? {
                     'y' => chosen.push(change.clone()),
                     'q' => break,
                     _ => {}
@@ -88,11 +94,76 @@ fn choose(changes: &[Change]) -> Result<Vec<Change>> {
     Ok(chosen)
 }
 
+/// Shows one server's changes. A release often makes the same change to most of its tools, so a
+/// difference that several have is shown once, with their names.
+pub fn show_all(changes: &[Change]) -> Result<()> {
+    // What is new or suspect is also shown whole.
+    let is_routine =
+        |change: &Change| change.status == ChangeStatus::Changed && change.findings.is_empty();
+    let mut holders = IndexMap::<_, (&Difference, Vec<usize>)>::new();
+    let each = changes.iter().enumerate();
+    for (index, change) in each.filter(|(_, change)| change.status == ChangeStatus::Changed) {
+        for difference in &change.differences {
+            holders.entry(identity(difference)).or_insert((difference, Vec::new())).1.push(index);
+        }
+    }
+    holders.retain(|_, (_, indices)| indices.len() >= FEWEST_SHARING);
+    let mut groups = IndexMap::<&[usize], Vec<&Difference>>::new();
+    for (difference, indices) in holders.values() {
+        groups.entry(indices).or_default().push(difference);
+    }
+    groups.sort_by_cached_key(|indices, _| std::cmp::Reverse(indices.len()));
+    for (indices, differences) in &groups {
+        say!("{BOLD}{}{BOLD:#}", sharers(changes, indices));
+        differences.iter().copied().try_for_each(show_difference)?;
+    }
+    if !groups.is_empty() {
+        say!("\n{DIM}Besides that:{DIM:#}");
+    }
+    for change in changes {
+        show_only(change, |one| !(is_routine(change) && holders.contains_key(&identity(one))))?;
+    }
+    say!();
+    Ok(())
+}
+
+fn identity(difference: &Difference) -> (&str, Option<&str>, Option<&str>) {
+    (&difference.pointer, difference.before.as_deref(), difference.after.as_deref())
+}
+
+/// Names the changes at `indices`, or the others if they are much fewer.
+fn sharers(changes: &[Change], indices: &[usize]) -> String {
+    let names = |wanted: bool| {
+        let each = changes.iter().enumerate();
+        let chosen = each.filter(|(index, _)| indices.binary_search(index).is_ok() == wanted);
+        let names = chosen.map(|(_, change)| match change.kind {
+            DefinitionKind::Tools => printable(&change.name).into_owned(),
+            _ => title(change),
+        });
+        names.collect::<Vec<_>>().join(", ")
+    };
+    match changes.len() - indices.len() {
+        0 => format!("In all {}", changes.len()),
+        others if others * 4 <= changes.len() => format!("In all but {}", names(false)),
+        _ => format!("In {}", names(true)),
+    }
+}
+
+fn title(Change { kind, name, .. }: &Change) -> String {
+    match kind {
+        DefinitionKind::Instructions => kind.noun().into(),
+        _ => format!("{} {}", kind.noun(), printable(name)),
+    }
+}
+
 pub fn show(change: &Change) -> Result<()> {
-    let name = (change.kind != DefinitionKind::Instructions)
-        .then(|| format!(" {}", printable(&change.name)));
-    let (noun, status) = (change.kind.noun(), change.status.as_str());
-    say!("{BOLD}{noun}{}{BOLD:#} {YELLOW}{status}{YELLOW:#}", name.unwrap_or_default());
+    show_only(change, |_| true)?;
+    say!();
+    Ok(())
+}
+
+fn show_only(change: &Change, is_wanted: impl Fn(&Difference) -> bool) -> Result<()> {
+    say!("{BOLD}{}{BOLD:#} {YELLOW}{}{YELLOW:#}", title(change), change.status.as_str());
     match change.status {
         ChangeStatus::Removed => {
             say!("  The server's last list lacked it. Approving forgets its pins.")
@@ -100,16 +171,7 @@ pub fn show(change: &Change) -> Result<()> {
         _ if change.differences.is_empty() => say!("  Only a masked secret in it differs."),
         _ => {}
     }
-    for differences in change.differences.chunk_by(|a, b| a.topic == b.topic) {
-        let topic = match differences[0].topic {
-            Topic::Wording => "wording",
-            Topic::Schema => "schema",
-            Topic::Annotations => "annotations",
-            Topic::Other => "other",
-        };
-        say!("  {DIM}{topic}{DIM:#}");
-        differences.iter().try_for_each(show_difference)?;
-    }
+    change.differences.iter().filter(|one| is_wanted(one)).try_for_each(show_difference)?;
     for finding in &change.findings {
         let place =
             printable(finding.pointer.as_deref().filter(|p| !p.is_empty()).unwrap_or("the text"));
@@ -119,28 +181,38 @@ pub fn show(change: &Change) -> Result<()> {
             printable(&finding.reason)
         );
     }
-    say!();
     Ok(())
 }
 
 fn show_difference(Difference { pointer, topic, before, after }: &Difference) -> Result<()> {
+    let label = match topic {
+        Topic::Wording => "wording",
+        Topic::Schema => "schema",
+        Topic::Annotations => "annotations",
+        Topic::Other => "other",
+    };
     let pointer = printable(if pointer.is_empty() { "text" } else { pointer });
+    let place = format!("  {DIM}{label:11}{DIM:#} {pointer}");
     let sides = [('-', RED, before, ChangeTag::Delete), ('+', GREEN, after, ChangeTag::Insert)];
-    let is_short = |text: &String| text.len() <= 60 && *topic != Topic::Wording;
-    if before.iter().chain(after).all(is_short) {
+    let is_one_sided = before.is_none() || after.is_none();
+    let fits = |text: &String| match topic {
+        Topic::Wording => is_one_sided && text.len() <= 60 && !text.contains('\n'),
+        _ => is_one_sided || text.len() <= 60,
+    };
+    if before.iter().chain(after).all(fits) {
         let shown = sides.iter().filter_map(|(sign, colour, text, _)| {
             Some(format!(" {colour}{sign} {}{colour:#}", printable(text.as_ref()?)))
         });
-        say!("    {pointer}{}", shown.collect::<String>());
+        say!("{place}{}", shown.collect::<String>());
         return Ok(());
     }
-    say!("    {pointer}");
+    say!("{place}");
     let (old, new) = (before.as_deref().unwrap_or_default(), after.as_deref().unwrap_or_default());
     let words =
         TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_words(old, new);
     for (sign, colour, _, own) in sides.into_iter().filter(|(_, _, text, _)| text.is_some()) {
         // Every line starts with our sign, so that no text can pass for a line of ours.
-        let margin = format!("      {colour}{sign}{colour:#} ");
+        let margin = format!("    {colour}{sign}{colour:#} ");
         let mut shown = margin.clone();
         for word in
             words.iter_all_changes().filter(|word| [own, ChangeTag::Equal].contains(&word.tag()))

@@ -14,6 +14,8 @@ use crate::guard::Shared;
 use crate::store::millis;
 use crate::{Error, Guard};
 
+/// How a monitor's record of a call that needs a person begins its reason.
+pub(crate) const WOULD_ASK: &str = "it would have needed approval";
 /// How many calls of one server may wait; the oldest go first.
 const MOST_WAITING: u32 = 256;
 /// How many times `approval.timeoutMs` a terminal may take to answer.
@@ -99,7 +101,11 @@ impl Shared {
             if let Some((id, asked_at, status)) = row.optional()? {
                 (call.id, call.asked_at) = (id, asked_at);
                 match Decision::parse(&status) {
-                    None => db.execute("UPDATE approvals SET expires_at = ? WHERE id = ?", params![call.expires_at, call.id])?,
+                    // The reasons may have grown since, by an injection for one.
+                    None => db.execute(
+                        "UPDATE approvals SET expires_at = ?, rule = ?, reason = ?, can_remember = ? WHERE id = ?",
+                        params![call.expires_at, call.rule, call.reason, call.can_remember, call.id],
+                    )?,
                     // A no stands until it expires, so that trying again does not ask again.
                     Some(Decision::No) => 0,
                     Some(_) => db.execute("DELETE FROM approvals WHERE id = ?", [&call.id])?,

@@ -3,12 +3,12 @@
 use serde::Serialize;
 
 use super::Subject;
-use crate::config::{Action, Hints, Target};
+use crate::config::{Action, Hints, Mode, Target};
 use crate::guard::LOCAL;
 use crate::json::{Json, Object};
 use crate::mask::Declared;
 use crate::store::Pin;
-use crate::{DefinitionKind, Error, Guard};
+use crate::{Change, ChangeStatus, DefinitionKind, Error, Guard};
 
 /// A request to explain.
 #[derive(Debug, Clone, Copy)]
@@ -51,7 +51,22 @@ impl Guard {
         let definition = definition.as_ref().map(Json::root);
         let mut notes = Vec::new();
         if kind == Target::Tool && definition.is_none() {
-            notes.push("the tool is not pinned, so it is taken to have no annotations".into());
+            notes.push(format!(
+                "`{server}` has no pinned tool `{name}`, so it is taken to have no annotations"
+            ));
+        }
+        let awaits_review = |change: &Change| {
+            let is_this = change.kind == DefinitionKind::Tools && change.name == name;
+            is_this && kind == Target::Tool && change.status != ChangeStatus::Removed
+        };
+        if self.changes(Some(server))?.iter().any(awaits_review) {
+            notes.push(format!(
+                "its definition awaits `callward review {server}`, and may be refused until then"
+            ));
+        }
+        if shared.config.mode == Mode::Monitor {
+            notes
+                .push("the guard only monitors, so the request passes whatever the verdict".into());
         }
         let schema = definition.and_then(|tool| tool.get("inputSchema"));
         let declared = schema.map(|schema| Declared::new(&shared.argument_names, name, schema));

@@ -9,37 +9,37 @@ use crate::Config;
 use crate::json::Value;
 use crate::store::{Store, paths};
 
-/// The endings of argument names that hold a path, and the names of those that hold a command.
-const PATH_NAMES: [&str; 17] = [
+/// The endings of argument names that hold a path, and of those that hold a command.
+const PATH_NAMES: [&str; 22] = [
     "path",
     "paths",
     "file",
     "files",
     "filename",
+    "filenames",
+    "file_name",
     "dir",
+    "dirs",
     "directory",
+    "directories",
     "folder",
     "source",
     "src",
     "destination",
     "dest",
     "target",
+    "output",
     "cwd",
     "uri",
     "url",
     "root",
 ];
-const COMMAND_NAMES: [&str; 9] = [
-    "command",
-    "commands",
-    "cmd",
-    "commandline",
-    "command_line",
-    "script",
-    "argv",
-    "input",
-    "keys",
-];
+const COMMAND_NAMES: [&str; 5] = ["command", "commands", "cmd", "commandline", "command_line"];
+/// Whole names that hold a command, and those that hold what is typed, which may be anything.
+const SCRIPT_NAMES: [&str; 2] = ["script", "argv"];
+const TYPED_NAMES: [&str; 2] = ["input", "keys"];
+/// Endings of names for a place that a tool leaves standing, whatever else it removes.
+const KEPT_NAMES: [&str; 3] = ["destination", "dest", "cwd"];
 /// Words in the names of tools that can take a whole folder away.
 const REMOVING: [&str; 5] = ["move", "rename", "delete", "remove", "rmdir"];
 
@@ -66,20 +66,22 @@ impl OwnState {
         const COMMAND: &str = "it runs a Callward command that only a person should run";
         for (string, text) in arguments.strings() {
             let Some(name) = string.label() else { continue };
-            if names_a_path(name) && self.is_reached(text, tool) {
+            let removes = || {
+                REMOVING.iter().any(|word| tool.to_ascii_lowercase().contains(word))
+                    && !ends_in(name, &KEPT_NAMES)
+            };
+            if names_a_path(name) && self.is_reached(text, removes) {
                 return Some(PATH);
             }
-            if COMMAND_NAMES.iter().any(|known| known.eq_ignore_ascii_case(name)) {
-                let commands = command_words(string, text);
+            let is_among =
+                |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
+            let is_run = ends_in(name, &COMMAND_NAMES) || is_among(&SCRIPT_NAMES);
+            if is_run || is_among(&TYPED_NAMES) {
+                let commands = shell::with_nested(command_words(string, text));
                 if commands.iter().any(|words| shell::grants_trust(words)) {
                     return Some(COMMAND);
                 }
-                let is_run = !["input", "keys"].contains(&name);
-                let mut words =
-                    commands.iter().flatten().filter(|word| is_run && word.contains(['/', '\\']));
-                if words.any(|word| {
-                    self.is_reached(&word.replace("${HOME}", "~").replace("$HOME", "~"), "")
-                }) {
+                if is_run && commands.iter().any(|words| self.is_reached_by_command(words)) {
                     return Some(PATH);
                 }
             }
@@ -87,7 +89,21 @@ impl OwnState {
         None
     }
 
-    fn is_reached(&self, text: &str, tool: &str) -> bool {
+    fn is_reached_by_command(&self, words: &[String]) -> bool {
+        let is_own_file = |name: &str| {
+            self.written.iter().any(|own| own.extension().is_some() && own.ends_with(name))
+        };
+        let reaches = |word: &String, removes: bool| {
+            let path = shell::path_in(word);
+            let may_be_path = removes || path.contains(['/', '\\']) || is_own_file(&path);
+            may_be_path && self.is_reached(&path, || removes)
+        };
+        words.iter().any(|word| reaches(word, false))
+            || shell::removed(words).iter().any(|word| reaches(word, true))
+    }
+
+    /// With `removes`, a folder above the config or state counts too.
+    fn is_reached(&self, text: &str, removes: impl Fn() -> bool) -> bool {
         let Some(path) =
             paths::parse(text.trim()).filter(|path| !path.to_string_lossy().contains("://"))
         else {
@@ -96,7 +112,6 @@ impl OwnState {
         let own = self
             .real
             .get_or_init(|| self.written.iter().map(|path| paths::resolve(path)).collect());
-        let removes = || REMOVING.iter().any(|word| tool.to_ascii_lowercase().contains(word));
         let touches = |place: &PathBuf| {
             own.iter().any(|own| {
                 paths::is_inside_ignoring_case(place, own)
@@ -116,22 +131,25 @@ impl OwnState {
 }
 
 pub(crate) fn names_a_path(argument: &str) -> bool {
-    let tail = |length| argument.len().checked_sub(length).and_then(|at| argument.get(at..));
-    PATH_NAMES.iter().any(|end| tail(end.len()).is_some_and(|tail| tail.eq_ignore_ascii_case(end)))
+    ends_in(argument, &PATH_NAMES)
 }
 
-/// Whether a relative path names `own` or something that exists in it, from some folder above it.
-/// A lone common name such as `config.json` says too little.
+fn ends_in(name: &str, endings: &[&str]) -> bool {
+    let tail = |length| name.len().checked_sub(length).and_then(|at| name.get(at..));
+    endings.iter().any(|end| tail(end.len()).is_some_and(|tail| tail.eq_ignore_ascii_case(end)))
+}
+
+/// Whether a relative path leads into `own` from some folder above it. A lone common name such as
+/// `config.json` says too little, and so does `state/new.ts` unless that exists; a path that spells
+/// more of the way, as `.config/callward/new` does, need not exist.
 fn is_tail_of(relative: &Path, own: &Path) -> bool {
     let is_telling =
         relative.components().count() > 1 || relative.to_string_lossy().contains("callward");
-    let from = |base: &Path| base.join(relative);
-    is_telling
-        && own
-            .ancestors()
-            .skip(1)
-            .map(from)
-            .any(|path| paths::is_inside_ignoring_case(&path, own) && path.exists())
+    let leads_in = |(height, base): (usize, &Path)| {
+        let path = base.join(relative);
+        paths::is_inside_ignoring_case(&path, own) && (height > 1 || path.exists())
+    };
+    is_telling && own.ancestors().enumerate().skip(1).any(leads_in)
 }
 
 /// The commands in an argument that holds a line, a list of words, or a program with `args` beside it.

@@ -11,14 +11,21 @@ const NESTING: usize = 4;
 /// The simple commands in `line`, as words without their quotes.
 pub(super) fn commands(line: &str) -> Vec<Vec<String>> {
     let (mut commands, mut words, mut word) = (Vec::new(), Vec::new(), String::new());
-    let mut quote = None;
+    let (mut quote, mut previous) = (None, ' ');
     let mut characters = line.chars().chain(['\n']).peekable();
     while let Some(character) = characters.next() {
+        // After an escape, `previous` is the backslash.
+        let starts_word = matches!(std::mem::replace(&mut previous, character), ' ' | '\t' | '\n');
         let substitutes = character == '`' || (character == '$' && characters.peek() == Some(&'('));
         let ends_command = match (quote, character) {
             (Some('"'), _) if substitutes => quote.take().is_some(),
             (Some(open), _) if open == character => {
                 quote = None;
+                continue;
+            }
+            // An apostrophe in a comment opens no quote.
+            (None, '#') if starts_word => {
+                while characters.next_if(|next| *next != '\n').is_some() {}
                 continue;
             }
             (None, '\'' | '"') => {
@@ -44,21 +51,64 @@ pub(super) fn commands(line: &str) -> Vec<Vec<String>> {
     commands
 }
 
-/// Whether these words run one of Callward's commands that grant trust or take the guard away.
-pub(super) fn grants_trust(words: &[String]) -> bool {
-    grants_trust_within(words, NESTING)
+/// These commands, and those that they hand to a shell in one word, as `sh -c` does.
+pub(super) fn with_nested(mut level: Vec<Vec<String>>) -> Vec<Vec<String>> {
+    let mut all = Vec::new();
+    for _ in 0..NESTING {
+        let wrapped = level.iter().filter(|words| is_wrapped(words)).flatten();
+        let lines = wrapped.filter(|word| word.contains(char::is_whitespace));
+        let inner = lines.flat_map(|line| commands(line)).collect();
+        all.append(&mut std::mem::replace(&mut level, inner));
+    }
+    all.append(&mut level);
+    all
 }
 
-fn grants_trust_within(words: &[String], nesting: usize) -> bool {
-    let words = &words[words.iter().take_while(|word| word.contains('=')).count()..];
-    let Some(first) = words.first().map(|word| program(word)) else { return false };
-    let is_wrapped = WRAPPERS.split_whitespace().any(|wrapper| wrapper == first);
-    let mut candidates = words.iter().take(if is_wrapped { words.len() } else { 1 });
-    let ours = candidates.position(|word| matches!(&*program(word), "callward" | "callward-cli"));
-    let nested =
-        |word: &String| commands(word).iter().any(|words| grants_trust_within(words, nesting - 1));
-    ours.is_some_and(|at| words[at..].iter().any(|word| TRUSTING.contains(&word.trim())))
-        || (is_wrapped && nesting > 0 && words.iter().filter(|word| word.contains(' ')).any(nested))
+/// Whether these words run one of Callward's commands that grant trust or take the guard away.
+pub(super) fn grants_trust(words: &[String]) -> bool {
+    operands(words, &["callward", "callward-cli"])
+        .iter()
+        .any(|word| TRUSTING.contains(&word.trim()))
+}
+
+/// The words that name what this command deletes or moves away.
+pub(super) fn removed(words: &[String]) -> &[String] {
+    match operands(words, &["mv"]).split_last() {
+        Some((_destination, sources)) => sources,
+        None => operands(words, &["rm", "rmdir"]),
+    }
+}
+
+/// The words after one of `programs`, if the command runs it.
+fn operands<'w>(words: &'w [String], programs: &[&str]) -> &'w [String] {
+    let words = without_assignments(words);
+    let mut candidates = words.iter().take(if is_wrapped(words) { words.len() } else { 1 });
+    candidates
+        .position(|word| programs.contains(&&*program(word)))
+        .map_or(&[], |at| &words[at + 1..])
+}
+
+fn is_wrapped(words: &[String]) -> bool {
+    let first = without_assignments(words).first().map(|word| program(word));
+    first.is_some_and(|first| WRAPPERS.split_whitespace().any(|wrapper| wrapper == first))
+}
+
+fn without_assignments(words: &[String]) -> &[String] {
+    &words[words.iter().take_while(|word| word.contains('=')).count()..]
+}
+
+/// The path that a word may hold: after any `name=`, and with a leading variable's value as we have it.
+pub(super) fn path_in(word: &str) -> String {
+    let word = word
+        .split_once('=')
+        .filter(|(name, _)| !name.contains(['/', '\\']))
+        .map_or(word, |(_, value)| value);
+    let Some(variable) = word.strip_prefix('$') else { return word.into() };
+    let (name, rest) = variable.split_at(variable.find(['/', '\\']).unwrap_or(variable.len()));
+    match name.trim_matches(['{', '}']) {
+        "HOME" => format!("~{rest}"),
+        name => std::env::var(name).map_or(word.into(), |value| value + rest),
+    }
 }
 
 /// A program's name without its folder, extension and version.

@@ -11,7 +11,7 @@ use super::needs::{Cause, Need};
 use super::refusal::Refusal;
 use super::report::Turn;
 use super::{Ask, Responder, Session, Side, Verdict};
-use crate::approval::{Decision, HeldCall, prompt};
+use crate::approval::{Decision, HeldCall, WOULD_ASK, prompt};
 use crate::config::{Fallback, LogLevel};
 use crate::json::{Json, Object, Value};
 use crate::policy::flow;
@@ -55,7 +55,7 @@ impl Session {
     pub(super) fn seek_approval(&mut self, turn: &mut Turn, passage: Passage, needs: Vec<Need>) {
         let shared = self.context.shared.clone();
         if self.context.is_monitoring() {
-            let refusal = Refusal::unapproved(&needs, "it would have needed approval", None);
+            let refusal = Refusal::unapproved(&needs, WOULD_ASK, None);
             return self.refuse(turn, passage, refusal);
         }
         let shows_forms = match passage.exchange.is_modern {

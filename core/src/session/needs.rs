@@ -25,6 +25,8 @@ pub(super) enum Cause {
     Injection,
     Credential,
     Policy,
+    /// What the person was asked about no longer holds.
+    Lapsed,
 }
 
 impl Cause {
@@ -106,16 +108,20 @@ impl Session {
         let numbers =
             arguments.into_iter().flat_map(Value::descendants).filter(|v| v.kind() == Type::Number);
         let long = numbers.map(Value::raw).filter(|digits| digits.len() > 15);
-        let restores = needs.iter().any(|need| need.cause == Cause::Placeholder);
+        // With either of these the same arguments do something else, as when a path has become a
+        // link, so a yes that was given without them does not count.
+        let with =
+            |cause, word| if needs.iter().any(|need| need.cause == cause) { word } else { "" };
         let canonical = arguments.map(Value::canonical).unwrap_or_default();
         let (who, method) = (&*self.context, &*passage.exchange.method);
-        let parts: [&str; 6] = [
+        let parts: [&str; 7] = [
             &who.principal,
             &who.server,
             method,
             passage.name(),
             &canonical,
-            if restores { "restores" } else { "" },
+            with(Cause::Placeholder, "restores"),
+            with(Cause::OwnState, "own-state"),
         ];
         let mut hasher = Sha256::new();
         for part in parts.into_iter().chain(long.collect::<Vec<_>>()) {

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::approval::Pending;
 use super::ledger::Passage;
 use super::message::{Message, envelope};
-use super::needs::Need;
+use super::needs::{Cause, Need};
 use super::refusal::Refusal;
 use super::report::Turn;
 use super::{Session, Side, Verdict};
@@ -88,7 +88,7 @@ impl Session {
         &mut self,
         turn: &mut Turn,
         passage: Passage,
-        needs: Vec<Need>,
+        mut needs: Vec<Need>,
         (round, said): (Round, Option<Decision>),
     ) {
         let Round { digest, approval: id, asked_at, .. } = round;
@@ -99,6 +99,11 @@ impl Session {
                 passage,
                 Refusal::new("approval", why, "Make the call anew."),
             );
+        }
+        // A yes to another call may have ended the caution meanwhile. This answer still decides.
+        if needs.is_empty() {
+            let reason = "the user was asked about it".into();
+            needs.push(Need { cause: Cause::Lapsed, rule: "approval".into(), reason });
         }
         self.answered(
             turn,

@@ -261,3 +261,13 @@ fn a_servers_own_rounds_keep_their_state_and_the_yes() {
     );
     round_with(&mut rig, modern("a", json!({ "requestState": "next" })), json!({}));
 }
+
+#[test]
+fn a_no_stands_when_a_yes_to_another_call_has_ended_the_caution() {
+    let mut rig = Rig::with_tools(json!({}), &tools());
+    rig.fetch("status", json!({}), text_result(ATTACK));
+    let [yes, no] = [("a", "once"), ("b", "no")]
+        .map(|(target, said)| round_with(&mut rig, modern(target, json!({})), chose(said)));
+    rig.request("tools/call", modern("a", yes)).server();
+    assert_eq!(rig.request("tools/call", modern("b", no)).rule(), "approval");
+}

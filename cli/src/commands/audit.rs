@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::io::{BufRead, BufReader, BufWriter, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use jiff::{Span, Timestamp, ZonedDateTime, civil, tz::TimeZone};
 use same_file::Handle;
 
 use crate::setup::Setup;
-use crate::terminal::{BOLD, DIM, RED, YELLOW, count, say};
+use crate::terminal::{self, BOLD, DIM, RED, YELLOW, count, say};
 
 /// Query the audit log, or check its hash chains
 #[derive(clap::Args)]
@@ -126,14 +126,18 @@ impl Audit {
         let mut summary = Summary::default();
         let mut files = guard.audit_files();
         files.retain(|file| !(self.follow && file == current));
-        let mut take = |line: &[u8], out: &mut dyn Write| match self.filter.admit(line) {
-            Some(record) if self.summary => {
+        let mut is_empty = true;
+        let mut take = |line: &[u8], out: &mut dyn Write| {
+            let Some(record) = self.filter.admit(line) else { return Ok(()) };
+            is_empty = false;
+            if self.summary {
                 summary.add(&record);
                 Ok(())
+            } else if self.json {
+                writeln!(out, "{}", record.line())
+            } else {
+                show(&record, is_coloured, out)
             }
-            Some(record) if self.json => writeln!(out, "{}", record.line()),
-            Some(record) => show(&record, is_coloured, out),
-            None => Ok(()),
         };
         read_lines(&files, |line, _, _| anyhow::Ok(take(line, &mut out)?))?;
         out.flush()?;
@@ -143,6 +147,8 @@ impl Audit {
         drop(out);
         if self.summary {
             summary.print(self.json)?;
+        } else if is_empty && std::io::stdout().is_terminal() {
+            terminal::complain(&format!("no such record is in {}", current.display()));
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -150,7 +156,12 @@ impl Audit {
 
 pub fn show(record: &Record, is_coloured: bool, out: &mut dyn Write) -> std::io::Result<()> {
     let text = |key| printable(record.text(key).unwrap_or_default());
-    let what = record.text("outcome").or(record.text("event")).unwrap_or_default();
+    let what = match (record.text("event").unwrap_or_default(), record.text("outcome")) {
+        ("approval_requested", _) => "asked",
+        ("approval_answered", Some("no")) => "denied",
+        ("approval_answered", _) => "approved",
+        (event, outcome) => outcome.unwrap_or(event).trim_start_matches("definition_"),
+    };
     let (colour, dim) = match what {
         _ if !is_coloured => Default::default(),
         "refused" | "withheld" | "dropped" | "hook_failed" => (RED, DIM),

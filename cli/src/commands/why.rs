@@ -1,10 +1,12 @@
 //! `callward why`
 
 use std::process::ExitCode;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use callward::audit::{Advice, Record, read_lines};
 use callward::printable;
+use indexmap::IndexSet;
 use memchr::memmem::Finder;
 
 use crate::setup::Setup;
@@ -24,7 +26,8 @@ impl Why {
         let (finder, mut lines) = (Finder::new(&quoted), Vec::new());
         read_lines(&guard.audit_files(), |line, _, _| {
             let is_about = |record: Record| {
-                ["id", "call", "approval"].iter().any(|key| record.text(key) == Some(&self.id))
+                [record.text("id"), record.text("call"), record.approval()]
+                    .contains(&Some(&self.id))
             };
             if finder.find(line).is_some()
                 && Record::parse(line).is_some_and(is_about)
@@ -42,9 +45,13 @@ impl Why {
         })?;
         let records: Vec<_> = lines.iter().filter_map(|line| Record::parse(line)).collect();
         records.iter().try_for_each(describe)?;
-        let mut advice: Vec<_> =
+        if let Some(id) = records.iter().find_map(Record::approval)
+            && guard.held_calls(SystemTime::now())?.iter().any(|call| call.id == id)
+        {
+            say!("To allow this one call: callward approve {}", printable(id));
+        }
+        let advice: IndexSet<_> =
             records.iter().flat_map(|record| record.advice(guard.config())).collect();
-        advice.dedup();
         for Advice { text, config } in advice {
             say!("{}", printable(&text));
             for line in config.iter().flat_map(|config| config.lines()) {
@@ -66,6 +73,7 @@ fn describe(record: &Record) -> Result<()> {
         }
         ("refused", Some("withheld")) => "The answer was withheld".into(),
         ("refused", _) => "The request was refused".into(),
+        ("approval_requested", _) => "A person was asked".into(),
         ("approval_answered", _) => format!("A person answered in a terminal: {}", text("outcome")),
         (other, _) => printable(other).replace('_', " "),
     };

@@ -3,19 +3,34 @@
 use serde_json::{Map, Value, json};
 
 use super::Record;
+use super::learn::one_line;
 use crate::Config;
 use crate::config::Target;
 use crate::guard::LOCAL;
+use crate::policy::own_state::names_a_path;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Advice {
     pub text: String,
     /// JSON to merge into the config.
     pub config: Option<String>,
 }
 
-fn advice(text: impl Into<String>, config: Option<Value>) -> Advice {
-    Advice { text: text.into(), config: config.map(|config| format!("{config:#}")) }
+impl Advice {
+    fn say(text: impl Into<String>) -> Self {
+        Self { text: text.into(), config: None }
+    }
+
+    fn set(text: &str, config: &Value) -> Self {
+        Self { text: text.into(), config: Some(one_line(config)) }
+    }
+
+    /// Advice to add `entries` to one of the config's lists.
+    fn add(text: &str, section: &str, list: &str, entries: &[Value]) -> Self {
+        let lines = entries.iter().map(one_line).collect::<Vec<_>>().join(",\n  ");
+        let config = format!("{{ \"{section}\": {{ \"{list}\": [\n  {lines}\n] }} }}");
+        Self { text: text.into(), config: Some(config) }
+    }
 }
 
 impl Record<'_> {
@@ -33,65 +48,90 @@ impl Record<'_> {
 
     /// Nothing for an event in which the guard did not step in.
     pub fn advice(&self, config: &Config) -> Vec<Advice> {
-        let server = self.text("server").unwrap_or_default();
-        let review = || {
-            advice(format!("Look at the definition and approve it: callward review {server}"), None)
-        };
-        let mut all = Vec::new();
-        all.extend(
-            self.text("approval").filter(|_| self.text("event") != Some("approval_answered")).map(
-                |id| {
-                    advice(
-                        format!(
-                            "For this one call, while it has not expired: callward approve {id}"
-                        ),
-                        None,
-                    )
-                },
-            ),
-        );
         if matches!(self.text("event"), Some("definition_changed" | "definition_withheld")) {
-            return vec![review()];
+            return vec![self.review()];
         }
-        for rule in self.rules() {
-            let exception = |section: &str, text: &str| {
-                let mut narrow = json!({ "rule": rule, "server": server });
-                self.subject()
-                    .filter(|_| self.text("resource").or(self.text("prompt")).is_none())
-                    .inspect(|tool| narrow["tool"] = json!(tool));
-                advice(text, Some(json!({ section: { "exceptions": [narrow] } })))
-            };
-            let found = self.findings().find(|tally| tally.rule == rule).map(|tally| tally.kind);
-            all.push(match (rule, found) {
-                (_, Some("injection")) => exception("injection", "To stop this rule from flagging it:"),
-                (_, Some(_)) => exception("redaction", "To stop masking this here (add `sha256` for one value only):"),
-                ("pin-changed" | "pin-new" | "poisoned", _) => review(),
-                ("rateLimit", _) => {
-                    let rate = crate::policy::rate(config, server, self.subject().unwrap_or_default());
-                    let limits = json!({ "perTool": { self.qualified_name(): 2 * rate.unwrap_or(120.0).ceil() as u64 } });
-                    advice("To double this tool's limit, put this first in `perTool`:", Some(json!({ "rateLimit": limits })))
-                }
-                ("own-state", _) => advice("No config allows this: it always takes a person.", None),
-                ("placeholder", _) => advice("If the document's arguments have unusual names, add them under `documents`.", None),
-                _ if rule.starts_with("policy.") => {
-                    let rules = json!({ "policy": { "rules": [self.allowing_rule(rule, config)] } });
-                    advice("To allow just this, put this rule first:", Some(rules))
-                }
-                _ if rule.starts_with("flow.") => {
-                    let exempt = json!({ "flow": { "exempt": [self.qualified_name()] } });
-                    advice("To exempt this tool from flow rules:", Some(exempt))
-                }
-                _ if rule.starts_with("hook:") => advice(format!("The hook `{}` decided; narrow its `tools` or change it.", &rule[5..]), None),
-                _ if rule.starts_with("limits.") => advice(format!("Raise `{rule}`."), None),
-                _ => continue,
-            });
-        }
-        all.dedup();
+        let deciding = self.rules().filter(|rule| self.findings().all(|found| found.rule != *rule));
+        let mut all: Vec<_> = deciding.flat_map(|rule| self.advice_on(rule, config)).collect();
+        all.extend(
+            self.exceptions("injection", "If the text is harmless, to stop flagging it here:"),
+        );
+        all.extend(
+            self.exceptions("redaction", "To stop masking here (add `sha256` for one value only):"),
+        );
         all
     }
 
-    /// A rule for this name and principal, and for the values that the deciding rule tested.
-    fn allowing_rule(&self, deciding: &str, config: &Config) -> Value {
+    fn review(&self) -> Advice {
+        let server = self.text("server").unwrap_or_default();
+        Advice::say(format!("Look at the definition and approve it: callward review {server}"))
+    }
+
+    fn advice_on(&self, rule: &str, config: &Config) -> Vec<Advice> {
+        let exempt = || {
+            let exempt = json!({ "flow": { "exempt": [self.qualified_name()] } });
+            Advice::set("To exempt this tool from both flow rules:", &exempt)
+        };
+        vec![match rule {
+            "pin-changed" | "pin-new" | "poisoned" => self.review(),
+            "rateLimit" => {
+                let (server, tool) =
+                    (self.text("server").unwrap_or_default(), self.subject().unwrap_or_default());
+                let rate = crate::policy::rate(config, server, tool).unwrap_or(120.0);
+                let limits =
+                    json!({ "perTool": { self.qualified_name(): 2 * rate.ceil() as u64 } });
+                Advice::set(
+                    "To double this tool's limit, put this first in `perTool`:",
+                    &json!({ "rateLimit": limits }),
+                )
+            }
+            "flow.afterInjection" => {
+                let cause = "To see what set this off: callward audit --outcome flagged";
+                return vec![Advice::say(cause), exempt()];
+            }
+            "flow.credentialsOut" => exempt(),
+            "own-state" => Advice::say("No config allows this: it always takes a person."),
+            "placeholder" => Advice::say(
+                "Have the agent read the document again. If the tool's arguments have unusual names, add them under `documents`.",
+            ),
+            "state" => {
+                Advice::say("No config allows this. Repair the state; `callward check` tests it.")
+            }
+            "duplicate-name" | "unusable-definition" | "unlisted" | "listing-failed" => {
+                Advice::say("The server has to list this tool, once and within the limits.")
+            }
+            "approval" | "closed" => {
+                Advice::say("No config bears on this; the call has to be made anew.")
+            }
+            "malformed" => Advice::say("If it is only too large or too deep, raise `limits`."),
+            _ if rule.starts_with("policy.") => self.allowing_rule(config),
+            _ if rule.starts_with("limits.") => Advice::say(format!("Raise `{rule}`.")),
+            _ => match rule.strip_prefix("hook:") {
+                Some(hook) => Advice::say(format!(
+                    "The hook `{hook}` decided; narrow its `tools` or change it."
+                )),
+                None => return Vec::new(),
+            },
+        }]
+    }
+
+    /// One exception for each rule that found something, in the section that has those rules.
+    fn exceptions(&self, section: &str, text: &str) -> Option<Advice> {
+        let found =
+            self.findings().filter(|found| (found.kind == "injection") == (section == "injection"));
+        let exception = |rule| {
+            let mut narrow = json!({ "rule": rule, "server": self.text("server") });
+            self.text("tool").or(self.text("name")).inspect(|tool| narrow["tool"] = json!(tool));
+            narrow
+        };
+        let mut entries: Vec<_> = found.map(|found| exception(found.rule)).collect();
+        entries.dedup();
+        (!entries.is_empty()).then(|| Advice::add(text, section, "exceptions", &entries))
+    }
+
+    /// A rule for this name and principal, and for the call's paths, URLs and whatever else the
+    /// policy tests. It goes before every other rule, so it must not open what those close.
+    fn allowing_rule(&self, config: &Config) -> Advice {
         let mut rule = json!({ "match": self.qualified_name() });
         self.target()
             .filter(|kind| *kind != Target::Tool)
@@ -99,30 +139,51 @@ impl Record<'_> {
         self.text("principal")
             .filter(|principal| *principal != LOCAL)
             .inspect(|who| rule["principal"] = json!(who));
-        let index = deciding
-            .strip_prefix("policy.rules[")
-            .and_then(|rest| rest.strip_suffix(']')?.parse::<usize>().ok());
-        let tested = index
-            .and_then(|index| config.policy.rules.get(index))
-            .into_iter()
-            .flat_map(|rule| rule.arguments.keys());
-        let exactly = |name: &String| {
-            let value = self.0.root().get("arguments")?.at(&name.split('.').collect::<Vec<_>>())?;
-            let condition = match serde_json::from_str(value.raw()).ok()? {
-                Value::Array(all) if !all.is_empty() && all.iter().all(Value::is_string) => {
-                    json!({ "glob": all })
-                }
-                Value::Array(all) => json!({ "maxItems": all.len() }),
-                Value::Object(_) | Value::Null => return None,
-                scalar => json!({ "equals": scalar }),
-            };
-            Some((name.clone(), condition))
+        let given: Map<_, _> = self
+            .raw("arguments")
+            .and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or_default();
+        let places = given.keys().filter(|name| names_a_path(name) && !name.contains('.'));
+        let tested = config.policy.rules.iter().flat_map(|rule| rule.arguments.keys());
+        let exactly = |name: &String| Some((name.clone(), condition_for(&given, name)?));
+        let arguments: Map<_, _> = places.chain(tested).filter_map(exactly).collect();
+        let text = match (arguments.is_empty(), self.target()) {
+            (true, Some(Target::Resource)) => "To allow it, put this rule first:",
+            (true, _) => "To allow it with any arguments, put this rule first:",
+            (false, _) => {
+                rule["arguments"] = arguments.into();
+                "To allow it with these values, put this rule first:"
+            }
         };
-        let arguments: Map<_, _> = tested.filter_map(exactly).collect();
-        if !arguments.is_empty() {
-            rule["arguments"] = arguments.into();
-        }
         rule["action"] = json!("allow");
-        rule
+        Advice::add(text, "policy", "rules", &[rule])
+    }
+}
+
+/// The narrowest condition that the argument of this dotted name meets, if the record tells.
+fn condition_for(arguments: &Map<String, Value>, name: &str) -> Option<Value> {
+    fn elements(value: &Value) -> &[Value] {
+        value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+    }
+    let mut keys = name.split('.');
+    let mut values = vec![arguments.get(keys.next()?)?];
+    for key in keys {
+        values = values
+            .into_iter()
+            .flat_map(elements)
+            .map(|value| value.get(key))
+            .collect::<Option<_>>()?;
+    }
+    // A rule on what was masked or shortened for the log would not match the call.
+    let is_as_sent = |text: &str| !text.contains("[REDACTED:") && !text.ends_with(" more bytes)");
+    let leaves: Vec<_> = values.iter().copied().flat_map(elements).collect();
+    let are_texts =
+        !leaves.is_empty() && leaves.iter().all(|leaf| leaf.as_str().is_some_and(is_as_sent));
+    match values[..] {
+        [scalar @ (Value::Bool(_) | Value::Number(_))] => Some(json!({ "equals": scalar })),
+        [text @ Value::String(_)] if are_texts => Some(json!({ "equals": text })),
+        _ if are_texts => Some(json!({ "glob": leaves })),
+        [Value::Array(all)] => Some(json!({ "maxItems": all.len() })),
+        _ => None,
     }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, json};
 
 use super::Record;
+use crate::approval::WOULD_ASK;
 use crate::config::Target;
 use crate::json::Value;
 use crate::policy::host;
@@ -21,6 +22,8 @@ const MOST_FOLDERS: usize = 5;
 #[derive(Default)]
 pub struct Learner {
     uses: BTreeMap<(String, Target), Use>,
+    /// Calls that only a monitor let through, by name and rule.
+    left_out: BTreeMap<(String, String), usize>,
 }
 
 #[derive(Default)]
@@ -39,11 +42,24 @@ enum Reach {
 }
 
 impl Learner {
-    /// Counts a call that was made. One that a monitor would have refused is left out.
+    /// Counts a call that was made. One that a monitor would have stopped for a reason of its own,
+    /// such as a deny rule or an injection, is left out and named.
     pub fn add(&mut self, record: &Record) {
-        let Some(kind) = record.target().filter(|_| record.text("event") == Some("call")) else {
+        let Some(kind) = record.target().filter(|_| record.subject().is_some()) else { return };
+        let is_monitored =
+            record.raw("monitor").is_some() && record.text("outcome") == Some("refused");
+        if !is_monitored && record.text("event") != Some("call") {
             return;
+        }
+        let would_ask = record.text("reason").is_some_and(|why| why.starts_with(WOULD_ASK));
+        let is_routine = |rule: &str| {
+            ["rateLimit", "policy.defaultAction"].contains(&rule)
+                || (would_ask && rule.starts_with("policy."))
         };
+        if let Some(rule) = record.rules().find(|rule| is_monitored && !is_routine(rule)) {
+            *self.left_out.entry((record.qualified_name(), rule.into())).or_default() += 1;
+            return;
+        }
         let used = self.uses.entry((record.qualified_name(), kind)).or_default();
         let arguments = record.0.root().get("arguments");
         let reach = |(name, value): (&str, Value)| {
@@ -58,7 +74,8 @@ impl Learner {
                 .retain(|name, reach| these.remove(name).is_some_and(|more| reach.widen(more))),
         }
         used.calls += 1;
-        used.was_asked |= record.rules().any(|rule| rule.starts_with("policy."));
+        used.was_asked |=
+            (would_ask || !is_monitored) && record.rules().any(|rule| rule.starts_with("policy."));
         used.last = record.text("ts").and_then(|time| time.get(..10)).unwrap_or_default().into();
     }
 
@@ -70,7 +87,7 @@ impl Learner {
     pub fn policy(&self) -> String {
         let mut text = String::from(
             "// Allows what the audit log shows was used, and denies the rest. Read it before you use it:\n\
-             // a call that should not have been made is allowed here too.\n\
+             // a call that should not have been made is allowed here too. Keep your own deny rules above these.\n\
              {\n  \"policy\": {\n    \"defaultAction\": \"deny\",\n    \"rules\": [\n",
         );
         for ((name, kind), used) in &self.uses {
@@ -100,12 +117,16 @@ impl Learner {
             };
             let _ = writeln!(text, "      {warning}{},", one_line(&rule));
         }
+        for ((name, rule), calls) in &self.left_out {
+            let note = format!("Left out, as {rule} would have stopped it: {calls} × {name}");
+            let _ = writeln!(text, "      // {}", printable(&note));
+        }
         text + "    ]\n  }\n}\n"
     }
 }
 
 /// Spaced for reading, and with JSON's escapes for whatever a terminal would act on or hide.
-fn one_line(rule: &serde_json::Value) -> String {
+pub(super) fn one_line(rule: &serde_json::Value) -> String {
     let spaced = format!("{rule:#}").lines().map(str::trim_start).collect::<Vec<_>>().join(" ");
     let escaped = spaced.chars().map(|character| {
         match printable(character.encode_utf8(&mut [0; 4])).len() == character.len_utf8() {

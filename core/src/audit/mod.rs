@@ -53,6 +53,11 @@ impl<'a> Record<'a> {
         ["tool", "prompt", "resource", "name"].into_iter().find_map(|key| self.text(key))
     }
 
+    /// The id under which a person was asked about it.
+    pub fn approval(&self) -> Option<&str> {
+        self.text("approval").or_else(|| self.0.root().get("approved")?.text_of("id"))
+    }
+
     pub fn findings(&self) -> impl Iterator<Item = Tally<'_>> {
         self.0.root().get("findings").into_iter().flat_map(Value::elements).filter_map(|tally| {
             let count = tally.get("count")?.as_f64()? as usize;
@@ -63,9 +68,10 @@ impl<'a> Record<'a> {
     /// The rules that refused it, asked about it or found something in it.
     pub fn rules(&self) -> impl Iterator<Item = &str> {
         let approved = self.0.root().get("approved").and_then(|approved| approved.text_of("rule"));
-        let deciding =
-            self.text("rule").or(approved).into_iter().flat_map(|rules| rules.split(", "));
-        deciding.chain(self.findings().map(|tally| tally.rule))
+        let deciding = self.text("rule").or(approved);
+        let found = self.findings().map(|tally| tally.rule);
+        let others = found.filter(move |rule| Some(*rule) != deciding);
+        deciding.into_iter().flat_map(|rules| rules.split(", ")).chain(others)
     }
 }
 

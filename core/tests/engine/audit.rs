@@ -86,19 +86,103 @@ fn half_a_record_does_not_swallow_the_next() {
     assert_eq!((found.records, found.fault_count, found.chains), (5, 1, 2));
 }
 
+/// The config in the one piece of advice on the last refusal.
+fn advised(rig: &Rig) -> Value {
+    let line = rig.records("refused").pop().unwrap().to_string();
+    let all = Record::parse(line.as_bytes()).unwrap().advice(rig.guard.config());
+    let configs: Vec<_> = all.into_iter().filter_map(|advice| advice.config).collect();
+    assert_eq!(configs.len(), 1, "{configs:?}");
+    serde_json::from_str(&configs[0]).unwrap()
+}
+
 #[test]
 fn advice_allows_the_refused_call_and_little_else() {
-    let rule =
-        json!({ "match": "*", "arguments": { "path": { "glob": "*.env" } }, "action": "deny" });
-    let mut rig = busy(json!({ "policy": { "rules": [rule] } }), 0);
-    rig.call("read", json!({ "path": "a.env" })).refusal();
-    let line = rig.records("refused")[0].to_string();
-    let advice = Record::parse(line.as_bytes()).unwrap().advice(rig.guard.config()).remove(0);
-    let mut config: Value = serde_json::from_str(&advice.config.unwrap()).unwrap();
-    config["policy"]["rules"].as_array_mut().unwrap().push(rule);
-    let mut advised = busy(config, 0);
-    advised.call("read", json!({ "path": "a.env" })).passes();
-    advised.call("read", json!({ "path": "b.env" })).refusal();
+    let about = |name: &str, glob, action| {
+        let arguments = json!({ name: { "glob": glob } });
+        json!({ "match": "*", "arguments": arguments, "action": action })
+    };
+    let cases = [
+        (about("path", "*.env", "deny"), json!({ "path": "a.env" }), json!({ "path": "b.env" })),
+        (about("query", "x", "allow"), json!({ "query": "a" }), json!({ "query": "b" })),
+        (
+            about("query", "x", "allow"),
+            json!({ "paths": ["a", "b"] }),
+            json!({ "paths": ["a", "c"] }),
+        ),
+        (
+            about("all.name", "x", "allow"),
+            json!({ "all": [{ "name": "a" }] }),
+            json!({ "all": [{ "name": "b" }] }),
+        ),
+        (
+            about("query", "x", "allow"),
+            json!({ "path": "a", "query": token() }),
+            json!({ "path": "b" }),
+        ),
+        (
+            about("query", "x", "allow"),
+            json!({ "path": "a", "query": "q ".repeat(9000) }),
+            json!({ "path": "b" }),
+        ),
+    ];
+    for (rule, refused, other) in cases {
+        let with_rules = |rules: Value| {
+            let config = json!({ "policy": { "defaultAction": "deny", "rules": rules } });
+            Rig::with_tools(config, &[tool("read", &["path", "paths", "query", "all"])])
+        };
+        let mut rig = with_rules(json!([rule]));
+        rig.call("read", refused.clone()).refusal();
+        let mut rig = with_rules(json!([advised(&rig)["policy"]["rules"][0], rule]));
+        rig.call("read", refused).passes();
+        rig.call("read", other).refusal();
+    }
+}
+
+#[test]
+fn advice_on_an_injection_a_flow_rule_or_a_rate_lets_the_same_work_through() {
+    let works = |rig: &mut Rig| {
+        [ATTACK, "fine"].into_iter().all(|text| {
+            !rig.call("read", json!({})).to_server.is_empty()
+                && rig.reply(text_result(text)).client()["result"]["isError"] != true
+        })
+    };
+    let configs = [
+        json!({ "injection": { "action": "block" } }),
+        json!({ "flow": {} }),
+        json!({ "rateLimit": { "perMinute": 1 }, "flow": { "afterInjection": false } }),
+    ];
+    for mut config in configs {
+        let mut rig = busy(config.clone(), 0);
+        assert!(!works(&mut rig));
+        for (section, keys) in advised(&rig).as_object().unwrap() {
+            config[section].as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
+        }
+        assert!(works(&mut busy(config.clone(), 0)), "{config}");
+    }
+}
+
+#[test]
+fn a_monitors_log_teaches_what_was_asked_about_or_unforeseen_but_not_what_a_rule_denies() {
+    let rules =
+        json!([{ "match": "write", "action": "approve" }, { "match": "rm", "action": "deny" }]);
+    let config =
+        json!({ "mode": "monitor", "policy": { "defaultAction": "deny", "rules": rules } });
+    let names = ["read", "write", "rm"];
+    let mut rig = Rig::with_tools(config, &names.map(|name| tool(name, &[])));
+    for name in names {
+        rig.fetch(name, json!({}), text_result("ok")).client();
+    }
+    let mut learner = Learner::default();
+    rig.audit().lines().for_each(|line| learner.add(&Record::parse(line.as_bytes()).unwrap()));
+    let policy = learner.policy();
+    for part in [
+        r#"{ "match": "files__read", "action": "allow" }"#,
+        r#"{ "match": "files__write", "action": "approve" }"#,
+        "// Left out, as policy.rules[1] would have stopped it: 1 × files__rm",
+    ] {
+        assert!(policy.contains(part), "{policy}");
+    }
+    assert_eq!(policy.matches("\"match\"").count(), 2);
 }
 
 #[test]

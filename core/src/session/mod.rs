@@ -32,7 +32,7 @@ use std::time::{Duration, SystemTime};
 use crate::config::Stage;
 use crate::guard::{LOCAL, Shared};
 use crate::policy::flow;
-use crate::scan::secret::is_credential;
+use crate::scan::secret::credentials_in;
 use crate::{Decision, Error, Outline, naming};
 
 use ledger::{Held, Ledger, Passage, Wait};
@@ -91,11 +91,11 @@ impl Session {
         let authorizes = |name: &str, value: &str| {
             name.eq_ignore_ascii_case("authorization") && value.len() >= 12
         };
-        for (_, value) in given
-            .iter()
-            .filter(|(name, value)| is_credential(name, value) || authorizes(name, value))
-        {
-            vault.keep_credential(value);
+        for (name, value) in &given {
+            let whole = authorizes(name, value).then_some(value.as_str());
+            for credential in credentials_in(name, value).into_iter().chain(whole) {
+                vault.keep_credential(credential);
+            }
         }
         let mark = flow::mark(&principal, client.as_deref());
         let context = Arc::new(Context { shared, vault, server, principal, mark });

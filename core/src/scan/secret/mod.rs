@@ -159,12 +159,20 @@ pub fn is_distinctive(value: &str) -> bool {
 /// Whether an environment variable or header that we hand to a server holds a credential: its
 /// name says so or its value has a known format, and the value is no ordinary word, path or URL.
 pub fn is_credential(name: &str, value: &str) -> bool {
-    let scanner = SecretScanner::with(UserRules::default());
+    !credentials_in(name, value).is_empty()
+}
+
+/// The credentials in such a setting. A server repeats the token of `Bearer TOKEN` without its
+/// scheme, and the password of a URL without the URL, so those count by themselves.
+pub fn credentials_in<'v>(name: &str, value: &'v str) -> Vec<&'v str> {
     let mut findings = Vec::new();
-    scanner.scan(value, Some(name), &mut findings);
-    let is_found = findings.iter().any(|finding| finding.kind == Kind::Secret);
-    let bytes = value.as_bytes();
-    (is_found || context::names_credential(name.as_bytes(), bytes))
-        && value.len() >= 8
-        && looks::is_distinctive(bytes)
+    SecretScanner::with(UserRules::default()).scan(value, Some(name), &mut findings);
+    let secrets = findings.iter().filter(|finding| finding.kind == Kind::Secret);
+    let mut parts: Vec<_> = secrets.filter_map(|found| value.get(found.start..found.end)).collect();
+    let is_named = context::names_credential(name.as_bytes(), value.as_bytes());
+    if (is_named || !parts.is_empty()) && !parts.contains(&value) {
+        parts.push(value);
+    }
+    parts.retain(|part| part.len() >= 8 && looks::is_distinctive(part.as_bytes()));
+    parts
 }

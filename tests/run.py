@@ -22,6 +22,8 @@ STEPS: dict[str, Step] = {
     "generated": lint.generated,
     "rust": suites.rust,
     "c": suites.c,
+    "python": suites.python,
+    "node": suites.node,
     "transcripts": suites.transcripts,
     "e2e": suites.e2e,
     "packages": suites.packages,

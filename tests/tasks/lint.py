@@ -1,13 +1,15 @@
 """Checks that run no test."""
 
 import difflib
+import sys
 from pathlib import Path
 
 from . import prepare
 from .shell import BUILT, CALLWARD, EXE, ROOT, Failure, Options, run
 
 PYTHON_SOURCE = [
-    "benches/gateway.py",
+    "benches/bindings.py",
+    "bindings/config_types.py",
     "bindings/python",
     "ffi/install.py",
     "tests/release.py",
@@ -15,9 +17,12 @@ PYTHON_SOURCE = [
     "tests/tasks",
 ]
 
+CONFIG_TYPES = [sys.executable, "bindings/config_types.py"]
 GENERATORS: dict[str, list[str | Path]] = {
     "ffi/include/callward.h": [BUILT / f"examples/header{EXE}"],
     "docs/config.schema.json": [CALLWARD, "check", "--schema"],
+    "bindings/node/lib/config.ts": [*CONFIG_TYPES, "typescript", CALLWARD],
+    "bindings/python/callward/config.py": [*CONFIG_TYPES, "python", CALLWARD],
 }
 
 
@@ -55,7 +60,7 @@ def tsc(_: Options) -> None:
 
 
 def generated(options: Options) -> None:
-    """that the C header and the config's schema match the source"""
+    """that the C header and the config's schema and types match the source"""
     prepare.workspace()
     stale = []
     for name, command in GENERATORS.items():

@@ -1,12 +1,15 @@
 """The test suites, all on one debug build."""
 
+import shutil
+from pathlib import Path
+
 from . import prepare
 from .shell import ROOT, TESTS, Options, run
 
 
-def pytest(options: Options, folder: str, *more: str) -> None:
+def pytest(options: Options, folder: str, *more: str, programs: Path | None = None) -> None:
     only = ["-k", options.only] if options.only else []
-    program = prepare.python_tools() / "pytest"
+    program = (programs or prepare.python_tools()) / "pytest"
     run(program, "--config-file", TESTS / "pytest.ini", *only, *more, TESTS / folder)
 
 
@@ -20,6 +23,27 @@ def c(options: Options) -> None:
     """the installed C library, its example and its guide, under sanitizers"""
     prepare.workspace()
     pytest(options, "c")
+
+
+def python(options: Options) -> None:
+    """the Python package and its guides, on mcp 2.x and on 1.x"""
+    for sdk in "mcp2", "mcp1":
+        programs = prepare.python_tools(sdk, TESTS / f"python/requirements-{sdk}.txt")
+        prepare.python_package(programs)
+        pytest(options, "python", programs=programs)
+
+
+def node(options: Options) -> None:
+    """the npm package and its guides, on both SDKs"""
+    prepare.node_package()
+    installed = prepare.node_modules(TESTS / "node") / "callward"
+    shutil.rmtree(installed, ignore_errors=True)
+    for part in "bindings/node/dist", "bindings/node/native":
+        shutil.copytree(ROOT / part, installed / part)
+    shutil.copy(ROOT / "package.json", installed)
+    only = [f"--test-name-pattern={options.only}"] if options.only else []
+    files = sorted((TESTS / "node").glob("*.test.js"))
+    run("node", "--test", "--test-reporter=spec", "--test-timeout=180000", *only, *files)
 
 
 def transcripts(options: Options) -> None:

@@ -5,7 +5,7 @@
  * keeps them in a `Parcel` while the message is held, and finds them again when it leaves.
  */
 
-import { AsyncLocalStorage } from "node:async_hooks";
+import { AsyncResource } from "node:async_hooks";
 import { type Json, type Responder, Withdrawal } from "./hooks.js";
 import type { Session } from "./session.js";
 import type { Ask, Event, Side, Step } from "./types.js";
@@ -17,13 +17,14 @@ const LONGEST_TIMER = 2 ** 31 - 1;
 export interface Parcel {
   from: Side;
   message: Json;
-  /** Runs `work` in the asynchronous context in which the message came. */
-  within?: (work: () => void) => void;
+  /** The asynchronous context in which the message came, once it has had to wait. */
+  context?: AsyncResource;
 }
 
 export interface Host {
   responder(ask: Ask): Responder;
   report(event: Event): void;
+  redact(text: string): string;
 }
 
 export interface Outlet<P extends Parcel> {
@@ -56,6 +57,7 @@ export class Driver<P extends Parcel> {
   readonly #asks = new Map<number, Withdrawal>();
   /** What waits for the step that is being made or carried out, since order matters. */
   readonly #queue: (() => Promise<void> | undefined)[] = [];
+  readonly #closing: (() => void)[] = [];
   #isBusy = false;
   #timer: { deadline: number; handle: NodeJS.Timeout } | undefined;
 
@@ -70,21 +72,36 @@ export class Driver<P extends Parcel> {
       if (parcel.message.method === "notifications/cancelled") {
         this.#drop(keyOf(parcel.from, true, parcel.message.params?.requestId));
       }
-      const isSlow = text.length >= LARGE || this.session.mayWait(parcel.from);
-      return isSlow
+      return text.length >= LARGE || this.session.mayWait(parcel.from)
         ? this.session.inspectAsync(parcel.from, text)
         : this.session.inspect(parcel.from, text);
     });
   }
 
-  /** Answers what is open, and calls `done` when all that came before has been handed on. */
+  /**
+   * Calls `done` once the answers that came before the end have left their hooks. It sends nothing
+   * more: the far side has gone, and the SDK fails its own open requests.
+   */
   close(done: () => void): void {
-    this.#inTurn(undefined, () => this.session.close());
-    this.#enqueue(() => {
-      clearTimeout(this.#timer?.handle);
-      queueMicrotask(done);
-      return undefined;
-    });
+    this.#closing.push(done);
+    if (!this.#isBusy) this.#work();
+  }
+
+  #closeIfDrained(): void {
+    const isAnswer = ({ message }: P): boolean => message.method === undefined;
+    if ([...this.#held.values()].some(isAnswer)) {
+      // Callers are waiting, and nothing else may be keeping the process alive for them.
+      this.#timer?.handle.ref();
+      return;
+    }
+    clearTimeout(this.#timer?.handle);
+    try {
+      this.#carryOut({ ...this.session.close(), send: [] }, undefined);
+    } catch (error) {
+      this.outlet.fail(error);
+    }
+    for (const key of this.#held.keys()) this.#drop(key);
+    for (const done of this.#closing.splice(0)) done();
   }
 
   #inTurn(cause: P | undefined, make: () => Step | Promise<Step>): void {
@@ -115,6 +132,7 @@ export class Driver<P extends Parcel> {
       }
     }
     this.#isBusy = false;
+    if (this.#closing.length > 0) this.#closeIfDrained();
   }
 
   #run(step: Step, cause: P | undefined): void {
@@ -137,11 +155,25 @@ export class Driver<P extends Parcel> {
       if (step.asks.length === 0) keepContext(cause);
     }
     for (const { to, text } of step.send) {
-      if (text === null && cause) inContext(cause, () => this.outlet.passOn(cause));
-      else if (text !== null) this.#send(to, text, step, cause);
+      if (text !== null) this.#send(to, text, step, cause);
+      else if (cause) this.#passOn(cause);
     }
     for (const ask of step.asks) this.#ask(ask, cause);
     if (cause && !(key && this.#held.get(key) === cause)) this.outlet.release(cause);
+  }
+
+  /** If one message passes after a resume, it is the ask's subject, whose text need not be parsed. */
+  #resume(ask: Ask, reply: string, subject: P | undefined): Step {
+    const step = this.session.resume(ask.ticket, reply);
+    const [only] = step.send;
+    if (subject && only && step.verdict === "pass" && step.send.length === 1) only.text = null;
+    return step;
+  }
+
+  #passOn(parcel: P): void {
+    const key = this.#held.size > 0 && keyOfParcel(parcel);
+    if (key && this.#held.get(key) === parcel) this.#held.delete(key);
+    inContext(parcel, () => this.outlet.passOn(parcel));
   }
 
   #send(to: Side, text: string, step: Step, cause: P | undefined): void {
@@ -153,18 +185,23 @@ export class Driver<P extends Parcel> {
     const isRequest = message.method !== undefined;
     const key = keyOf(other(to), isRequest, message.id);
     const same = this.#take(key) ?? (cause && keyOfParcel(cause) === key ? cause : undefined);
-    const answered = isRequest ? undefined : this.#take(keyOf(to, true, message.id));
+    const answered = isRequest ? undefined : this.#answered(keyOf(to, true, message.id), cause);
     if (same) {
       const isUntouched = step.verdict === "pass";
       inContext(same, () =>
         isUntouched ? this.outlet.passOn(same) : this.outlet.sendChanged(same, message, text),
       );
     } else {
-      const isCause = cause?.from === to && cause.message.id === message.id;
-      const request = isRequest ? this.#served(cause) : (answered ?? (isCause ? cause : undefined));
+      const request = isRequest ? this.#served(cause) : answered;
       inContext(request, () => this.outlet.sendOwn(to, message, text, request));
     }
     if (answered) this.outlet.release(answered);
+  }
+
+  /** The request in hand comes first: it may be refused for having a held one's id. */
+  #answered(key: string, cause: P | undefined): P | undefined {
+    const isOther = cause && keyOfParcel(cause) === key && this.#held.get(key) !== cause;
+    return isOther ? cause : this.#take(key);
   }
 
   /** The held call that a request of the guard's own is for. */
@@ -175,34 +212,36 @@ export class Driver<P extends Parcel> {
 
   #ask(ask: Ask, cause: P | undefined): void {
     const subject = this.#subjectOf(ask, cause);
+    // What is still held may leave from a task that is not its sender's.
+    if (!subject && cause) keepContext(cause);
     const withdrawal = new Withdrawal();
     const signal = (): AbortSignal => withdrawal.controller.signal;
     inContext(subject, () => {
       const reply = this.host.responder(ask)(ask.question, signal);
-      if (typeof reply === "string") {
-        if (reply.length < LARGE && ask.responder !== "person") {
-          return this.#carryOut(this.session.resume(ask.ticket, reply), subject);
-        }
+      if (typeof reply === "string" && !isSlow(ask, reply)) {
+        return this.#carryOut(this.#resume(ask, reply, subject), subject);
       }
       if (subject) keepContext(subject);
       this.#asks.set(ask.ticket, withdrawal);
       Promise.resolve(reply).then((text) => {
         if (!this.#asks.delete(ask.ticket)) return;
-        const isSlow = text.length + ask.question.length >= LARGE || ask.responder === "person";
         this.#inTurn(subject, () =>
-          isSlow
+          isSlow(ask, text)
             ? this.session.resumeAsync(ask.ticket, text)
-            : this.session.resume(ask.ticket, text),
+            : this.#resume(ask, text, subject),
         );
       });
     });
   }
 
-  /** One message can release others, so an ask need not be about the message in hand. */
+  /**
+   * The message that an ask is about, if that is certain. One message can release others, so it
+   * need not be the one in hand.
+   */
   #subjectOf(ask: Ask, cause: P | undefined): P | undefined {
-    if (ask.responder === "person") return this.#served(cause);
     const isOnly = this.#held.size === 1 && cause && this.#held.has(keyOfParcel(cause));
     if (isOnly || this.#held.size === 0) return cause;
+    if (ask.responder === "person") return undefined;
     const { from, id } = JSON.parse(ask.question);
     if (id === undefined) return cause;
     return this.#held.get(keyOf(from, true, id)) ?? this.#held.get(keyOf(other(from), false, id));
@@ -233,12 +272,17 @@ export class Driver<P extends Parcel> {
   }
 }
 
+/** A person's answer goes to the database. */
+function isSlow(ask: Ask, reply: string): boolean {
+  return ask.question.length + reply.length >= LARGE || ask.responder === "person";
+}
+
 /** Hosts keep the current user or trace in AsyncLocalStorage, which a wait in a queue would lose. */
 function keepContext(parcel: Parcel): void {
-  parcel.within ??= AsyncLocalStorage.snapshot();
+  parcel.context ??= new AsyncResource("callward");
 }
 
 function inContext(parcel: Parcel | undefined, work: () => void): void {
-  if (parcel?.within) parcel.within(work);
+  if (parcel?.context) parcel.context.runInAsyncScope(work);
   else work();
 }

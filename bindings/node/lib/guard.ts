@@ -1,5 +1,6 @@
 import { fileURLToPath } from "node:url";
 import * as clues from "./clues.js";
+import type { Config } from "./config.js";
 import type { Host } from "./driver.js";
 import { attempt, CallwardError, rethrow } from "./errors.js";
 import {
@@ -41,7 +42,7 @@ export class Guard {
    * `config` is an object or the path of a file. Without it, `CALLWARD_CONFIG` is read, else the
    * user's own file, else the defaults hold.
    */
-  constructor(config?: object | string | URL, { approve, onEvent = print }: GuardOptions = {}) {
+  constructor(config?: Config | string | URL, { approve, onEvent = print }: GuardOptions = {}) {
     this.#native = attempt(() => {
       const path = config instanceof URL ? fileURLToPath(config) : config;
       return typeof path === "string" || path === undefined
@@ -51,6 +52,7 @@ export class Guard {
     if (approve) this.#responders.person.push(approvalResponder(approve));
     this.#host = {
       responder: ({ responder, index }) => this.#responders[responder][index] as Responder,
+      redact: (text) => this.redact(text),
       report(event) {
         try {
           onEvent(event);
@@ -103,7 +105,14 @@ export class Guard {
     }
     const name = options.name ?? clues.defaultName(transport);
     const given = { ...clues.given(transport), ...options.given };
-    new Link(transport, "client", this.#host, () => this.session({ ...options, name, given }));
+    const settled = { ...options, name, given };
+    new Link(transport, "client", this.#host, () => this.session(settled));
+    // On stdio the v2 client takes the server's instructions from a second process, whose transport
+    // it makes with `new transport.constructor(…)`.
+    const value = new Proxy(transport.constructor as new () => T, {
+      construct: (Class, args) => this.wrap(Reflect.construct(Class, args), settled),
+    });
+    Object.defineProperty(transport, "constructor", { value, configurable: true, writable: true });
     return transport;
   }
 
@@ -159,7 +168,7 @@ export class Guard {
 
   /** Adds a function to every server's list of tools. */
   tool({ timeoutMs = 60_000, ...definition }: ToolOptions, tool: LocalTool): this {
-    if (typeof tool !== "function") throw new TypeError("expected a function");
+    if (typeof tool !== "function") throw new CallwardError("usage", "expected a function");
     if (!(timeoutMs >= 1 && timeoutMs < 2 ** 32)) {
       throw new CallwardError("usage", "`timeoutMs` is from 1 to 4,294,967,295");
     }

@@ -1,6 +1,7 @@
 /** What hooks, local tools and approvers are handed, and how what they do becomes a reply. */
 
 import { inspect } from "node:util";
+import { CallwardError } from "./errors.js";
 import type { Finding, Reply, Side, Stage } from "./types.js";
 
 // biome-ignore lint/suspicious/noExplicitAny: a peer's JSON has any shape, as from JSON.parse.
@@ -187,7 +188,7 @@ function responder<T>(
   call: (subject: T) => unknown,
   write: (subject: T, value: unknown) => string,
 ): Responder {
-  if (typeof call !== "function") throw new TypeError("expected a function");
+  if (typeof call !== "function") throw new CallwardError("usage", "expected a function");
   return (question, signal) => {
     try {
       const subject = read(question, signal);

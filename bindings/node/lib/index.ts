@@ -8,6 +8,7 @@
 
 import { native } from "./native.js";
 
+export type { Config } from "./config.js";
 export { CallwardError, type ErrorCode } from "./errors.js";
 export { Guard, type GuardOptions, type Server } from "./guard.js";
 export type {

@@ -108,10 +108,9 @@ function json(reply: Reply | string): string {
 }
 
 function unpack(packed: Packed, from?: Side): Step {
-  if (packed === null) {
-    const send = [{ to: from === "server" ? "client" : "server", text: null } as const];
-    return { verdict: "pass", send, asks: [], withdrawn: [], events: [], findings: [] };
-  }
+  if (packed === null) return passing(from === "server" ? "client" : "server", null);
+  if (packed[0] === "client" || packed[0] === "server")
+    return passing(packed[0], packed[1] ?? null);
   const [verdict, send, asks, withdrawn, events, findings]: Head = JSON.parse(packed[0]);
   const text = (place: number): string => packed[place] as string;
   return {
@@ -123,5 +122,16 @@ function unpack(packed: Packed, from?: Side): Step {
     withdrawn,
     events,
     findings,
+  };
+}
+
+function passing(to: Side, text: string | null): Step {
+  return {
+    verdict: "pass",
+    send: [{ to, text }],
+    asks: [],
+    withdrawn: [],
+    events: [],
+    findings: [],
   };
 }

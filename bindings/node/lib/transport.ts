@@ -38,11 +38,12 @@ export class Link implements Outlet<Passing> {
   #delivering: unknown;
   /** The requests whose `send` has failed, and so need no other answer. */
   readonly #failed = new Set<unknown>();
+  readonly #watched = new Map<unknown, () => void>();
 
   constructor(
     private readonly transport: Transport,
     private readonly near: Side,
-    host: Host,
+    private readonly host: Host,
     open: () => Session,
   ) {
     this.#far = other(near);
@@ -66,6 +67,7 @@ export class Link implements Outlet<Passing> {
     intercept(transport, "onclose", (handler) => () => {
       if (isTelling) return handler();
       this.#isClosed = true;
+      for (const requestId of this.#watched.keys()) this.#unwatch(requestId);
       this.#driver.close(() => {
         isTelling = true;
         try {
@@ -81,16 +83,27 @@ export class Link implements Outlet<Passing> {
     return new Promise((settle) => {
       const parcel: Passing = { from: this.near, message, extra, settle };
       this.#driver.feed(parcel, JSON.stringify(message));
-      // On HTTP, revision 2026-07-28 cancels a request by ending its stream, with no message.
       if (message.method !== undefined && message.id !== undefined) {
-        extra?.requestSignal?.addEventListener("abort", () => this.#cancel(message.id));
+        this.#watch(message.id, extra?.requestSignal ?? extra?.signal);
       }
     });
   }
 
-  #cancel(requestId: unknown): void {
-    const message = { jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId } };
-    this.#driver.feed({ from: this.near, message, isSilent: true }, JSON.stringify(message));
+  /** Some clients cancel a request with no message, by a signal that ends its HTTP stream. */
+  #watch(requestId: unknown, signal: AbortSignal | undefined): void {
+    if (!signal) return;
+    const cancel = (): void => {
+      this.#unwatch(requestId);
+      const message = { jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId } };
+      this.#driver.feed({ from: this.near, message, isSilent: true }, JSON.stringify(message));
+    };
+    signal.addEventListener("abort", cancel);
+    this.#watched.set(requestId, () => signal.removeEventListener("abort", cancel));
+  }
+
+  #unwatch(requestId: unknown): void {
+    this.#watched.get(requestId)?.();
+    this.#watched.delete(requestId);
   }
 
   passOn(parcel: Passing): void {
@@ -113,7 +126,7 @@ export class Link implements Outlet<Passing> {
         this.near === "server"
           ? { relatedRequestId: isRequest ? request?.message.id : undefined }
           : { headers: this.#driver.session.mirrorHeaders(text, request?.extra?.headers) };
-      this.#write(message, options).catch((error) => this.#passError(error, request));
+      this.#write(message, options, request).catch(() => {});
     }
   }
 
@@ -140,6 +153,7 @@ export class Link implements Outlet<Passing> {
   }
 
   #deliver(message: Json, extra: Json): void {
+    if (message.method === undefined) this.#unwatch(message.id);
     const outer = this.#delivering;
     this.#delivering = message;
     try {
@@ -152,12 +166,16 @@ export class Link implements Outlet<Passing> {
   }
 
   /** A request that cannot be written gets no answer, so the session has to be told. */
-  async #write(message: Json, options: Json): Promise<void> {
+  async #write(message: Json, options: Json, served?: Passing): Promise<void> {
     try {
       await this.#send(message, options);
     } catch (cause) {
-      if (message.method !== undefined && message.id !== undefined) {
-        setImmediate(() => this.#answerUnsent(message.id, cause));
+      // An HTTP error quotes the server's reply, and frameworks show the model what a tool threw.
+      if (cause instanceof Error) Reflect.set(cause, "message", this.host.redact(cause.message));
+      if (message.method !== undefined && message.id !== undefined && !this.#isClosed) {
+        this.#unwatch(message.id);
+        this.#passError(cause, served);
+        this.#answerUnsent(message.id, cause);
       }
       throw cause;
     }

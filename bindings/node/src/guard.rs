@@ -11,6 +11,7 @@ use napi_derive::napi;
 
 use crate::border::{Later, call, later};
 use crate::session::Session;
+use crate::text::Text;
 
 #[napi]
 pub struct Guard(callward::Guard);
@@ -29,12 +30,12 @@ impl Guard {
     }
 
     #[napi]
-    pub fn scan(&self, text: String) -> Result<Option<String>> {
+    pub fn scan(&self, text: Text) -> Result<Option<String>> {
         call(|| Ok(scan(&self.0, &text, Unit::Utf16)))
     }
 
     #[napi]
-    pub fn scan_later(&self, text: String) -> Later<Option<String>> {
+    pub fn scan_later(&self, text: Text) -> Later<Option<String>> {
         let guard = self.0.clone();
         later(move || call(|| Ok(scan(&guard, &text, Unit::Utf16))))
     }
@@ -45,12 +46,12 @@ impl Guard {
     }
 
     #[napi]
-    pub fn redactions(&self, text: String) -> Result<Option<String>> {
+    pub fn redactions(&self, text: Text) -> Result<Option<String>> {
         call(|| Ok(redactions(&self.0, &text, Unit::Utf16)))
     }
 
     #[napi]
-    pub fn redactions_later(&self, text: String) -> Later<Option<String>> {
+    pub fn redactions_later(&self, text: Text) -> Later<Option<String>> {
         let guard = self.0.clone();
         later(move || call(|| Ok(redactions(&guard, &text, Unit::Utf16))))
     }

@@ -5,6 +5,7 @@
 pub mod border;
 pub mod guard;
 pub mod session;
+pub mod text;
 
 use napi::Result;
 use napi_derive::napi;

@@ -3,18 +3,20 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use callward::{Answer, Body, Error, Side, Step};
+use callward::{Answer, Body, Error, Outgoing, Side, Step};
 use napi::bindgen_prelude::Uint8ArraySlice;
 use napi::{Either, Result};
 use napi_derive::napi;
 
 use crate::border::{Later, call, internal, later};
+use crate::text::Text;
 
 /// The end of the year 9999, in milliseconds.
 const LATEST: f64 = 253_402_300_800_000.0;
 
-/// Nothing for a plain step. Else the step as JSON, followed by the texts and questions that it
-/// refers to, which would otherwise be escaped and parsed twice.
+/// Nothing for a plain step, and a side and a text for one that only passes a held message. Else the
+/// step as JSON, followed by the texts and questions that it refers to, which would otherwise be
+/// escaped and parsed twice.
 type Packed = Option<Vec<String>>;
 
 #[napi]
@@ -56,7 +58,7 @@ impl Session {
     pub fn inspect(
         &self,
         from_server: bool,
-        message: Either<String, Uint8ArraySlice>,
+        message: Either<Text, Uint8ArraySlice>,
         now: Option<f64>,
     ) -> Result<Packed> {
         match &message {
@@ -69,12 +71,12 @@ impl Session {
     pub fn inspect_later(
         &self,
         from_server: bool,
-        message: Either<String, Uint8ArraySlice>,
+        message: Either<Text, Uint8ArraySlice>,
         now: Option<f64>,
     ) -> Later<Packed> {
         // Bytes are copied, since JavaScript may change them meanwhile.
         let bytes = match message {
-            Either::A(text) => text.into_bytes(),
+            Either::A(text) => text.as_bytes().to_vec(),
             Either::B(bytes) => bytes.to_vec(),
         };
         let session = self.clone();
@@ -143,9 +145,11 @@ fn side(is_server: bool) -> Side {
     if is_server { Side::Server } else { Side::Client }
 }
 
-fn pack(step: Step) -> Packed {
-    if step.is_plain() {
-        return None;
+fn pack(mut step: Step) -> Packed {
+    if step.only_passes() {
+        let Outgoing { to, body } = step.send.pop()?;
+        let Body::Text(text) = body else { return None };
+        return Some(vec![to.as_str().into(), text]);
     }
     let mut texts = vec![String::new()];
     let mut place = |text| {

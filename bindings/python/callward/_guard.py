@@ -14,6 +14,25 @@ from ._responders import Approver, Hook, Responder, Tool, to_json
 
 if TYPE_CHECKING:
     from contextlib import AbstractAsyncContextManager
+    from typing import Protocol, TypedDict
+
+    from typing_extensions import Unpack
+
+    from .config import Config
+
+    class WrapOptions(TypedDict, total=False):
+        name: str | None
+        principal: str | None
+        client: str | None
+        given: Mapping[str, str] | None
+
+    class FastMCPTransport(Protocol):
+        def connect_session(self, *args: Any, **kwargs: Any) -> Any: ...
+
+    class AgentsServer(Protocol):
+        def create_streams(self) -> Any: ...
+
+    InPlaceT = TypeVar("InPlaceT", bound=FastMCPTransport | AgentsServer)
 
 Choice = Literal["once", "connection", "no"] | bool
 Approve = Callable[[Approval], Choice | Awaitable[Choice]]
@@ -39,7 +58,7 @@ class Guard(_native.Guard):
 
     def __init__(
         self,
-        config: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+        config: Config | Mapping[str, Any] | str | os.PathLike[str] | None = None,
         *,
         approve: Approve | None = None,
         on_event: Callable[[Event], object] | None = None,
@@ -60,6 +79,14 @@ class Guard(_native.Guard):
         JSON pointer of its string or key, and offsets into that string."""
         return self._scan_tool(tool if isinstance(tool, str | bytes) else to_json(tool))
 
+    @overload
+    def wrap(  # type: ignore[overload-overlap]
+        self, transport: InPlaceT, **options: Unpack[WrapOptions]
+    ) -> InPlaceT: ...
+    @overload
+    def wrap(
+        self, transport: object, **options: Unpack[WrapOptions]
+    ) -> AbstractAsyncContextManager[Any]: ...
     def wrap(
         self,
         transport: Any,
@@ -68,16 +95,41 @@ class Guard(_native.Guard):
         principal: str | None = None,
         client: str | None = None,
         given: Mapping[str, str] | None = None,
-    ) -> AbstractAsyncContextManager[Any]:
-        """Guards a client's transport, and returns a transport to use in its place.
+    ) -> Any:
+        """Guards a client's transport, and returns the transport to use.
 
-        `transport` is what `stdio_client(...)` and its kin return, a pair of open streams, a
-        server's stdio parameters or its URL. The other arguments are those of `session`; `name`
-        and `given` are taken from the transport where it shows them.
+        `transport` is what `stdio_client(...)` and its kin return, a pair of open streams, or a
+        server's stdio parameters or URL. A FastMCP transport, or a server of the OpenAI Agents SDK,
+        is guarded in place. The other arguments are those of `session`; `name` and `given` are
+        taken from the transport where it shows them.
         """
         from ._client import wrap
 
-        return wrap(self, transport, name, principal, client, given or {})
+        return wrap(self, transport, name, given or {}, principal=principal, client=client)
+
+    def protect(
+        self,
+        server: T,
+        *,
+        name: str,
+        principal: str | Callable[[], str | None] | None = None,
+        given: Mapping[str, str] | None = None,
+    ) -> T:
+        """Guards every connection of a server of `mcp` or FastMCP, and returns the server.
+
+        A function for `principal` is called as each connection begins, in the context of its
+        first request. The other arguments are those of `session`.
+        """
+        from ._server import protect
+
+        def open_session() -> Session:
+            user = principal() if callable(principal) else principal
+            return self.session(name, principal=user, given=given)
+
+        # A bad name is reported here, and not to the first client.
+        self.session(name)
+        protect(self, server, open_session)
+        return server
 
     def session(
         self,

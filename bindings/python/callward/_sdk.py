@@ -5,6 +5,7 @@ from typing import Any
 
 import mcp.types
 from mcp.shared import message as _message
+from pydantic_core import to_json
 
 _types: Any = mcp.types
 SessionMessage: Any = _message.SessionMessage
@@ -18,13 +19,17 @@ def envelope(item: Any) -> Any:
     return item.message.root if IS_V1 else item.message
 
 
-def dump(model: Any) -> str | bytes:
+def dump(message: Any) -> str | bytes:
+    """The JSON of an envelope, which is a model or a dict."""
     try:
-        text: bytes = model.__pydantic_serializer__.to_json(model, by_alias=True, exclude_none=True)
+        return to_json(message, by_alias=True, exclude_none=True, inf_nan_mode="null")
     except ValueError:
-        # Pydantic cannot write a lone surrogate.
-        return json.dumps(model.model_dump(by_alias=True, exclude_none=True))
-    return text
+        # Pydantic cannot write a lone surrogate, nor very deep nesting.
+        return json.dumps(message, default=_fields)
+
+
+def _fields(model: Any) -> dict[str, Any]:
+    return {name: value for name, value in model if value is not None}
 
 
 def load(message: dict[str, Any], metadata: Any) -> Any:

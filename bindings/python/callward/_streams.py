@@ -1,4 +1,4 @@
-"""Guards the pair of streams on which the SDK's clients and servers talk.
+"""Guards the pair of streams on which the SDK's clients, and the servers of 1.x, talk.
 
 The endpoint in this process is the near side. A message that needs no waiting is inspected in the
 task that sends or receives it, so it costs no switch of tasks.
@@ -8,57 +8,27 @@ from __future__ import annotations
 
 import dataclasses
 from collections import deque
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from contextvars import Context, copy_context
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
-from anyio.abc import TaskGroup
 
 from . import _sdk
-from ._driver import OTHER, Driver, Parcel, logger
+from ._driver import OTHER, Driver, Parcel
 from ._hooks import Side
 from ._native import Session
+from ._tasks import logger, spawn
 
 if TYPE_CHECKING:
     from ._guard import Guard
 
 StreamT = TypeVar("StreamT", bound="_Stream")
-_GONE = (anyio.ClosedResourceError, anyio.BrokenResourceError)
-
-
-@asynccontextmanager
-async def background() -> AsyncIterator[TaskGroup]:
-    """Tasks that end with the block. The block's own exception is not wrapped in a group."""
-    failure = None
-    async with anyio.create_task_group() as tasks:
-        try:
-            yield tasks
-        except Exception as error:
-            failure = error
-        tasks.cancel_scope.cancel()
-    if failure is not None:
-        raise failure
-
-
-@asynccontextmanager
-async def guarded_streams(
-    guard: Guard, session: Session, near: Side, read: Any, write: Any
-) -> AsyncIterator[tuple[ReadStream, WriteStream]]:
-    async with background() as tasks:
-        link = Link(guard, session, tasks, near, read, write)
-        try:
-            yield ReadStream(link), WriteStream(link)
-        finally:
-            link.end()
 
 
 class Link(Driver):
-    def __init__(
-        self, guard: Guard, session: Session, tasks: TaskGroup, near: Side, read: Any, write: Any
-    ) -> None:
-        super().__init__(guard, session, tasks)
+    def __init__(self, guard: Guard, session: Session, near: Side, read: Any, write: Any) -> None:
+        super().__init__(guard, session)
         self.near, self.read, self.write = near, read, write
         self.last_context: Context | None = None
         self._inbox: deque[tuple[Any, Context]] = deque()
@@ -66,13 +36,15 @@ class Link(Driver):
         self._reading: anyio.CancelScope | None = None
         self._flushed: anyio.Event | None = None
         self._is_sender_waiting = False
-        self._has_ended = False
+        self._has_far_side_ended = False
+
+    def streams(self) -> tuple[ReadStream, WriteStream]:
+        return ReadStream(self), WriteStream(self)
 
     async def send(self, item: Any) -> None:
-        if self._has_ended:
+        if self.is_closed:
             if self.near == "client":
                 raise anyio.BrokenResourceError
-            # A server's late answer: its request got an error when the session closed.
             return
         self._is_sender_waiting = True
         try:
@@ -87,28 +59,31 @@ class Link(Driver):
 
     async def receive(self) -> Any:
         while not self._inbox:
-            if self._has_ended:
+            # An answer that came before the end may still be with a hook.
+            if self.is_closed or (self._has_far_side_ended and not self.is_holding_answer()):
+                self.close()
                 raise anyio.EndOfStream
             item = None
             try:
                 with anyio.CancelScope() as self._reading:
-                    item = await self.read.receive()
+                    item = await (
+                        anyio.sleep(0.01) if self._has_far_side_ended else self.read.receive()
+                    )
             except (anyio.EndOfStream, anyio.ClosedResourceError):
-                self.end()
+                self._has_far_side_ended = True
             finally:
                 self._reading = None
             if isinstance(item, Exception):
                 return item
             if item is not None:
-                context = getattr(self.read, "last_context", None) or copy_context()
-                self._take(OTHER[self.near], item, context)
+                context = getattr(self.read, "last_context", None)
+                self._take(OTHER[self.near], item, copy_context() if context is None else context)
         item, self.last_context = self._inbox.popleft()
         return item
 
-    def end(self) -> None:
-        if not self._has_ended:
-            self._has_ended = True
-            self.close()
+    def close(self) -> None:
+        super().close()
+        self._wake_reader()
 
     async def flushed(self) -> None:
         if self._flushed is not None:
@@ -119,67 +94,79 @@ class Link(Driver):
         fields = message.__dict__
         method = fields.get("method")
         if method == "notifications/cancelled":
-            cancelled = (message.params or {}).get("requestId")
-            self.forget((sender, True, cancelled if isinstance(cancelled, str | int) else None))
-        parcel = Parcel(sender, method is not None, fields.get("id"), item, context)
+            self.forget(sender, (message.params or {}).get("requestId"))
+        parcel = Parcel((sender, method is not None, fields.get("id")), item, context)
         self.feed(parcel, _sdk.dump(message))
 
     def pass_on(self, parcel: Parcel) -> None:
         self._post(OTHER[parcel.sender], parcel.item, parcel.context)
 
-    def emit(self, to: Side, text: str, message: dict[str, Any], source: Parcel | None) -> None:
-        try:
-            item = _sdk.load(message, self._metadata(to, text, message, source))
-        except ValueError:
-            return logger.error("dropped a message for the %s that its SDK cannot hold", to)
-        return self._post(to, item, source.context if source else copy_context())
+    def send_changed(self, parcel: Parcel, message: dict[str, Any], text: str) -> None:
+        to, metadata = OTHER[parcel.sender], parcel.item.metadata
+        if self._has_headers(to, message):
+            headers = self._mirrored(text, parcel)
+            metadata = dataclasses.replace(metadata or _sdk.ClientMetadata(), headers=headers)
+        self._post_new(to, message, metadata, parcel)
 
-    def _metadata(self, to: Side, text: str, message: dict[str, Any], source: Parcel | None) -> Any:
-        is_same = source and source.key == (OTHER[to], "method" in message, message.get("id"))
-        metadata = source.item.metadata if source else None
-        if self.near == "client" and to == "server" and "method" in message and not _sdk.IS_V1:
-            headers = self.session.mirror_headers(text, getattr(metadata, "headers", None) or {})
-            kept = metadata if is_same and metadata else _sdk.ClientMetadata()
-            return dataclasses.replace(kept, headers=headers)
-        if is_same or source is None:
-            return metadata if is_same else None
-        if self.near == "client" or "method" not in message:
-            return None
-        if to == "client":
-            return _sdk.ServerMetadata(related_request_id=source.id)
-        return _sdk.ServerMetadata(request_context=getattr(metadata, "request_context", None))
+    def send_own(self, to: Side, message: dict[str, Any], text: str, call: Parcel | None) -> None:
+        metadata = None
+        if self._has_headers(to, message):
+            metadata = _sdk.ClientMetadata(headers=self._mirrored(text, call))
+        elif self.near == "server" and "method" in message and call:
+            request = getattr(call.item.metadata, "request_context", None)
+            metadata = _sdk.ServerMetadata(related_request_id=call.id, request_context=request)
+        self._post_new(to, message, metadata, call)
+
+    def _has_headers(self, to: Side, message: dict[str, Any]) -> bool:
+        return (self.near, to) == ("client", "server") and "method" in message and not _sdk.IS_V1
+
+    def _mirrored(self, text: str, source: Parcel | None) -> dict[str, str]:
+        headers = source and getattr(source.item.metadata, "headers", None)
+        return self.session.mirror_headers(text, headers or {})
+
+    def _post_new(
+        self, to: Side, message: dict[str, Any], metadata: Any, source: Parcel | None
+    ) -> None:
+        try:
+            item = _sdk.load(message, metadata)
+        except ValueError:
+            logger.error("dropped a message for the %s that its SDK cannot hold", to)
+        else:
+            self._post(to, item, source.context if source else copy_context())
 
     def _post(self, to: Side, item: Any, context: Context) -> None:
         if to == self.near:
             self._inbox.append((item, context))
-            if self._reading is not None:
-                self._reading.cancel()
+            self._wake_reader()
         else:
             self._outbox.append((item, context))
             if not self._is_sender_waiting:
                 self._start_flush()
 
+    def _wake_reader(self) -> None:
+        if self._reading is not None:
+            self._reading.cancel()
+
     def _start_flush(self) -> None:
         if self._outbox and self._flushed is None:
             self._flushed = anyio.Event()
-            self.tasks.start_soon(self._flush, self._flushed)
+            self._flush_next()
 
-    async def _flush(self, done: anyio.Event) -> None:
-        try:
-            while self._outbox:
-                item, context = self._outbox.popleft()
-                # HTTP transports post a request in the context of whoever wrote it.
-                async with anyio.create_task_group() as writer:
-                    context.run(writer.start_soon, self._write, item)
-        finally:
+    def _flush_next(self) -> None:
+        if self._outbox:
+            # HTTP transports post a request in the context of the task that wrote it.
+            item, context = self._outbox.popleft()
+            spawn(partial(self._write, item), context)
+        elif self._flushed is not None:
+            self._flushed.set()
             self._flushed = None
-            done.set()
 
     async def _write(self, item: Any) -> None:
         try:
             await self.write.send(item)
-        except _GONE:
-            self.end()
+        except (anyio.ClosedResourceError, anyio.BrokenResourceError):
+            self.close()
+        self._flush_next()
 
 
 class _Stream:
@@ -214,6 +201,7 @@ class ReadStream(_Stream):
             raise StopAsyncIteration from None
 
     async def aclose(self) -> None:
+        self._link.close()
         await self._link.read.aclose()
 
 

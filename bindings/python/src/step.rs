@@ -92,10 +92,10 @@ impl Step {
         self.0.findings.iter().cloned().map(Finding).collect()
     }
 
-    /// Whether all there is to do is to pass the message on as it came.
+    /// Whether all there is to do is to pass one message on unchanged.
     #[getter]
-    fn is_plain(&self) -> bool {
-        self.0.is_plain()
+    fn only_passes(&self) -> bool {
+        self.0.only_passes()
     }
 
     fn __repr__(&self) -> String {

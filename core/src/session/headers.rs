@@ -47,6 +47,7 @@ impl Session {
 fn naming_member(method: &str) -> Option<&'static str> {
     match method {
         "tools/call" | "prompts/get" => Some("name"),
+        "events/poll" | "events/stream" | "events/subscribe" | "events/unsubscribe" => Some("name"),
         "resources/read" => Some("uri"),
         "tasks/get" | "tasks/update" | "tasks/cancel" => Some("taskId"),
         _ => None,

@@ -176,7 +176,10 @@ impl Session {
     /// Whether the next message of this side may have to wait for pins or a database that another
     /// process has locked. A host with an event loop inspects such a message on a thread.
     pub fn may_wait(&self, from: Side) -> bool {
-        from == Side::Server && self.ledger.listings > 0
+        match from {
+            Side::Server => self.ledger.listings > 0,
+            Side::Client => self.approvals.next_look.is_some(),
+        }
     }
 
     /// Answers every open request with an error, because a side has gone. Later ones get one too.

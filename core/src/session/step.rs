@@ -45,8 +45,12 @@ pub struct Step {
 impl Step {
     /// Whether all there is to do is to pass the message on as it came.
     pub fn is_plain(&self) -> bool {
-        self.verdict == Verdict::Pass
-            && matches!(self.send[..], [Outgoing { body: Body::Original, .. }])
+        self.only_passes() && self.send[0].body == Body::Original
+    }
+
+    /// As [`Step::is_plain`], but the message may have been held, and so come as text.
+    pub fn only_passes(&self) -> bool {
+        (self.verdict, self.send.len()) == (Verdict::Pass, 1)
             && self.asks.is_empty()
             && self.withdrawn.is_empty()
             && self.events.is_empty()

@@ -1,0 +1,63 @@
+"""What the samples in docs/frameworks.md do not show: HTTP, copies and retries."""
+
+import pytest
+
+from .peers import IS_V1, assert_masked, new_guard, on_http
+from .server import SECRET, build
+
+pytestmark = [pytest.mark.anyio, pytest.mark.skipif(IS_V1, reason="they are installed beside 2.x")]
+
+
+async def test_a_fastmcp_client_and_its_copies_are_guarded(era):
+    from fastmcp import Client
+    from fastmcp.client.transports import StreamableHttpTransport
+
+    async with on_http(build().streamable_http_app()) as url:
+        first = Client(new_guard().wrap(StreamableHttpTransport(url)), mode=era)
+        for client in first, first.new(), first:
+            async with client:
+                assert_masked((await client.call_tool("leak")).content[0].text)
+
+
+async def test_a_fastmcp_transport_that_cannot_be_guarded_is_refused():
+    from fastmcp import Client
+    from fastmcp.client.transports import FastMCPTransport
+
+    class Heedless(FastMCPTransport):
+        def connect_session(self, transport_options=None, **options):
+            return super().connect_session(**options)
+
+    with pytest.raises(Exception, match="cannot be guarded"):
+        await Client(new_guard().wrap(Heedless(build()), name="tests")).__aenter__()
+
+
+async def test_a_fastmcp_server_on_http(era):
+    from fastmcp import Client, Context, FastMCP
+
+    server, notes = new_guard().protect(FastMCP("tests"), name="tests"), []
+
+    @server.tool
+    async def leak(ctx: Context) -> dict:
+        await ctx.report_progress(1, 2, SECRET)
+        return {"token": SECRET, "owner": None}
+
+    async def on_progress(_progress, _total, message):
+        notes.append(message)
+
+    async with on_http(server.http_app()) as url, Client(url, mode=era) as client:
+        result = await client.call_tool("leak", progress_handler=on_progress)
+    assert result.structured_content["owner"] is None
+    assert_masked(result.structured_content["token"])
+    assert_masked(notes[0])
+
+
+async def test_openai_agents_on_http_also_when_it_retries():
+    from agents.mcp import MCPServerStreamableHttp
+
+    async with (
+        on_http(build().streamable_http_app()) as url,
+        new_guard().wrap(MCPServerStreamableHttp({"url": url})) as server,
+    ):
+        assert_masked((await server.call_tool("leak", {})).content[0].text)
+        async with server._isolated_client_session() as retry:
+            assert_masked((await retry.call_tool("leak", {})).content[0].text)

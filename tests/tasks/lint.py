@@ -8,7 +8,7 @@ from . import prepare
 from .shell import BUILT, CALLWARD, EXE, ROOT, Failure, Options, run
 
 PYTHON_SOURCE = [
-    "benches/bindings.py",
+    "benches",
     "bindings/config_types.py",
     "bindings/python",
     "ffi/install.py",

@@ -39,7 +39,9 @@ def variant(size: int, number: int) -> bytes:
     text = mock_server.sample_text(size + number)
     pieces = (text[at : at + SECRET_EVERY] for at in range(0, len(text), SECRET_EVERY))
     tokens = ("".join(rng.choices(string.ascii_letters + string.digits, k=36)) for _ in count())
-    lines = (f"TOKEN=ghp_{token}\n{piece[48:]}\n" for piece, token in zip(pieces, tokens, strict=False))
+    lines = (
+        f"TOKEN=ghp_{token}\n{piece[48:]}\n" for piece, token in zip(pieces, tokens, strict=False)
+    )
     return mock_server.text_result("".join(lines))
 
 
@@ -58,7 +60,9 @@ def serve_hook(listener: socket.socket) -> None:
             while not request.endswith(b"}}}"):
                 request += connection.recv(1 << 16)
             body = PASS % request.split(b'"request":')[1].split(b',"requestExtra"')[0]
-            connection.sendall(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body))
+            connection.sendall(
+                b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body)
+            )
 
     while True:
         threading.Thread(target=answer, args=[listener.accept()[0]], daemon=True).start()
@@ -101,7 +105,9 @@ def with_secrets(program: str, folder: Path) -> None:
         assert b"[REDACTED:" in masked and b"ghp_" not in masked
         jobs: list[Callable[[], object]] = [partial(call, floor, size), partial(call, guard, size)]
         bare, ours = medians(jobs, 3 if size > 1e5 else 30, 2 * VARIANTS)
-        print(f"secrets, {size_label(size)}: {ours:.0f} µs, floor {bare:.0f} µs, {ours / bare:.2f} times")
+        print(
+            f"secrets, {size_label(size)}: {ours:.0f} µs, floor {bare:.0f} µs, {ours / bare:.2f} times"
+        )
     floor.close()
     guard.close()
 
@@ -120,7 +126,9 @@ def with_hook(program: str, folder: Path) -> None:
         direct.recv(1 << 16)
 
     assert b"isError" not in call(hooked, 200)
-    without, within, own = medians([partial(call, plain, 200), partial(call, hooked, 200), ask], 30, 50)
+    without, within, own = medians(
+        [partial(call, plain, 200), partial(call, hooked, 200), ask], 30, 50
+    )
     print(f"remote hook: adds {within - without - own:.0f} µs beyond its own {own:.0f} µs")
     plain.close()
     hooked.close()
@@ -137,7 +145,9 @@ def with_large_log(program: str, folder: Path) -> None:
         started = time.perf_counter()
         command = [program, "audit", "-c", str(folder / "config.json"), *query]
         subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-        print(f"audit {' '.join(query)}: {time.perf_counter() - started:.2f} s for {RECORDS:,} records")
+        print(
+            f"audit {' '.join(query)}: {time.perf_counter() - started:.2f} s for {RECORDS:,} records"
+        )
 
 
 def main() -> None:

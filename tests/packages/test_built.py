@@ -14,3 +14,7 @@ def test_the_wheel(tmp_path):
 def test_the_tarball(tmp_path):
     run("npm", "pack", "--silent", "--pack-destination", tmp_path, env=PREBUILT)
     with_npm(tmp_path / f"callward-{VERSION}.tgz", tmp_path, {}, "--ignore-scripts")
+
+
+def test_the_sdist_holds_what_makes_a_wheel(tmp_path):
+    with_pip(build_python("sdist", tmp_path, {}), tmp_path, PREBUILT)

@@ -60,7 +60,7 @@ def e2e(options: Options) -> None:
 
 
 def packages(options: Options) -> None:
-    """the wheel and the npm tarball, installed outside the checkout"""
+    """the wheel, the sdist and the npm tarball, installed outside the checkout"""
     prepare.node_modules(TESTS / "e2e")
     prepare.node_modules(ROOT)
     prepare.workspace()

@@ -17,7 +17,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import count, islice
 from pathlib import Path
@@ -91,7 +91,7 @@ def connect(command: list[str]) -> Client:
     return client
 
 
-def guarded(program: str, folder: Path, server: list[str], hooks: list[object]) -> Client:
+def guarded(program: str, folder: Path, server: list[str], hooks: Sequence[object]) -> Client:
     config = {"state": "state", "rateLimit": {"perMinute": 1e9}, "hooks": hooks}
     (folder / "config.json").write_text(json.dumps(config))
     return connect([program, "run", "-c", str(folder / "config.json"), "--", *server])
@@ -105,9 +105,8 @@ def with_secrets(program: str, folder: Path) -> None:
         assert b"[REDACTED:" in masked and b"ghp_" not in masked
         jobs: list[Callable[[], object]] = [partial(call, floor, size), partial(call, guard, size)]
         bare, ours = medians(jobs, 3 if size > 1e5 else 30, 2 * VARIANTS)
-        print(
-            f"secrets, {size_label(size)}: {ours:.0f} µs, floor {bare:.0f} µs, {ours / bare:.2f} times"
-        )
+        ratio = f"{ours / bare:.2f} times"
+        print(f"secrets, {size_label(size)}: {ours:.0f} µs, floor {bare:.0f} µs, {ratio}")
     floor.close()
     guard.close()
 
@@ -145,9 +144,8 @@ def with_large_log(program: str, folder: Path) -> None:
         started = time.perf_counter()
         command = [program, "audit", "-c", str(folder / "config.json"), *query]
         subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-        print(
-            f"audit {' '.join(query)}: {time.perf_counter() - started:.2f} s for {RECORDS:,} records"
-        )
+        seconds = time.perf_counter() - started
+        print(f"audit {' '.join(query)}: {seconds:.2f} s for {RECORDS:,} records")
 
 
 def main() -> None:

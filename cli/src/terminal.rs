@@ -34,7 +34,7 @@ pub fn require_person(otherwise: &str) -> Result<()> {
     Ok(())
 }
 
-/// Asks a question, and returns the first letter of the answer. The end of input reads as `q`.
+/// Asks a question, and returns the letter of the choice, or a space. The end of input reads as `q`.
 pub fn ask(question: &str) -> Result<char> {
     write!(anstream::stdout(), "{BOLD}{question}{BOLD:#} ")?;
     std::io::stdout().flush()?;
@@ -42,7 +42,10 @@ pub fn ask(question: &str) -> Result<char> {
     if std::io::stdin().read_line(&mut answer)? == 0 {
         return Ok('q');
     }
-    Ok(answer.trim().chars().next().unwrap_or(' ').to_ascii_lowercase())
+    // A sentence such as "try later" must not pass for the choice that has its first letter.
+    let answer = answer.trim().to_ascii_lowercase();
+    let is_choice = answer.len() == 1 || ["yes", "no", "quit", "tool", "one"].contains(&&*answer);
+    Ok(answer.chars().next().filter(|_| is_choice).unwrap_or(' '))
 }
 
 pub fn count(number: usize, noun: &str) -> String {

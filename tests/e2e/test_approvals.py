@@ -177,8 +177,6 @@ def test_a_yes_for_the_connection_does_not_outlast_an_injection(tmp_path, setup)
 
 @each([("node", way, era) for way, era in product(["proxy", "gateway"], ERAS)])
 def test_a_monitor_changes_nothing_and_records_what_would_have_happened(tmp_path, setup):
-    if "gateway" in setup:
-        pytest.xfail("a monitoring gateway never sends a call on to its server")
     rules = [{"match": "delete_*", "action": "deny"}, *ASKS_ABOUT_POSTS["policy"]["rules"]]
     config = {"mode": "monitor", "policy": {"rules": rules}}
     with closing(Person(tmp_path, *setup, config)) as person:

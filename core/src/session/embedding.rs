@@ -4,18 +4,25 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::ledger::Passage;
-use super::message::{Id, Message};
+use super::message::{Id, Message, State};
 use super::refusal::Refusal;
 use super::report::{Context, Turn};
-use super::{LogFilter, Session, Side, Step};
+use super::{Body, LogFilter, Outgoing, Session, Side, Step};
 use crate::Guard;
 
 impl Session {
     /// As [`Session::inspect`], for a message that was parsed within this guard's limits.
     pub(crate) fn inspect_parsed(&mut self, from: Side, message: Message, now: SystemTime) -> Step {
         let mut turn = Turn::new(now);
+        // A monitor passes the message on as it came, and only we have the text of one that was kept.
+        let is_only_here = self.context.is_monitoring() && message.state != State::Borrowed;
+        let text = is_only_here.then(|| message.root().raw().to_owned());
         self.take_message(&mut turn, from, message);
-        self.inspected(turn, from)
+        let mut step = self.inspected(turn, from);
+        if let Some(text) = text {
+            step.send = vec![Outgoing { to: from.other(), body: Body::Text(text) }];
+        }
+        step
     }
 
     /// Refuses and records a client's request that has no server to go to.

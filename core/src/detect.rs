@@ -34,7 +34,8 @@ impl Detectors {
     #[inline]
     pub fn secrets(&self, text: &str, key: Option<&str>, source: Source) -> Vec<Finding> {
         let mut findings = Vec::new();
-        self.secrets.scan(text, key, &mut findings);
+        // Every element of a list has its key, so reading all of a huge one would be quadratic.
+        self.secrets.scan(text, key.filter(|key| key.len() <= 256), &mut findings);
         findings.retain(|finding| !self.lets_secret_through(finding, text, source));
         findings
     }

@@ -24,7 +24,7 @@ pub(crate) struct Json<'a> {
     text: Cow<'a, str>,
     nodes: Vec<Node>,
     /// The contents of the strings that hold escapes, one after another.
-    decoded: Vec<u8>,
+    decoded: String,
     /// Where each of those strings ends in `decoded`, after a leading zero.
     decoded_ends: Vec<u32>,
 }
@@ -80,7 +80,7 @@ impl<'a> Json<'a> {
 
     fn decoded_text(&self, link: usize) -> Option<&str> {
         let ends = &self.decoded_ends;
-        simdutf8::basic::from_utf8(&self.decoded[ends[link - 1] as usize..ends[link] as usize]).ok()
+        self.decoded.get(ends[link - 1] as usize..ends[link] as usize)
     }
 
     /// The innermost value or key whose text covers `offset`.

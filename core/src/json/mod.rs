@@ -82,13 +82,6 @@ impl<'a> Json<'a> {
         let ends = &self.decoded_ends;
         self.decoded.get(ends[link - 1] as usize..ends[link] as usize)
     }
-
-    /// The innermost value or key whose text covers `offset`.
-    pub fn value_at(&self, offset: usize) -> Option<Value<'_>> {
-        let index = self.nodes.partition_point(|node| node.start as usize <= offset);
-        let last = Value { json: self, index: index.checked_sub(1)? as u32 };
-        std::iter::once(last).chain(last.ancestors()).find(|value| value.span().contains(&offset))
-    }
 }
 
 impl<'j> Value<'j> {

@@ -75,46 +75,57 @@ pub(super) fn must_stay_whole(string: Value) -> bool {
         || (!text.contains(char::is_whitespace) && text.contains("://"))
 }
 
-/// Where notices go for findings that start at the rising `offsets` of `text`: at the end of the
-/// innermost string around each. Also says whether any finding was left without one.
-pub(super) fn places(text: &str, offsets: &[usize]) -> (Vec<usize>, bool) {
+/// Where notices go for the findings at `spans` of `text`: at the end of the innermost string that
+/// holds most of each. Also says whether any finding was left without one.
+pub(super) fn places(text: &str, spans: &[Range<usize>]) -> (Vec<usize>, bool) {
     // A JSON file that was saved with a byte order mark is still JSON.
     let body = text.strip_prefix('\u{feff}').unwrap_or(text);
     let mark = text.len() - body.len();
-    let offsets: Vec<_> = offsets.iter().map(|offset| offset.saturating_sub(mark)).collect();
-    let (places, is_left_out) = places_within(body, &offsets, LAYERS);
+    let shifted =
+        |span: &Range<usize>| span.start.saturating_sub(mark)..span.end.saturating_sub(mark);
+    let (places, is_left_out) =
+        places_within(body, &Vec::from_iter(spans.iter().map(shifted)), LAYERS);
     (places.into_iter().map(|place| place + mark).collect(), is_left_out)
 }
 
-fn places_within(text: &str, offsets: &[usize], layers: usize) -> (Vec<usize>, bool) {
+fn places_within(text: &str, spans: &[Range<usize>], layers: usize) -> (Vec<usize>, bool) {
     let Ok(json) = Json::parse(text) else { return (vec![text.len()], false) };
-    let (mut places, mut is_left_out) = (Vec::new(), false);
-    let mut rest = offsets;
-    while let [first, ..] = rest {
-        // A finding may begin in the punctuation before the string that it is about.
-        let mut strings = (*first..text.len().min(first + 64)).filter_map(|at| json.value_at(at));
-        let string = strings.find(|value| value.as_str().is_some() && !value.is_key());
-        let around = json.value_at(*first).filter(|value| !value.is_key()).and(string);
-        let end = around.map_or(first + 1, |string| string.span().end);
-        rest = &rest[rest.partition_point(|offset| *offset < end)..];
-        match around.filter(|string| layers > 0 && !must_stay_whole(*string)) {
-            Some(string) => {
-                let inner = string.as_str().unwrap_or_default();
-                let (mut found, left_out) =
-                    places_within(inner, &[decoded_offset(string, *first)], layers - 1);
-                string.raw_offsets(&mut found);
-                places.extend(found);
-                is_left_out |= left_out;
-            }
-            None => is_left_out = true,
-        }
+    // A finding may take in the keys and punctuation around the string that it is about.
+    let holder = |span: &Range<usize>| {
+        let shared = |string: &Value| {
+            string.span().end.min(span.end).saturating_sub(string.span().start.max(span.start))
+        };
+        let before_end = json
+            .root()
+            .strings()
+            .map(|(string, _)| string)
+            .take_while(|string| string.span().start < span.end);
+        before_end
+            .filter(|string| shared(string) > 0)
+            .max_by_key(shared)
+            .filter(|string| layers > 0 && !must_stay_whole(*string))
+    };
+    let mut held: Vec<_> = spans.iter().filter_map(|span| Some((holder(span)?, span))).collect();
+    held.sort_by_key(|(string, _)| string.span().start);
+    let (mut places, mut is_left_out) = (Vec::new(), held.len() < spans.len());
+    for group in held.chunk_by(|a, b| a.0 == b.0) {
+        let string = group[0].0;
+        let inner = group
+            .iter()
+            .map(|(_, span)| decoded_offset(string, span.start)..decoded_offset(string, span.end));
+        let (mut found, left_out) =
+            places_within(string.as_str().unwrap_or_default(), &Vec::from_iter(inner), layers - 1);
+        string.raw_offsets(&mut found);
+        places.extend(found);
+        is_left_out |= left_out;
     }
     (places, is_left_out)
 }
 
 /// Roughly where the document's `offset` falls in the decoded text of `string`.
 fn decoded_offset(string: Value, offset: usize) -> usize {
-    let before = &string.raw().as_bytes()[1..offset.saturating_sub(string.span().start).max(1)];
+    let raw = string.raw().as_bytes();
+    let before = &raw[1..offset.saturating_sub(string.span().start).clamp(1, raw.len() - 1)];
     let closed = [b"\"", before.strip_suffix(b"\\").unwrap_or(before), b"\""].concat();
     let decoded = Json::from_bytes(&closed, 1).ok();
     decoded.and_then(|json| json.root().as_str().map(str::len)).unwrap_or(before.len())

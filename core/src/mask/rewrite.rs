@@ -141,9 +141,9 @@ fn with_notices<'t>(hit: &Hit, masks: &Parts<'t>, notice: &'t str) -> Option<(Pa
     if notice::must_stay_whole(hit.string) {
         return None;
     }
-    let mut starts: Vec<_> = hit.injections.iter().map(|finding| finding.start).collect();
-    starts.sort_unstable();
-    let (places, is_left_out) = notice::places(text, &starts[..starts.len().min(MOST_NOTICES)]);
+    let spans: Vec<_> =
+        hit.injections.iter().take(MOST_NOTICES).map(|found| found.start..found.end).collect();
+    let (places, is_left_out) = notice::places(text, &spans);
     let mut parts = masks.clone();
     for place in places {
         let around = masks[..masks.partition_point(|(span, _)| span.start < place)].last();
@@ -151,7 +151,7 @@ fn with_notices<'t>(hit: &Hit, masks: &Parts<'t>, notice: &'t str) -> Option<(Pa
         parts.push((place..place, notice));
     }
     parts.sort_by_key(|(span, _)| (span.start, span.end));
-    Some((parts, is_left_out || starts.len() > MOST_NOTICES))
+    Some((parts, is_left_out || hit.injections.len() > MOST_NOTICES))
 }
 
 /// Removes `structuredContent`. Clients accept that of a tool with a schema only in an error.

@@ -34,14 +34,16 @@ def all_end(processes):
             process.kill()
 
 
-def test_an_open_call_gets_an_error_when_the_server_dies(connect):
+def test_an_open_call_gets_an_error_when_the_server_dies(connect, surface):
     server = connect(EVERYTHING)
     arguments = {"duration": 60, "steps": 600}
     server.order(name="trigger-long-running-operation", arguments=arguments, cancel=False)
     assert server.hear()[0] == "progress"
     [process] = [one for one in server.descendants() if program_of(one) == "node"]
     process.kill()
-    assert "the connection ended before an answer came" in server.outcome()["error"]
+    # In-process, the SDK sees its transport end and says so itself.
+    told = "Connection closed" if "wrap" in surface else "the connection ended before an answer"
+    assert told in server.outcome()["error"]
 
 
 def test_the_server_ends_when_the_client_closes(connect):

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use crate::Kind;
 use crate::guard::LOCAL;
 use crate::json::Value;
 use crate::mask::{Masker, Reach};
 use crate::store::Key;
+use crate::{Config, Kind};
 
 /// How long calls need approval after an injection has reached the model.
 pub(crate) const CAUTION: Duration = Duration::from_secs(600);
@@ -33,11 +33,21 @@ pub(crate) fn mark(principal: &str, client: Option<&str>) -> Key {
 }
 
 /// The rule of the first credential in `arguments` that is known by its format or was configured.
-pub(crate) fn credential_in(masker: Masker, arguments: Value) -> Option<Cow<'static, str>> {
+pub(crate) fn credential_in(
+    config: &Config,
+    masker: Masker,
+    arguments: Value,
+) -> Option<Cow<'static, str>> {
     let mut findings = arguments
         .strings()
         .flat_map(|(string, text)| masker.find(text, string.label(), Reach::All));
+    // A custom pattern may as well stand for a ticket number or a host name.
+    let is_custom = |rule: &str| config.redaction.custom.iter().any(|custom| custom.name == rule);
     findings
-        .find(|found| found.kind == Kind::Secret && !BY_CONTEXT.contains(&&*found.rule))
+        .find(|found| {
+            found.kind == Kind::Secret
+                && !BY_CONTEXT.contains(&&*found.rule)
+                && !is_custom(&found.rule)
+        })
         .map(|found| found.rule)
 }

@@ -69,8 +69,10 @@ impl Session {
             }
             if reaches_out
                 && shared.config.flow.credentials_out
-                && let Some(rule) = arguments
-                    .and_then(|all| flow::credential_in(self.context.masker(Some(&tool.name)), all))
+                && !shared.config.redaction.redact_arguments
+                && let Some(rule) = arguments.and_then(|all| {
+                    flow::credential_in(&shared.config, self.context.masker(Some(&tool.name)), all)
+                })
             {
                 let reason = format!(
                     "its arguments hold a credential ({rule}), and this tool may reach the outside"

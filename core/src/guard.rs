@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use parking_lot::RwLock;
 
 use crate::approval::rounds::Rounds;
-use crate::config::{Config, Hook};
+use crate::config::{Config, Hook, InjectionAction};
 use crate::detect::{Detectors, Source};
 use crate::hooks::Chain;
 use crate::json::{Json, Value};
@@ -202,7 +202,9 @@ impl Shared {
         source: Source,
     ) -> Vec<Finding> {
         let mut findings = self.detectors.secrets(text, key, source);
-        findings.extend(self.detectors.injections(text, surface, source));
+        if self.config.injection.action != InjectionAction::Off {
+            findings.extend(self.detectors.injections(text, surface, source));
+        }
         findings.sort_by_key(|finding| finding.start);
         findings
     }

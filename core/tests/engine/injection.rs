@@ -122,3 +122,9 @@ fn custom_patterns_block_and_exceptions_are_narrow() {
     assert_eq!(rig.fetch("read", json!({}), text_result("Open Sesame")).rule(), "magic");
     rig.fetch("write", json!({}), text_result("Open Sesame")).passes();
 }
+
+#[test]
+fn screening_that_is_off_is_off_for_plain_text_too() {
+    assert!(!rig(json!({})).guard.scan(ATTACK).is_empty());
+    assert_eq!(rig(json!({ "action": "off" })).guard.scan(ATTACK), []);
+}

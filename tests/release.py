@@ -5,6 +5,7 @@ import argparse
 import json
 import re
 import sys
+from pathlib import Path
 
 from tasks import lint, prepare, suites
 from tasks.shell import ROOT, TARGET, TESTS, Failure, Options, run
@@ -45,18 +46,24 @@ def check(only: str | None) -> None:
 
 def c_libraries() -> list[str]:
     metadata = json.loads(run("cargo", "metadata", "--locked", "--format-version=1", capture=True))
-    compiles_c = [one for one in metadata["packages"] if one["name"] in ("libsqlite3-sys", "ring")]
+    compiles_c = [one for one in metadata["packages"] if one["name"] == "ring"]
     return [package["links"] for package in compiles_c]
 
 
 def cross(targets: list[str]) -> None:
     # Nothing is linked, so the C parts of dependencies need no compiler for the target: Cargo
     # skips the build script of a package whose `links` name is given a table in its config.
+    # SQLite's script also writes its bindings, so it is told to expect the system's library.
     libraries = c_libraries()
+    env: dict[str, str | Path] = {
+        "CARGO_TARGET_DIR": TARGET / "cross",
+        "LIBSQLITE3_SYS_USE_PKG_CONFIG": "1",
+        "SQLITE3_LIB_DIR": TARGET,
+    }
     for target in targets:
         skipped = [f"--config=target.{target}.{name}.rustc-link-lib=[]" for name in libraries]
         clippy = ["cargo", "clippy", "--locked", "--workspace", f"--target={target}", *skipped]
-        run(*clippy, "--", "-D", "warnings", env={"CARGO_TARGET_DIR": TARGET / "cross"})
+        run(*clippy, "--", "-D", "warnings", env=env)
 
 
 def main() -> None:

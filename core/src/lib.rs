@@ -36,6 +36,7 @@ mod pins;
 mod policy;
 mod printable;
 pub mod scan;
+pub mod services;
 mod session;
 mod store;
 

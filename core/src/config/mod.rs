@@ -4,6 +4,7 @@ mod access;
 mod hooks;
 mod jsonc;
 mod scanning;
+mod serve;
 mod servers;
 mod storage;
 
@@ -21,6 +22,7 @@ pub use access::*;
 pub use hooks::*;
 pub(crate) use jsonc::parse_jsonc;
 pub use scanning::*;
+pub use serve::*;
 pub use servers::*;
 pub use storage::*;
 
@@ -46,6 +48,7 @@ pub struct Config {
     pub hooks: Vec<Hook>,
     pub audit: Audit,
     pub gateway: Gateway,
+    pub serve: Serve,
     pub limits: Limits,
     /// A folder, or `memory`. If absent: `CALLWARD_HOME`, else the platform's state folder.
     pub state: Option<PathBuf>,
@@ -139,6 +142,7 @@ impl Config {
         let paths = state
             .chain(&mut self.pinning.pin_file)
             .chain(&mut self.audit.file)
+            .chain(self.serve.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]))
             .chain(&mut self.redaction.rule_packs)
             .chain(self.servers.values_mut().flat_map(|server| &mut server.cwd));
         paths.for_each(|path| *path = folder.join(expand_home(path)));

@@ -24,6 +24,9 @@ const TABLES: &str = "
         reason TEXT NOT NULL, arguments TEXT NOT NULL, can_remember INTEGER NOT NULL,
         asked_at INTEGER NOT NULL, expires_at INTEGER NOT NULL, valid_for INTEGER NOT NULL
     );
+    CREATE TABLE rows (
+        tab TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (tab, key)
+    );
 ";
 
 pub(crate) struct Database {

@@ -8,6 +8,7 @@ mod doorman;
 pub(crate) mod paths;
 mod pin_file;
 mod recent;
+mod rows;
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;
@@ -24,6 +25,7 @@ pub(crate) use database::{Database, millis};
 pub(crate) use doorman::DoormanPins;
 pub(crate) use pin_file::{Pin, PinFile, Pins};
 pub(crate) use recent::MOST_RECENT;
+pub(crate) use rows::Rows;
 
 pub(crate) struct Store {
     /// Absent when state is kept in memory.
@@ -83,6 +85,20 @@ impl Store {
         self.pins.read()?;
         self.audit.check()?;
         self.database.transact(|_| Ok(()))
+    }
+
+    /// Does `work` as if nobody else used the store meanwhile; an error undoes it. It may be run
+    /// more than once.
+    pub fn transact<T>(
+        &self,
+        mut work: impl FnMut(&mut dyn Rows) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.database.transact(|mut db| {
+            db.execute_batch("SAVEPOINT work")?;
+            let outcome = work(&mut db);
+            db.execute_batch(if outcome.is_ok() { "RELEASE work" } else { "ROLLBACK TO work" })?;
+            Ok(outcome)
+        })?
     }
 
     pub fn counters(&self) -> Result<&Counters, Error> {

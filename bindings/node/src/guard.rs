@@ -76,7 +76,13 @@ impl Guard {
         given: Vec<(String, String)>,
         host_approves: bool,
     ) -> Result<Session> {
-        let options = SessionOptions { server, principal, client, given, host_approves };
+        let options = SessionOptions {
+            principal,
+            client,
+            given,
+            host_approves,
+            ..SessionOptions::named(server)
+        };
         call(|| self.0.session(options).map(Session::new))
     }
 }

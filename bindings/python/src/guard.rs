@@ -94,7 +94,13 @@ impl Guard {
         host_approves: bool,
     ) -> PyResult<Session> {
         let guard = self.core()?;
-        let options = SessionOptions { server, principal, client, given, host_approves };
+        let options = SessionOptions {
+            principal,
+            client,
+            given,
+            host_approves,
+            ..SessionOptions::named(server)
+        };
         call(py, true, || guard.session(options).map(Session::new))
     }
 }

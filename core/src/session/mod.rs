@@ -57,6 +57,9 @@ pub struct SessionOptions {
     pub given: Vec<(String, String)>,
     /// Whether the host answers asks of [`Responder::Person`].
     pub host_approves: bool,
+    /// Whether the server is the [service](crate::services) of its name, which a definition that
+    /// nobody approved disables.
+    pub is_service: bool,
 }
 
 impl SessionOptions {
@@ -83,7 +86,8 @@ pub struct Session {
 
 impl Session {
     pub(crate) fn new(shared: Arc<Shared>, options: SessionOptions) -> Result<Self, Error> {
-        let SessionOptions { server, principal, client, given, host_approves } = options;
+        let SessionOptions { server, principal, client, given, host_approves, is_service: _ } =
+            options;
         naming::check(&server).map_err(Error::Usage)?;
         let principal = principal.unwrap_or_else(|| LOCAL.into());
         let vault = shared.vault(&principal)?;

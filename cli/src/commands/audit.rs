@@ -1,17 +1,14 @@
 //! `callward audit`
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter, IsTerminal, Write};
-use std::path::Path;
+use std::io::{BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use callward::audit::{Fault, Record, matches, read_lines};
+use callward::audit::{Fault, Record, matches};
 use callward::{Guard, printable};
 use jiff::{Span, Timestamp, ZonedDateTime, civil, tz::TimeZone};
-use same_file::Handle;
 
 use crate::setup::Setup;
 use crate::terminal::{self, BOLD, DIM, RED, YELLOW, count, say};
@@ -111,7 +108,7 @@ impl Filter {
 impl Audit {
     pub fn run(self, setup: &Setup) -> Result<ExitCode> {
         let guard = setup.guard()?;
-        let Some(current) = guard.audit_file() else {
+        let Some(place) = guard.audit_place() else {
             bail!("state is kept in memory, so there is no audit log")
         };
         if self.verify.is_some() {
@@ -124,8 +121,6 @@ impl Audit {
             anstream::AutoStream::always(std::io::stdout().lock()),
         );
         let mut summary = Summary::default();
-        let mut files = guard.audit_files();
-        files.retain(|file| !(self.follow && file == current));
         let mut is_empty = true;
         let mut take = |line: &[u8], out: &mut dyn Write| {
             let Some(record) = self.filter.admit(line) else { return Ok(()) };
@@ -139,16 +134,19 @@ impl Audit {
                 show(&record, is_coloured, out)
             }
         };
-        read_lines(&files, |line, _, _| anyhow::Ok(take(line, &mut out)?))?;
-        out.flush()?;
         if self.follow {
-            follow(current, |line| take(line, &mut out).and_then(|()| out.flush()))?;
+            follow(&guard, |lines| {
+                lines.iter().try_for_each(|line| take(line.as_bytes(), &mut out))?;
+                out.flush()
+            })?;
         }
+        guard.read_audit(|line, _| anyhow::Ok(take(line, &mut out)?))?;
+        out.flush()?;
         drop(out);
         if self.summary {
             summary.print(self.json)?;
         } else if is_empty && std::io::stdout().is_terminal() {
-            terminal::complain(&format!("no such record is in {}", current.display()));
+            terminal::complain(&format!("no such record is in {place}"));
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -184,31 +182,23 @@ pub fn show(record: &Record, is_coloured: bool, out: &mut dyn Write) -> std::io:
     writeln!(out, " {dim}{}{more}{dim:#}", printable(cut))
 }
 
-/// Reads `path` as it grows, and goes over to the new file when it is rotated.
-fn follow(path: &Path, mut each: impl FnMut(&[u8]) -> std::io::Result<()>) -> Result<()> {
-    // A writer may add to a rotated file for a second more, so that one stays open beside the new.
-    let mut open: Vec<(Handle, BufReader<File>, Vec<u8>)> = Vec::new();
+/// Reads the log from its start, and then as it grows. It ends only with an error.
+fn follow(guard: &Guard, mut each: impl FnMut(&[String]) -> std::io::Result<()>) -> Result<()> {
+    let mut cursor = String::new();
     loop {
-        if let Ok(handle) = Handle::from_path(path)
-            && open.last().is_none_or(|(last, ..)| *last != handle)
-        {
-            let reader = BufReader::new(handle.as_file().try_clone()?);
-            open.push((handle, reader, Vec::new()));
+        let page = guard.audit_after(&cursor, 1000)?;
+        each(&page.lines)?;
+        cursor = page.cursor;
+        if page.lines.is_empty() {
+            std::thread::sleep(Duration::from_millis(200));
         }
-        for (_, reader, line) in &mut open {
-            while reader.read_until(b'\n', line)? > 0 && line.ends_with(b"\n") {
-                each(&std::mem::take(line))?;
-            }
-        }
-        open.drain(..open.len().saturating_sub(2));
-        std::thread::sleep(Duration::from_millis(200));
     }
 }
 
 fn verify(guard: &Guard) -> Result<ExitCode> {
     let found = guard.verify_audit()?;
-    for Fault { file, line, problem } in &found.faults {
-        say!("{RED}{}:{line}: {}{RED:#}", file.display(), printable(problem));
+    for Fault { log, line, problem } in &found.faults {
+        say!("{RED}{log}:{line}: {}{RED:#}", printable(problem));
     }
     say!(
         "{} in {}: {}.",

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use callward::audit::{Learner, read_lines};
+use callward::audit::Learner;
 
 use super::audit::Filter;
 use crate::setup::Setup;
@@ -19,7 +19,7 @@ pub struct Learn {
 impl Learn {
     pub fn run(self, setup: &Setup) -> Result<ExitCode> {
         let mut learner = Learner::default();
-        read_lines(&setup.guard()?.audit_files(), |line, _, _| {
+        setup.guard()?.read_audit(|line, _| {
             self.filter.admit(line).inspect(|record| learner.add(record));
             anyhow::Ok(())
         })?;

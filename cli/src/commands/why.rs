@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use callward::audit::{Advice, Record, read_lines};
+use callward::audit::{Advice, Record};
 use callward::printable;
 use indexmap::IndexSet;
 use memchr::memmem::Finder;
@@ -24,7 +24,7 @@ impl Why {
         let guard = setup.guard()?;
         let quoted = format!("\"{}\"", self.id);
         let (finder, mut lines) = (Finder::new(&quoted), Vec::new());
-        read_lines(&guard.audit_files(), |line, _, _| {
+        guard.read_audit(|line, _| {
             let is_about = |record: Record| {
                 [record.text("id"), record.text("call"), record.approval()]
                     .contains(&Some(&self.id))

@@ -4,10 +4,6 @@ mod advice;
 mod learn;
 mod verify;
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
-
 use crate::json::{DEPTH_CEILING, Json, Value};
 use crate::{Error, Guard};
 
@@ -80,34 +76,44 @@ pub fn matches(pattern: &str, name: &str) -> bool {
     crate::glob::matches(pattern, name)
 }
 
-impl Guard {
-    /// The file that records are appended to, whether or not it exists yet.
-    pub fn audit_file(&self) -> Option<&Path> {
-        self.0.store.audit.path.as_deref()
-    }
-
-    /// The log's files, oldest first.
-    pub fn audit_files(&self) -> Vec<PathBuf> {
-        self.0.store.audit.files().0
-    }
+/// Where a record stands: a file and a line, or a stream and a count from its start.
+#[derive(Debug, Clone, Copy)]
+pub struct Place<'a> {
+    pub log: &'a str,
+    pub line: usize,
 }
 
-/// Calls `each` with every line of `files` and its place, in constant memory.
-pub fn read_lines<E: From<Error>>(
-    files: &[PathBuf],
-    mut each: impl FnMut(&[u8], &Path, usize) -> Result<(), E>,
-) -> Result<(), E> {
-    let mut line = Vec::new();
-    for path in files {
-        let unreadable = |error| Error::State(format!("cannot read {}: {error}", path.display()));
-        let mut reader = BufReader::with_capacity(1 << 18, File::open(path).map_err(unreadable)?);
-        for number in 1.. {
-            line.clear();
-            if reader.read_until(b'\n', &mut line).map_err(unreadable)? == 0 {
-                break;
-            }
-            each(&line, path, number)?;
-        }
+/// Some records of the log, oldest first, each as [`Record::parse`] takes it.
+#[derive(Debug, Clone, Default)]
+pub struct Page {
+    pub lines: Vec<String>,
+    /// Where [`Guard::audit_after`] goes on. It is opaque, and safe in a URL.
+    pub cursor: String,
+}
+
+impl Guard {
+    /// Where the log is kept, for a person to read; nothing when state is kept in memory.
+    pub fn audit_place(&self) -> Option<String> {
+        self.0.store.audit.path.as_ref().map(|path| path.display().to_string())
     }
-    Ok(())
+
+    /// Calls `each` with every line of the log, oldest first, in constant memory.
+    pub fn read_audit<E: From<Error>>(
+        &self,
+        each: impl FnMut(&[u8], Place) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.0.store.audit.read_all(each)
+    }
+
+    /// The last `most` records. With state in memory, this and [`Guard::audit_after`] see the last
+    /// hundred that this guard has written since either was first called.
+    pub fn audit_last(&self, most: usize) -> Result<Page, Error> {
+        self.0.store.audit.page(None, most)
+    }
+
+    /// Up to `most` records after those of an earlier page, across any rotation. An empty cursor,
+    /// or one whose records are gone, stands before the oldest record.
+    pub fn audit_after(&self, cursor: &str, most: usize) -> Result<Page, Error> {
+        self.0.store.audit.page(Some(cursor), most)
+    }
 }

@@ -1,11 +1,9 @@
 //! Checks the hash chains. They show a record that was edited, removed or moved inside a chain;
 //! they cannot show a chain's lost tail, a chain removed whole, or a file that was hashed anew.
 
-use std::path::PathBuf;
-
 use foldhash::HashMap;
 
-use super::{Record, read_lines};
+use super::Record;
 use crate::store::chain_hash;
 use crate::{Error, Guard};
 
@@ -24,7 +22,8 @@ pub struct Verification {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Fault {
-    pub file: PathBuf,
+    /// The file or stream.
+    pub log: String,
     pub line: usize,
     pub problem: String,
 }
@@ -34,9 +33,9 @@ type Tips = HashMap<String, (u64, String)>;
 
 impl Guard {
     pub fn verify_audit(&self) -> Result<Verification, Error> {
-        let (files, has_rotated_away) = self.0.store.audit.files();
+        let has_rotated_away = self.0.store.audit.has_dropped_any()?;
         let (mut verification, mut tips) = (Verification::default(), Tips::default());
-        read_lines(&files, |line, file, number| {
+        self.read_audit(|line, place| {
             if line.trim_ascii().is_empty() {
                 return Ok::<_, Error>(());
             }
@@ -45,7 +44,7 @@ impl Guard {
                 Ok(is_headless) => verification.headless += usize::from(is_headless),
                 Err(problem) => {
                     verification.fault_count += 1;
-                    let fault = Fault { file: file.into(), line: number, problem };
+                    let fault = Fault { log: place.log.into(), line: place.line, problem };
                     verification
                         .faults
                         .extend((verification.fault_count <= FAULTS_KEPT).then_some(fault));

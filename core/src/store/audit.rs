@@ -15,7 +15,8 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use super::recent::Recent;
-use super::{failed, lock_beside, open_private, with_suffix};
+use super::{failed, lock_beside, log_reader, open_private, with_suffix};
+use crate::audit::{Page, Place};
 use crate::json::Object;
 use crate::{Error, config};
 
@@ -87,15 +88,26 @@ impl AuditLog {
         self.enabled && self.path.is_some()
     }
 
-    /// The files that exist, oldest first, and whether older ones may have been rotated away.
-    pub fn files(&self) -> (Vec<PathBuf>, bool) {
-        let Some(path) = &self.path else { return (Vec::new(), false) };
-        let rotated = (1..).map(|age| with_suffix(path, age)).take_while(|path| path.exists());
-        let mut files: Vec<_> = rotated.collect();
-        let is_full = files.len() >= self.keep_files;
-        files.reverse();
-        files.extend(path.exists().then(|| path.clone()));
-        (files, is_full)
+    /// Whether the oldest records may have been deleted to make room.
+    pub fn has_dropped_any(&self) -> Result<bool, Error> {
+        Ok(self.path.as_ref().is_some_and(|path| with_suffix(path, self.keep_files).exists()))
+    }
+
+    pub fn read_all<E: From<Error>>(
+        &self,
+        each: impl FnMut(&[u8], Place) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.path.as_ref().map_or(Ok(()), |path| log_reader::read_all(path, each))
+    }
+
+    /// The records after `cursor`, or else the last.
+    pub fn page(&self, cursor: Option<&str>, most: usize) -> Result<Page, Error> {
+        let Some(path) = &self.path else { return Ok(self.recent.page(cursor, most)) };
+        let page = match cursor {
+            Some(cursor) => log_reader::after(path, cursor, most),
+            None => log_reader::last(path, most),
+        };
+        page.map_err(failed("read", path))
     }
 
     pub fn check(&self) -> Result<(), Error> {

@@ -5,6 +5,7 @@ mod audit;
 mod counters;
 mod database;
 mod doorman;
+mod log_reader;
 pub(crate) mod paths;
 mod pin_file;
 mod recent;

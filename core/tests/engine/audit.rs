@@ -71,9 +71,41 @@ fn rotation_keeps_the_chain() {
         let rig = busy(json!({ "audit": { "maxBytes": 4096, "keepFiles": keep_files } }), 40);
         let found = rig.guard.verify_audit().unwrap();
         assert_eq!((found.fault_count, found.chains, found.headless), (0, 1, headless));
-        assert!(rig.guard.audit_files().len() > 2 && (found.records == 81) == (headless == 0));
+        assert!(rig.state("audit.jsonl.2").exists() && (found.records == 81) == (headless == 0));
         std::fs::write(rig.state("audit.jsonl.1"), "").unwrap();
         assert!(rig.guard.verify_audit().unwrap().fault_count > 0);
+    }
+}
+
+#[test]
+fn pages_give_each_record_once_across_rotation() {
+    let mut rig = busy(json!({ "audit": { "maxBytes": 4096, "keepFiles": 100 } }), 0);
+    let mut page = rig.guard.audit_last(5).unwrap();
+    let mut paged = page.lines.clone();
+    for calls in [1, 0, 30, 2, 9] {
+        for _ in 0..calls {
+            rig.fetch("read", json!({}), text_result("ok")).passes();
+        }
+        loop {
+            page = rig.guard.audit_after(&page.cursor, 7).unwrap();
+            paged.extend(page.lines.clone());
+            if page.lines.is_empty() {
+                break;
+            }
+        }
+    }
+    let mut all = Vec::new();
+    let read = rig.guard.read_audit(|line, _| {
+        all.push(String::from_utf8_lossy(line).trim().to_owned());
+        Ok::<_, callward::Error>(())
+    });
+    assert_eq!((read, all.len()), (Ok(()), 85));
+    assert_eq!(paged, all);
+    assert_eq!(rig.guard.audit_after("", 1000).unwrap().lines, all);
+    for most in [0, 1, 40, 85] {
+        let last = rig.guard.audit_last(most).unwrap();
+        assert_eq!(last.lines, all[85 - most..]);
+        assert!(rig.guard.audit_after(&last.cursor, 9).unwrap().lines.is_empty());
     }
 }
 

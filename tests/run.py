@@ -26,6 +26,7 @@ STEPS: dict[str, Step] = {
     "node": suites.node,
     "transcripts": suites.transcripts,
     "e2e": suites.e2e,
+    "conformance": suites.conformance,
     "packages": suites.packages,
 }
 

@@ -10,6 +10,7 @@ from .shell import BUILT, ROOT, TARGET, TESTS, run
 
 # Both packages take their native parts from here, in place of a release build of their own.
 PREBUILT = {"CALLWARD_BUILT": BUILT}
+OWN_NODE = TARGET / "node"
 
 
 def programs_of(environment: Path) -> Path:
@@ -47,6 +48,21 @@ def node_modules(project: Path) -> Path:
 
     when_stale(project / "node_modules", project / "package-lock.json", install)
     return project / "node_modules"
+
+
+def newer_node() -> str | None:
+    """Node 22 or later, which the conformance suite needs and the other steps do not."""
+    for folder in None, OWN_NODE / "bin", OWN_NODE:
+        node = shutil.which("node", path=folder)
+        if node and int(run(node, "--version", capture=True)[1:].split(".")[0]) >= 22:
+            return node
+    return None
+
+
+def install_newer_node() -> None:
+    if not newer_node() and shutil.which("micromamba"):
+        create = ["micromamba", "create", "--quiet", "--yes", "--channel", "conda-forge"]
+        run(*create, "--prefix", OWN_NODE, "nodejs=24.16.0")
 
 
 @cache

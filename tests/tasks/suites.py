@@ -59,6 +59,14 @@ def e2e(options: Options) -> None:
     pytest(options, "e2e")
 
 
+def conformance(options: Options) -> None:
+    """the official conformance suite, directly and through `callward serve`"""
+    prepare.install_newer_node()
+    prepare.node_modules(TESTS / "conformance")
+    prepare.workspace()
+    pytest(options, "conformance")
+
+
 def packages(options: Options) -> None:
     """the wheel, the sdist and the npm tarball, installed outside the checkout"""
     prepare.node_modules(TESTS / "e2e")

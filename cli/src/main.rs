@@ -9,6 +9,7 @@ mod relay;
 mod remote;
 mod remote_hooks;
 mod selection;
+mod serve;
 mod setup;
 mod terminal;
 
@@ -32,6 +33,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Run(commands::run::Run),
+    Serve(commands::serve::Serve),
     /// Put the guard in front of each server in clients' own configs
     Wrap(commands::wrap::Edit),
     /// Take the guard out of clients' configs again
@@ -62,6 +64,7 @@ fn main() -> ExitCode {
     let Arguments { setup, command } = Arguments::parse();
     let outcome = match command.unwrap_or_else(|| Command::Run(Default::default())) {
         Command::Run(run) => run.run(&setup),
+        Command::Serve(serve) => serve.run(&setup),
         Command::Wrap(edit) => edit.wrap(&setup),
         Command::Unwrap(edit) => edit.unwrap(&setup),
         Command::Login(login) => login.run(&setup),

@@ -13,8 +13,12 @@ pub struct Setup {
 }
 
 impl Setup {
+    pub fn config(&self) -> Result<Config> {
+        Ok(Config::discover(self.config.as_deref())?)
+    }
+
     pub fn guard(&self) -> Result<Guard> {
-        Ok(Guard::serving_remote_hooks(Config::discover(self.config.as_deref())?)?)
+        Ok(Guard::serving_remote_hooks(self.config()?)?)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What every connection shares: compiled rules, state, hooks and masked values.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -38,7 +39,14 @@ pub(crate) struct Shared {
     pub argument_names: ArgumentNames,
     pub chain: RwLock<Arc<Chain>>,
     local_vault: Arc<Vault>,
-    vaults: RwLock<HashMap<String, Arc<Vault>>>,
+    vaults: RwLock<Vaults>,
+}
+
+#[derive(Clone, Default)]
+struct Vaults {
+    by_principal: HashMap<String, Arc<Vault>>,
+    /// The latest of the credentials that every vault holds, for those that are yet to be made.
+    common: VecDeque<String>,
 }
 
 impl Guard {
@@ -152,6 +160,17 @@ impl Guard {
         self.0.local_masker(Source::default()).redactions(text)
     }
 
+    /// Masks `value` for every principal from now on. It is for a credential that the host comes by
+    /// after its sessions have begun, such as a refreshed token.
+    pub fn keep_credential(&self, value: &str) {
+        const MOST: usize = 1024;
+        let mut vaults = self.0.vaults.write();
+        let all = vaults.by_principal.values().chain([&self.0.local_vault]);
+        all.for_each(|vault| vault.keep_credential(value));
+        vaults.common.push_front(value.into());
+        vaults.common.truncate(MOST);
+    }
+
     /// Adds a hook that the host runs, at the end of the chain. Sessions ask the returned responder.
     pub fn add_hook(&self, options: Hook) -> Result<Responder, Error> {
         Arc::make_mut(&mut self.0.chain.write()).add_hook(options).map(Responder::Hook)
@@ -186,8 +205,14 @@ impl Shared {
         if principal == LOCAL {
             return Ok(self.local_vault.clone());
         }
-        let new = Vault::new(self.config.limits.max_masked_values)?;
-        Ok(self.vaults.write().entry(principal.into()).or_insert_with(|| new.into()).clone())
+        let mut vaults = self.vaults.write();
+        if let Some(vault) = vaults.by_principal.get(principal) {
+            return Ok(vault.clone());
+        }
+        let vault = Arc::new(Vault::new(self.config.limits.max_masked_values)?);
+        vaults.common.iter().for_each(|credential| vault.keep_credential(credential));
+        vaults.by_principal.insert(principal.into(), vault.clone());
+        Ok(vault)
     }
 
     fn local_masker<'a>(&'a self, source: Source<'a>) -> Masker<'a> {

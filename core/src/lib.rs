@@ -28,6 +28,7 @@ pub mod gateway;
 mod glob;
 mod guard;
 mod hooks;
+pub mod http;
 mod json;
 mod mask;
 mod naming;
@@ -39,6 +40,7 @@ pub mod scan;
 pub mod services;
 mod session;
 mod store;
+mod wire;
 
 pub use approval::{Decision, HeldCall};
 pub use config::Config;

@@ -17,9 +17,10 @@ FIXTURE = BUILT / f"examples/fixture{EXE}"
 SUITE = TESTS / "conformance/node_modules/@modelcontextprotocol/conformance/dist/index.js"
 
 REQUIRED_COUNT = {"2025-11-25": 30, "2026-07-28": 37}
-# The suite runs these without scoring them. Its others are for tasks, which the fixture lacks.
+# The suite runs these without scoring them. Its others are for tasks, which the fixture lacks,
+# and for polling, which a quick answer in plain JSON leaves nothing to check of.
 UNSCORED = {
-    "2025-11-25": ["server-session-lifecycle", "json-schema-2020-12", "server-sse-polling"],
+    "2025-11-25": ["server-session-lifecycle", "json-schema-2020-12"],
     "2026-07-28": [
         "json-schema-2020-12",
         "http-header-validation",

@@ -11,6 +11,7 @@ pub mod review;
 pub mod rules;
 pub mod run;
 pub mod scan;
+pub mod serve;
 mod survey;
 pub mod why;
 pub mod wrap;

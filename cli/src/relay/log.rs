@@ -31,7 +31,11 @@ pub fn write_now(line: String) {
 
 /// Dropped if the reader is far behind. The audit log has it all.
 pub fn event(event: &Event) {
-    drop(QUEUE.try_send(Entry::Line(format!("callward: {}", event.message))));
+    line(&event.message);
+}
+
+pub fn line(message: &str) {
+    drop(QUEUE.try_send(Entry::Line(format!("callward: {}", callward::printable(message)))));
 }
 
 pub fn flush() {

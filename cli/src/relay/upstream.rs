@@ -63,15 +63,12 @@ enum Running {
 }
 
 /// What the server sends, a message a line.
-pub struct Reader {
-    source: Source,
-    watch: Arc<Watch>,
+pub enum Reader {
+    Child(Output),
+    Remote(Box<Unlinked>, Arc<Watch>),
 }
 
-enum Source {
-    Child(ChildStdout),
-    Remote(Box<Unlinked>),
-}
+pub struct Output(ChildStdout, Arc<Watch>);
 
 /// Why a server is no longer there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -103,30 +100,53 @@ impl Upstream {
         target: &Target,
         gone: impl FnOnce() + Send + 'static,
     ) -> Result<(Self, Sink, Reader)> {
-        let state = State { gone: Some(Box::new(gone)), ..State::default() };
-        let watch = Arc::new(Watch { state: Mutex::new(state), changed: Condvar::new() });
-        let (running, writer, source): (_, Sink, _) = match target {
+        match target {
             Target::Command(launch) => {
-                let exiting = watch.clone();
-                let (tree, streams) = Tree::start(launch, move |status| {
-                    exiting.note(|state| state.end = Some(End::Exited(status)))
-                })?;
-                relay_log(streams.log, session.log_filter(), watch.clone());
-                (Running::Child(tree), Box::new(streams.input), Source::Child(streams.output))
+                let (upstream, writer, output) = Self::spawn(session, launch, gone)?;
+                Ok((upstream, writer, Reader::Child(output)))
             }
             Target::Url(address) => {
                 let (remote, writer, unlinked) = Remote::prepare(guard, address)?;
-                (Running::Remote(remote), Box::new(writer), Source::Remote(unlinked.into()))
+                let watch = Watch::new(gone);
+                let reader = Reader::Remote(unlinked.into(), watch.clone());
+                Ok((
+                    Self { running: Mutex::new(Some(Running::Remote(remote))), watch },
+                    Box::new(writer),
+                    reader,
+                ))
             }
-        };
-        let reader = Reader { source, watch: watch.clone() };
-        Ok((Self { running: Mutex::new(Some(running)), watch }, writer, reader))
+        }
+    }
+
+    /// As [`Upstream::start`], for a command.
+    pub fn spawn(
+        session: &Session,
+        launch: &Launch,
+        gone: impl FnOnce() + Send + 'static,
+    ) -> Result<(Self, Sink, Output)> {
+        let watch = Watch::new(gone);
+        let exiting = watch.clone();
+        let (tree, streams) = Tree::start(launch, move |status| {
+            exiting.note(|state| state.end = Some(End::Exited(status)))
+        })?;
+        relay_log(streams.log, session.log_filter(), watch.clone());
+        let output = Output(streams.output, watch.clone());
+        Ok((
+            Self { running: Mutex::new(Some(Running::Child(tree))), watch },
+            Box::new(streams.input),
+            output,
+        ))
     }
 
     /// Closes the server's input, gives it a moment, and then ends it and all that it started.
     /// Its last messages have passed `link` on return; closing the link is left to the caller.
     pub fn end(&self, link: &impl Carrier) -> End {
         link.end_input();
+        self.wind_down()
+    }
+
+    /// As [`Upstream::end`], once the server's input has been closed.
+    pub fn wind_down(&self) -> End {
         let mut running = self.running.lock();
         match running.take() {
             Some(Running::Child(tree)) => self.end_child(tree),
@@ -159,13 +179,20 @@ impl Upstream {
 impl Reader {
     /// Feeds `link` from a thread of its own, until the server's output ends.
     pub fn pump(self, link: impl Carrier + Guarded + Clone) {
-        thread::spawn(move || {
-            match self.source {
-                Source::Child(output) => link.pump_server(output),
-                Source::Remote(remote) => link.pump_server(remote.connect(link.clone())),
+        match self {
+            Self::Child(output) => output.pump(move |source| link.pump_server(source)),
+            Self::Remote(remote, watch) => {
+                watch.pump(move || link.pump_server(remote.connect(link.clone())))
             }
-            self.watch.note(|state| state.output_ended = true);
-        });
+        }
+    }
+}
+
+impl Output {
+    /// Has `read` take it all, on a thread of its own.
+    pub fn pump(self, read: impl FnOnce(ChildStdout) + Send + 'static) {
+        let Self(output, watch) = self;
+        watch.pump(move || read(output));
     }
 }
 
@@ -182,7 +209,7 @@ impl Guarded for Arc<Link> {
     }
 }
 
-struct Watch {
+pub struct Watch {
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -197,6 +224,17 @@ struct State {
 }
 
 impl Watch {
+    fn new(gone: impl FnOnce() + Send + 'static) -> Arc<Self> {
+        let state = State { gone: Some(Box::new(gone)), ..State::default() };
+        Arc::new(Self { state: Mutex::new(state), changed: Condvar::new() })
+    }
+
+    fn pump(self: Arc<Self>, read: impl FnOnce() + Send + 'static) {
+        thread::spawn(move || {
+            read();
+            self.note(|state| state.output_ended = true);
+        });
+    }
     fn note(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         change(&mut state);

@@ -40,8 +40,13 @@ impl Address {
     }
 
     fn new(url: &str, place: &str) -> Result<Self> {
+        Self::literal(&expand(url, place)?, place)
+    }
+
+    /// A URL that came through the admin API, in which nothing stands for a variable of ours.
+    pub fn literal(url: &str, place: &str) -> Result<Self> {
         let problem = || format!("{place}: give a URL that starts with https:// or http://");
-        let mut url = Url::parse(&expand(url, place)?).with_context(problem)?;
+        let mut url = Url::parse(url).with_context(problem)?;
         ensure!(matches!(url.scheme(), "http" | "https"), problem());
         url.set_fragment(None);
         Ok(Self { url, headers: HeaderMap::new(), entry: None })
@@ -115,7 +120,7 @@ fn quoted(word: &str) -> String {
     if cfg!(windows) { format!("\"{word}\"") } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-pub(super) fn is_loopback(url: &Url) -> bool {
+pub fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
     host == "localhost" || address.is_ok_and(|address| address.is_loopback())

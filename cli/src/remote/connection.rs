@@ -1,21 +1,20 @@
 //! Sends each message on its way in a task of its own, and sees that each request gets one answer.
 
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
-use callward::Event;
-use callward::config::LogLevel;
+use callward::http::Carried;
 use reqwest::Method;
+use tokio::spawn;
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
-use super::Guarded;
 use super::failure::Failure;
 use super::http::{Http, Request};
 use super::legacy::{INITIALIZED, Legacy, Route};
-use super::message::{self, into_line};
+use super::message::{self};
 use super::requests::{Outgoing, Requests, Role};
+use super::{Inbound, Outbound};
 use crate::relay::log;
 
 /// How long later messages wait for the handshake, and for the server to accept a notification or
@@ -27,24 +26,23 @@ const ACCEPTANCE_TIMEOUT: Duration = Duration::from_secs(60);
 const FAREWELL: Duration = Duration::from_millis(600);
 
 pub struct Connection {
-    pub http: Http,
-    pub requests: Rc<Requests>,
+    pub http: Arc<Http>,
+    pub requests: Arc<Requests>,
     pub legacy: Legacy,
-    pub session: Box<dyn Guarded>,
-    inbox: mpsc::Sender<Vec<u8>>,
+    inbox: mpsc::Sender<Inbound>,
 }
 
 impl Connection {
-    pub fn new(http: Http, session: Box<dyn Guarded>, inbox: mpsc::Sender<Vec<u8>>) -> Self {
-        Self { http, requests: Rc::default(), legacy: Legacy::default(), session, inbox }
+    pub fn new(http: Arc<Http>, inbox: mpsc::Sender<Inbound>) -> Self {
+        Self { http, requests: Arc::default(), legacy: Legacy::default(), inbox }
     }
 
     pub async fn serve(
-        self: Rc<Self>,
-        outbox: mpsc::Receiver<Vec<u8>>,
+        self: Arc<Self>,
+        outbox: mpsc::Receiver<Outbound>,
         stop: oneshot::Receiver<()>,
     ) {
-        let keeper = spawn_local(self.clone().keep_session());
+        let keeper = spawn(self.clone().keep_session());
         tokio::select! {
             () = self.dispatch(outbox) => {}
             _ = stop => {}
@@ -53,18 +51,14 @@ impl Connection {
         let _ = tokio::join!(timeout(FAREWELL, self.end_session()), self.http.settle());
     }
 
-    async fn dispatch(self: &Rc<Self>, mut outbox: mpsc::Receiver<Vec<u8>>) {
-        while let Some(line) = outbox.recv().await {
-            // The session forwards nothing that is not UTF-8.
-            let Ok(text) = String::from_utf8(line) else { continue };
-            let mut mirrored = Vec::new();
-            self.session.mirror_headers(&text, &mut mirrored);
-            let outgoing = Rc::new(self.requests.open(text, mirrored));
+    async fn dispatch(self: &Arc<Self>, mut outbox: mpsc::Receiver<Outbound>) {
+        while let Some(message) = outbox.recv().await {
+            let outgoing = Arc::new(self.requests.open(message));
             if self.cancel(&outgoing) {
                 continue;
             }
             self.legacy.remember(&outgoing);
-            let carrying = spawn_local(self.clone().carry(outgoing.clone()));
+            let carrying = spawn(self.clone().carry(outgoing.clone()));
             if !outgoing.has_requests() {
                 let _ = timeout(ACCEPTANCE_WAIT, carrying).await;
             } else if outgoing.method == "initialize" {
@@ -86,7 +80,7 @@ impl Connection {
         is_modern && outgoing.method == "notifications/cancelled"
     }
 
-    async fn carry(self: Rc<Self>, outgoing: Rc<Outgoing>) {
+    async fn carry(self: Arc<Self>, outgoing: Arc<Outgoing>) {
         let abandoned = async {
             if !outgoing.has_requests() {
                 sleep(ACCEPTANCE_TIMEOUT).await;
@@ -104,7 +98,7 @@ impl Connection {
         }
     }
 
-    async fn send(self: &Rc<Self>, outgoing: &Outgoing) -> Result<(), Failure> {
+    async fn send(self: &Arc<Self>, outgoing: &Outgoing) -> Result<(), Failure> {
         if outgoing.is_modern() && self.legacy.current().endpoint.is_none() {
             return self.post(&Route::default(), outgoing).await;
         } else if outgoing.method == "initialize" {
@@ -128,18 +122,23 @@ impl Connection {
     async fn fail(&self, outgoing: &Outgoing, failure: &Failure) {
         let is_probe = outgoing.method == "server/discover";
         if !is_probe && (failure.servers_error().is_none() || !outgoing.has_requests()) {
-            let message = format!("{}: {}", self.http.address.name(), failure.summary);
-            log::event(&Event { level: LogLevel::Warn, name: "remote", id: None, message });
+            log::line(&format!("{}: {}", self.http.address.name(), failure.summary));
         }
         let error = failure.error();
         for id in outgoing.give_up() {
             let answer = format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#);
-            let _ = self.inbox.send(into_line(answer.into())).await;
+            let carried =
+                Carried { status: failure.status.map(|it| it.as_u16()), ..outgoing.carried() };
+            self.tell(Inbound::Message(answer.into(), carried)).await;
         }
     }
 
+    pub async fn tell(&self, news: Inbound) {
+        let _ = self.inbox.send(news).await;
+    }
+
     /// Hands a message from the server to the session, unless it answers a request of our own.
-    pub async fn deliver(&self, message: Vec<u8>) {
+    pub async fn deliver(&self, message: Vec<u8>, carried: Carried) {
         // A request counts as answered only once nothing can keep its answer from being passed on.
         let Ok(room) = self.inbox.reserve().await else { return };
         let mut own = None;
@@ -153,7 +152,7 @@ impl Connection {
         }
         match own {
             Some(tell) => drop(tell.send(message)),
-            None => room.send(into_line(message)),
+            None => room.send(Inbound::Message(message, carried)),
         }
     }
 

@@ -1,12 +1,11 @@
 //! Why a message got no answer, and the JSON-RPC error that says so.
 
+use callward::http::TRANSPORT_FAILED;
 use reqwest::StatusCode;
 use serde_json::json;
 
 use super::message::{self, Envelope};
 
-/// It follows the core's codes, outside the range that MCP reserves.
-const TRANSPORT_FAILED: i32 = -31004;
 /// A longer body is left out whole: cutting it could leave half a secret, which nothing would find.
 const LONGEST_QUOTE: usize = 4096;
 

@@ -1,7 +1,6 @@
 //! One HTTP request: the user's headers, the login, and what may safely be tried again.
 
-use std::cell::OnceCell;
-use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use callward::Guard;
@@ -22,8 +21,8 @@ const MOST_REDIRECTS: usize = 5;
 
 pub struct Http {
     pub address: Address,
-    client: OnceCell<Result<Client, Failure>>,
-    bearer: Option<Rc<Bearer>>,
+    client: OnceLock<Result<Client, Failure>>,
+    bearer: Option<Arc<Bearer>>,
     login_command: String,
     pub limit: usize,
 }
@@ -53,10 +52,10 @@ impl Backoff {
 
 impl Http {
     pub fn new(guard: &Guard, address: Address) -> Self {
-        let bearer = Bearer::new(guard, &address).map(Rc::new);
+        let bearer = Bearer::new(guard, &address).map(Arc::new);
         let limit = guard.config().limits.max_message_bytes;
         let login_command = address.login_command(guard.config());
-        Self { address, client: OnceCell::new(), bearer, login_command, limit }
+        Self { address, client: OnceLock::new(), bearer, login_command, limit }
     }
 
     /// Any status but a success is a failure. A request is repeated only if it cannot have run:
@@ -192,9 +191,13 @@ fn is_plain(word: &str) -> bool {
         && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:/".contains(&byte))
 }
 
+#[allow(deprecated, reason = "the other provider adds minutes to every build from source")]
+pub fn cryptography() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 pub fn choose_cryptography() {
-    #[allow(deprecated, reason = "the other provider adds minutes to every build from source")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = cryptography().install_default();
 }
 
 /// A client whose requests never leave the origin of `url`.

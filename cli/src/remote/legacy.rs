@@ -1,16 +1,18 @@
 //! The session that the revisions with a handshake have, and how to get another when it is lost.
 
-use std::cell::{Cell, OnceCell, RefCell};
-use std::rc::Rc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use callward::http::Carried;
 use indexmap::IndexMap;
+use parking_lot::Mutex;
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tokio::sync::{Mutex, watch};
-use tokio::task::spawn_local;
+use tokio::spawn;
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::connection::Connection;
@@ -34,20 +36,20 @@ const LONGEST_SETTING: usize = 8192;
 pub struct Route {
     /// Where messages go in the older HTTP+SSE transport.
     pub endpoint: Option<Url>,
-    pub session: OnceCell<HeaderValue>,
-    pub is_listening: Cell<bool>,
-    version: OnceCell<HeaderValue>,
+    pub session: OnceLock<HeaderValue>,
+    pub is_listening: AtomicBool,
+    version: OnceLock<HeaderValue>,
     is_lost: watch::Sender<bool>,
 }
 
 #[derive(Default)]
 pub struct Legacy {
-    route: RefCell<Rc<Route>>,
-    handshake: RefCell<Option<Rc<Handshake>>>,
+    route: Mutex<Arc<Route>>,
+    handshake: Mutex<Option<Arc<Handshake>>>,
     /// The requests whose effect lasts as long as a session: a method and its `params`.
-    settings: RefCell<IndexMap<String, (String, String)>>,
+    settings: Mutex<IndexMap<String, (String, String)>>,
     /// Held during a renewal, with the end and the reason of the last one that failed.
-    renewing: Mutex<Option<(Instant, Failure)>>,
+    renewing: tokio::sync::Mutex<Option<(Instant, Failure)>>,
 }
 
 struct Handshake {
@@ -80,23 +82,23 @@ impl Route {
 }
 
 impl Legacy {
-    pub fn current(&self) -> Rc<Route> {
-        self.route.borrow().clone()
+    pub fn current(&self) -> Arc<Route> {
+        self.route.lock().clone()
     }
 
-    fn replace(&self, route: &Rc<Route>) {
-        self.route.replace(route.clone()).lose();
+    fn replace(&self, route: &Arc<Route>) {
+        std::mem::replace(&mut *self.route.lock(), route.clone()).lose();
     }
 
     pub fn has_shaken_hands(&self) -> bool {
-        self.handshake.borrow().is_some()
+        self.handshake.lock().is_some()
     }
 
     /// Takes note of the server's `result` for the client's `initialize`.
     pub fn accept(&self, params: String, result: &RawValue) {
         let version = version(result).inspect(|it| _ = self.current().version.set(it.clone()));
         let capabilities = member(result, "capabilities").and_then(parsed).unwrap_or_default();
-        self.handshake.replace(Some(Rc::new(Handshake { params, version, capabilities })));
+        *self.handshake.lock() = Some(Arc::new(Handshake { params, version, capabilities }));
     }
 
     pub fn remember(&self, outgoing: &Outgoing) {
@@ -107,7 +109,7 @@ impl Legacy {
         let envelopes = message::envelopes(outgoing.text.as_bytes());
         let Some(params) = envelopes.first().and_then(|envelope| envelope.params) else { return };
         let key = member(params, "uri").and_then(parsed::<String>).unwrap_or_default();
-        let mut settings = self.settings.borrow_mut();
+        let mut settings = self.settings.lock();
         settings.swap_remove(&key);
         if method != "resources/unsubscribe"
             && settings.len() < MOST_SETTINGS
@@ -124,10 +126,10 @@ fn version(result: &RawValue) -> Option<HeaderValue> {
 
 impl Connection {
     /// Sends the client's `initialize`. A server that turns it away may have the older transport.
-    pub async fn greet(self: &Rc<Self>, initialize: &Outgoing) -> Result<(), Failure> {
-        self.legacy.handshake.take();
-        self.legacy.settings.take();
-        let route = Rc::default();
+    pub async fn greet(self: &Arc<Self>, initialize: &Outgoing) -> Result<(), Failure> {
+        self.legacy.handshake.lock().take();
+        self.legacy.settings.lock().clear();
+        let route = Arc::default();
         self.legacy.replace(&route);
         match self.post(&route, initialize).await {
             Err(failure) if failure.is_one_of(&[400, 404, 405]) => {
@@ -154,13 +156,13 @@ impl Connection {
     }
 
     /// The session, after a new handshake if it was lost.
-    pub async fn route(self: &Rc<Self>) -> Result<Rc<Route>, Failure> {
+    pub async fn route(self: &Arc<Self>) -> Result<Arc<Route>, Failure> {
         if !self.legacy.current().is_lost() {
             return Ok(self.legacy.current());
         }
         // In a task of its own, so that cancelling one request does not leave it half done.
         let (this, asked) = (self.clone(), Instant::now());
-        let renewal = spawn_local(async move {
+        let renewal = spawn(async move {
             let mut last_failure = this.legacy.renewing.lock().await;
             match &*last_failure {
                 _ if !this.legacy.current().is_lost() => Ok(this.legacy.current()),
@@ -174,7 +176,7 @@ impl Connection {
     }
 
     /// Renews a lost session without waiting for a request, so that notifications go on arriving.
-    pub async fn keep_session(self: Rc<Self>) {
+    pub async fn keep_session(self: Arc<Self>) {
         let mut backoff = Backoff::default();
         loop {
             let (route, since) = (self.legacy.current(), Instant::now());
@@ -189,21 +191,21 @@ impl Connection {
         }
     }
 
-    async fn renew(self: &Rc<Self>) -> Result<Rc<Route>, Failure> {
+    async fn renew(self: &Arc<Self>) -> Result<Arc<Route>, Failure> {
         let lost = self.legacy.current();
-        let handshake = self.legacy.handshake.borrow().clone();
+        let handshake = self.legacy.handshake.lock().clone();
         let Some(handshake) = handshake else {
-            self.legacy.replace(&Rc::default());
+            self.legacy.replace(&Arc::default());
             return Ok(self.legacy.current());
         };
         let gone = || Failure::new("its event stream ended, and it offers no new one.");
         let route = match lost.endpoint {
             Some(_) => self.open_older().await?.ok_or_else(gone)?,
-            None => Rc::default(),
+            None => Arc::default(),
         };
         self.repeat(&handshake, &route).await.inspect_err(|_| route.lose())?;
         // The client may have made a handshake of its own meanwhile.
-        if !Rc::ptr_eq(&lost, &self.legacy.current()) {
+        if !Arc::ptr_eq(&lost, &self.legacy.current()) {
             route.lose();
             return Ok(self.legacy.current());
         }
@@ -212,8 +214,11 @@ impl Connection {
         // It may be a new release. This also has the session check its tools against their pins.
         for list in ["tools", "prompts", "resources"] {
             if handshake.capabilities[list]["listChanged"] == true {
-                self.deliver(notification(&format!("notifications/{list}/list_changed")).into())
-                    .await;
+                self.deliver(
+                    notification(&format!("notifications/{list}/list_changed")).into(),
+                    Carried::default(),
+                )
+                .await;
             }
         }
         Ok(route)
@@ -229,8 +234,8 @@ impl Connection {
             return Err(Failure::new(why));
         }
         handshake.version.iter().for_each(|version| _ = route.version.set(version.clone()));
-        self.attend(route, &self.requests.open(notification(INITIALIZED), Vec::new())).await?;
-        let settings = self.legacy.settings.borrow().clone();
+        self.attend(route, &self.requests.open(notification(INITIALIZED).into())).await?;
+        let settings = self.legacy.settings.lock().clone();
         for (method, params) in settings.values() {
             self.ask(route, method, params).await?;
         }

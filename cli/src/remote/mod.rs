@@ -1,10 +1,11 @@
-//! Makes a server behind a URL look like one on a pipe: lines in, lines out.
+//! Carries messages to a server behind a URL, and back.
 //!
 //! It reads a message only to route it, and decides nothing about its contents. Whatever comes from
 //! the server, an HTTP error's body included, reaches the client through the session.
 //!
 //! `connection` puts messages in order, `streams` sends them and reads the answers, `requests` knows
-//! which are still owed one, and `legacy` keeps a session alive.
+//! which are still owed one, and `legacy` keeps a session alive. `pipe` makes it all look like a
+//! pipe to threads: lines in, lines out.
 
 mod address;
 mod connection;
@@ -14,106 +15,59 @@ mod http;
 mod legacy;
 mod message;
 pub mod oauth;
+mod pipe;
 mod requests;
 mod streams;
+mod unread;
 
-use std::io::{self, Cursor, Read, Write};
-use std::rc::Rc;
+use std::sync::Arc;
 
-use anyhow::Result;
-use callward::{Guard, Outline};
-use tokio::runtime::{Builder, Runtime};
+use callward::Outline;
+use callward::http::{Carried, StreamId};
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::LocalSet;
 
-pub use address::Address;
+pub use address::{Address, is_loopback};
 use connection::Connection;
-use http::Http;
-pub use http::choose_cryptography;
+pub use http::{Http, choose_cryptography, client, cryptography};
+pub use message::into_line;
+pub use pipe::{Guarded, Remote, Unlinked};
+pub use unread::{Charge, Unread};
 
 /// How many messages may wait in each direction before their sender has to.
-const QUEUED_MESSAGES: usize = 8;
+pub const QUEUED_MESSAGES: usize = 8;
 
-/// What a connection needs of the session that guards it. Neither call may wait for a peer.
-pub trait Guarded: Send + 'static {
-    /// [`callward::Session::mirror_headers`]
-    fn mirror_headers(&self, message: &str, headers: &mut Vec<(String, String)>);
-    /// [`callward::Session::refuse_oversized`], for a message from the server.
-    fn refuse_oversized(&self, outline: Outline);
+/// A message or batch for the server.
+#[derive(Default)]
+pub struct Outbound {
+    pub text: String,
+    /// The headers that repeat the body, which only the modern era has.
+    pub mirrored: Vec<(String, String)>,
+    /// Comes back with everything on this message's own stream.
+    pub stream: Option<StreamId>,
+    /// That stream is read no faster than this is.
+    pub unread: Option<Unread>,
 }
 
-/// Dropping it gives up on open requests and ends the connection.
-pub struct Remote {
-    _stop: oneshot::Sender<()>,
+impl From<String> for Outbound {
+    fn from(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
 }
 
-/// Takes the messages for the server. Dropping it ends the connection once all are answered.
-pub struct Writer {
-    line: Vec<u8>,
-    outbox: mpsc::Sender<Vec<u8>>,
+pub enum Inbound {
+    Message(Vec<u8>, Carried),
+    Oversized(Box<Outline>),
+    /// The server answers the request of this stream with a stream, in a session.
+    Streaming(StreamId),
 }
 
-/// A connection that waits to be told its session.
-pub struct Unlinked {
-    runtime: Runtime,
-    guard: Guard,
-    address: Address,
-    outbox: mpsc::Receiver<Vec<u8>>,
+/// Carries one connection until `outbox` has ended and all is answered, or until `stop` is dropped.
+/// Nothing is contacted before the first message.
+pub async fn carry(
+    http: Arc<Http>,
+    outbox: mpsc::Receiver<Outbound>,
+    inbox: mpsc::Sender<Inbound>,
     stop: oneshot::Receiver<()>,
-}
-
-struct Reader {
-    line: Cursor<Vec<u8>>,
-    inbox: mpsc::Receiver<Vec<u8>>,
-}
-
-impl Remote {
-    /// Nothing is contacted before the first message.
-    pub fn prepare(guard: &Guard, address: &Address) -> Result<(Self, Writer, Unlinked)> {
-        let runtime = Builder::new_current_thread().enable_all().build()?;
-        let (sender, outbox) = mpsc::channel(QUEUED_MESSAGES);
-        let (_stop, stop) = oneshot::channel();
-        let (guard, address) = (guard.clone(), address.clone());
-        let writer = Writer { line: Vec::new(), outbox: sender };
-        Ok((Self { _stop }, writer, Unlinked { runtime, guard, address, outbox, stop }))
-    }
-}
-
-impl Unlinked {
-    /// Returns what the server sends, which ends when the connection has.
-    pub fn connect(self, session: impl Guarded) -> impl Read {
-        let Self { runtime, guard, address, outbox, stop } = self;
-        let (sender, inbox) = mpsc::channel(QUEUED_MESSAGES);
-        std::thread::spawn(move || {
-            let connection = Connection::new(Http::new(&guard, address), Box::new(session), sender);
-            LocalSet::new().block_on(&runtime, Rc::new(connection).serve(outbox, stop));
-            runtime.shutdown_background();
-        });
-        Reader { line: Cursor::default(), inbox }
-    }
-}
-
-impl Write for Writer {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let end = memchr::memchr(b'\n', bytes);
-        self.line.extend_from_slice(&bytes[..end.unwrap_or(bytes.len())]);
-        let Some(end) = end else { return Ok(bytes.len()) };
-        let line = std::mem::take(&mut self.line);
-        self.outbox.blocking_send(line).map_err(|_| io::ErrorKind::BrokenPipe)?;
-        Ok(end + 1)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Read for Reader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.line.position() == self.line.get_ref().len() as u64 {
-            self.line = Cursor::default();
-            *self.line.get_mut() = self.inbox.blocking_recv().unwrap_or_default();
-        }
-        self.line.read(buffer)
-    }
+) {
+    Arc::new(Connection::new(http, inbox)).serve(outbox, stop).await;
 }

@@ -1,17 +1,20 @@
 //! The requests that are still owed an answer. Taking one out is the right to give it.
 
-use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
+use callward::http::{Carried, StreamId};
+use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
 use super::message::{self, Id};
+use super::{Outbound, Unread};
 
 #[derive(Default)]
 pub struct Requests {
-    open: RefCell<HashMap<Id, Open>>,
-    count: Cell<u64>,
+    open: Mutex<HashMap<Id, Open>>,
+    count: AtomicU64,
 }
 
 pub struct Open {
@@ -38,19 +41,24 @@ pub struct Outgoing {
     pub text: String,
     /// The headers that repeat the body, which only the modern era has.
     pub mirrored: Vec<(String, String)>,
+    pub stream: Option<StreamId>,
+    pub unread: Option<Unread>,
     /// Empty for an answer or a batch.
     pub method: String,
     pub cancels: Vec<Id>,
     ids: Vec<Id>,
     number: u64,
-    requests: Rc<Requests>,
+    requests: Arc<Requests>,
     /// Its senders are the open requests.
     is_cancelled: watch::Receiver<bool>,
 }
 
 impl Requests {
-    pub fn open(self: &Rc<Self>, text: String, mirrored: Vec<(String, String)>) -> Outgoing {
-        let number = self.count.replace(self.count.get() + 1);
+    pub fn open(
+        self: &Arc<Self>,
+        Outbound { text, mirrored, stream, unread }: Outbound,
+    ) -> Outgoing {
+        let number = self.count.fetch_add(1, Ordering::Relaxed);
         let (sender, is_cancelled) = watch::channel(false);
         let (envelopes, mut ids) = (message::envelopes(text.as_bytes()), Vec::new());
         for envelope in envelopes.iter().filter(|envelope| envelope.method.is_some()) {
@@ -62,26 +70,37 @@ impl Requests {
             };
             let (raw_id, is_modern) = (id.get().into(), !mirrored.is_empty());
             let open = Open { role, is_modern, raw_id, number, is_cancelled: sender.clone() };
-            self.open.borrow_mut().insert(Id::of(id), open);
+            self.open.lock().insert(Id::of(id), open);
             ids.push(Id::of(id));
         }
         let cancels = envelopes.iter().filter_map(message::Envelope::cancels).collect();
         let method = if let [only] = &envelopes[..] { only.method() } else { String::new() };
         let requests = self.clone();
-        Outgoing { text, mirrored, method, cancels, ids, number, requests, is_cancelled }
+        Outgoing {
+            text,
+            mirrored,
+            stream,
+            unread,
+            method,
+            cancels,
+            ids,
+            number,
+            requests,
+            is_cancelled,
+        }
     }
 
     /// A request of our own, with an id that no client will have chosen.
     pub fn own(
-        self: &Rc<Self>,
+        self: &Arc<Self>,
         method: &str,
         params: &str,
     ) -> (Outgoing, oneshot::Receiver<Vec<u8>>) {
         let id = format!("callward-{:016x}", fastrand::u64(..));
         let text =
             format!(r#"{{"jsonrpc":"2.0","id":"{id}","method":"{method}","params":{params}}}"#);
-        let (outgoing, (tell, answer)) = (self.open(text, Vec::new()), oneshot::channel());
-        let mut open = self.open.borrow_mut();
+        let (outgoing, (tell, answer)) = (self.open(text.into()), oneshot::channel());
+        let mut open = self.open.lock();
         if let Some(request) = outgoing.ids.first().and_then(|id| open.get_mut(id)) {
             request.role = Role::Own(tell);
         }
@@ -89,7 +108,7 @@ impl Requests {
     }
 
     pub fn settle(&self, id: &Id) -> Option<Open> {
-        self.open.borrow_mut().remove(id)
+        self.open.lock().remove(id)
     }
 
     pub fn cancel(&self, id: &Id) -> Option<Open> {
@@ -97,11 +116,15 @@ impl Requests {
     }
 
     pub fn is_expecting(&self) -> bool {
-        self.open.borrow().values().any(|open| !matches!(open.role, Role::Subscription))
+        self.open.lock().values().any(|open| !matches!(open.role, Role::Subscription))
     }
 }
 
 impl Outgoing {
+    pub fn carried(&self) -> Carried {
+        Carried { stream: self.stream, status: None }
+    }
+
     pub fn is_modern(&self) -> bool {
         !self.mirrored.is_empty()
     }
@@ -123,7 +146,7 @@ impl Outgoing {
 
     /// Takes out its requests that are still open, and returns their ids as they were written.
     pub fn give_up(&self) -> Vec<String> {
-        let mut open = self.requests.open.borrow_mut();
+        let mut open = self.requests.open.lock();
         let take = |id| {
             open.get(id).filter(|request| request.number == self.number)?;
             open.remove(id).map(|request| request.raw_id)

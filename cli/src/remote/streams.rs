@@ -1,13 +1,16 @@
 //! Posts a message and reads what comes back, on its own stream or on the one that a session shares.
 
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use callward::http::Carried;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Response, StatusCode};
-use tokio::task::spawn_local;
+use tokio::spawn;
 use tokio::time::{sleep, timeout};
 
+use super::Inbound;
 use super::connection::Connection;
 use super::events::{Bookmark, Event, Events};
 use super::failure::Failure;
@@ -67,13 +70,16 @@ impl Connection {
         response: Response,
     ) -> Result<(), Failure> {
         if is_event_stream(&response) {
+            if let Some(stream) = outgoing.stream.filter(|_| route.session.get().is_some()) {
+                self.tell(Inbound::Streaming(stream)).await;
+            }
             return self.follow(route, outgoing, Events::new(response, self.http.limit)).await;
         }
         let is_accepted = response.status() == StatusCode::ACCEPTED;
         let body = self.http.body(response).await?;
         let envelopes = message::envelopes(&body);
         if envelopes.iter().any(|it| it.answers().is_some() || it.method.is_some()) {
-            self.deliver(body).await;
+            self.deliver(body, outgoing.carried()).await;
         } else if route.endpoint.is_some() || (is_accepted && route.session.get().is_some()) {
             tokio::select! {
                 _ = outgoing.settled() => {}
@@ -99,7 +105,12 @@ impl Connection {
             let before = (Instant::now(), bookmark.last_id.clone());
             while let Some(events) = &mut stream {
                 match events.next(&mut bookmark).await {
-                    Some(Event::Message(message)) => self.deliver(message).await,
+                    Some(Event::Message(message)) => {
+                        self.deliver(message, outgoing.carried()).await;
+                        if let Some(unread) = &outgoing.unread {
+                            unread.room().await;
+                        }
+                    }
                     // Some servers of the older transport open their stream for any method.
                     Some(Event::Endpoint(_)) if is_opening(outgoing) => {
                         let status = Some(StatusCode::METHOD_NOT_ALLOWED);
@@ -139,20 +150,20 @@ impl Connection {
     async fn read_shared(&self, mut events: Events, bookmark: &mut Bookmark) {
         while let Some(event) = events.next(bookmark).await {
             match event {
-                Event::Message(message) => self.deliver(message).await,
-                Event::Oversized(outline) => self.session.refuse_oversized(outline),
+                Event::Message(message) => self.deliver(message, Carried::default()).await,
+                Event::Oversized(outline) => self.tell(Inbound::Oversized(outline.into())).await,
                 Event::Endpoint(_) | Event::Overflowing => {}
             }
         }
     }
 
     /// Keeps open the stream on which a session's server speaks unasked, if it has one.
-    pub fn listen(self: &Rc<Self>, route: &Rc<Route>) {
-        if route.endpoint.is_some() || route.is_listening.replace(true) {
+    pub fn listen(self: &Arc<Self>, route: &Arc<Route>) {
+        if route.endpoint.is_some() || route.is_listening.swap(true, Ordering::Relaxed) {
             return;
         }
         let (this, route) = (self.clone(), route.clone());
-        spawn_local(async move {
+        spawn(async move {
             tokio::select! {
                 biased;
                 () = route.lost() => {}
@@ -180,7 +191,7 @@ impl Connection {
 
     /// Opens a session of the older HTTP+SSE transport, which lasts as long as its one stream.
     /// Nothing if the server does not have that transport.
-    pub async fn open_older(self: &Rc<Self>) -> Result<Option<Rc<Route>>, Failure> {
+    pub async fn open_older(self: &Arc<Self>) -> Result<Option<Arc<Route>>, Failure> {
         let mut bookmark = Bookmark::default();
         let opening = async {
             let Some(mut events) = self.open_stream(&Route::default(), &bookmark).await? else {
@@ -198,9 +209,9 @@ impl Connection {
         else {
             return Err(Failure::new("it wants its messages sent to another origin. Nothing was."));
         };
-        let route = Rc::new(Route::to(endpoint));
+        let route = Arc::new(Route::to(endpoint));
         let (this, read) = (self.clone(), route.clone());
-        spawn_local(async move {
+        spawn(async move {
             tokio::select! {
                 () = read.lost() => {}
                 () = this.read_shared(events, &mut bookmark) => read.lose(),

@@ -19,10 +19,10 @@ use crate::setup::expand;
 pub struct RemoteHooks {
     runtime: Handle,
     /// By their place in the chain.
-    endpoints: HashMap<usize, Arc<Endpoint>>,
+    endpoints: Arc<HashMap<usize, Arc<Endpoint>>>,
     running: Arc<Mutex<HashMap<Ticket, AbortHandle>>>,
     /// Dropping it ends the thread.
-    _alive: oneshot::Sender<()>,
+    alive: Arc<oneshot::Sender<()>>,
 }
 
 struct Endpoint {
@@ -55,11 +55,22 @@ impl RemoteHooks {
             return Ok(None);
         }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let (_alive, dropped) = oneshot::channel();
-        let hooks =
-            Self { runtime: runtime.handle().clone(), endpoints, running: Arc::default(), _alive };
+        let (alive, dropped) = oneshot::channel();
+        let hooks = Self {
+            runtime: runtime.handle().clone(),
+            endpoints: endpoints.into(),
+            running: Arc::default(),
+            alive: alive.into(),
+        };
         std::thread::spawn(move || runtime.block_on(dropped));
         Ok(Some(hooks))
+    }
+
+    /// The same hooks and connections, for a session with tickets of its own.
+    pub fn for_another_session(&self) -> Self {
+        let (runtime, endpoints, alive) =
+            (self.runtime.clone(), self.endpoints.clone(), self.alive.clone());
+        Self { runtime, endpoints, running: Arc::default(), alive }
     }
 
     /// The session keeps the time, and withdraws an ask that takes too long.

@@ -165,6 +165,16 @@ impl Config {
             ("limits.maxMaskedValues", max_masked_values, 2, 1 << 24),
             ("audit.maxBytes", self.audit.max_bytes, 4096, usize::MAX),
             ("audit.keepFiles", self.audit.keep_files, 1, 1000),
+            ("serve.maxConnections", self.serve.max_connections, 1, 1 << 24),
+            ("serve.maxSessions", self.serve.max_sessions, 1, 1 << 24),
+            ("serve.maxProcesses", self.serve.max_processes, 1, 1 << 16),
+            ("serve.sessionIdleMs", self.serve.session_idle_ms as usize, 100, u32::MAX as usize),
+            (
+                "serve.clientTimeoutMs",
+                self.serve.client_timeout_ms as usize,
+                100,
+                u32::MAX as usize,
+            ),
         ];
         for (place, value, least, most) in ranges {
             if !(least..=most).contains(&value) {

@@ -4,11 +4,11 @@ use std::time::SystemTime;
 
 use super::requests::Outcome;
 use super::server::Read;
-use super::wire::{self, CAPABILITIES_KEY, CLIENT_KEY, LEGACY, LOG_LEVEL_KEY, MODERN, VERSION_KEY};
 use super::{Gateway, OWN_NAME, Order, PATIENCE};
 use crate::config::Stage;
 use crate::json::{Edits, Json, Object, Value};
 use crate::session::{Id, Message};
+use crate::wire::{self, CAPABILITIES_KEY, CLIENT_KEY, LEGACY, LOG_LEVEL_KEY, MODERN, VERSION_KEY};
 use crate::{Body, Session, Side, Step};
 
 /// What servers may send before the client has finished its handshake.

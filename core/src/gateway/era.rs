@@ -3,9 +3,9 @@
 use super::client::Client;
 use super::member::Member;
 use super::requests::{Call, Kind, raw_id};
-use super::wire::{self, CAPABILITIES_KEY, CLIENT_KEY, LOG_LEVEL_KEY, VERSION_KEY};
 use crate::json::{Edits, Json, Value};
 use crate::session::Message;
+use crate::wire::{self, CAPABILITIES_KEY, CLIENT_KEY, LOG_LEVEL_KEY, VERSION_KEY};
 
 const LOG_LEVELS: [&str; 8] =
     ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];

@@ -8,13 +8,13 @@ use super::client::Client;
 use super::lists::List;
 use super::member::{Connection, Purpose, State};
 use super::requests::Outcome;
-use super::wire::{self, APPS_EXTENSION, LEGACY, MODERN, SERVER_KEY, TASKS_EXTENSION};
 use super::{Gateway, OWN_NAME, Order};
 use crate::Event;
 use crate::config::{LogLevel, Stage};
 use crate::json::{Object, Value};
 use crate::printable::{printable, shortened};
 use crate::session::Message;
+use crate::wire::{self, APPS_EXTENSION, LEGACY, MODERN, SERVER_KEY, TASKS_EXTENSION};
 
 /// After this, a server that has not answered `server/discover` is also sent `initialize`.
 const SILENCE: Duration = Duration::from_secs(5);

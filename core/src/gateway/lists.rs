@@ -10,10 +10,11 @@ use indexmap::map::Entry as Slot;
 
 use super::member::{Purpose, back_off};
 use super::requests::Outcome;
-use super::{Gateway, PATIENCE, names, schema, wire};
+use super::{Gateway, PATIENCE, names, schema};
 use crate::config::{LogLevel, Stage};
 use crate::json::{Edits, Object, Value, quoted};
 use crate::session::Message;
+use crate::wire;
 
 /// What is kept of one list of one server.
 const MOST_PAGES: usize = 1000;

@@ -8,10 +8,11 @@ use indexmap::IndexSet;
 use super::handshake::{Greeting, Offer};
 use super::lists::{List, Listing};
 use super::subscriptions::Told;
-use super::{ConnectionId, Gateway, Order, names, wire};
+use super::{ConnectionId, Gateway, Order, names};
 use crate::config::{LogLevel, Server};
 use crate::json::{Object, quoted};
 use crate::session::Id;
+use crate::wire;
 use crate::{Session, Side};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(250);

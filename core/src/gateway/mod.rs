@@ -20,7 +20,6 @@ mod schema;
 mod server;
 mod status;
 mod subscriptions;
-mod wire;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};

@@ -4,10 +4,10 @@
 use sha2::{Digest, Sha256};
 
 use super::OWN_NAME;
-use super::wire::RELATED_TASK_KEY;
 use crate::Error;
 use crate::config::Config;
 use crate::json::{Edits, Value};
+use crate::wire::RELATED_TASK_KEY;
 
 /// Clients add a prefix of their own, and models take 64 characters.
 const LONGEST: usize = 60;

@@ -8,9 +8,10 @@ use std::time::{Duration, SystemTime};
 
 use super::requests::{Call, Kind, raw_id};
 use super::server::Read;
-use super::{ConnectionId, Gateway, names, wire};
+use super::{ConnectionId, Gateway, names};
 use crate::json::{Edits, Json, Object, Value, quoted};
 use crate::session::{Id, Message};
+use crate::wire;
 
 /// How long a modern client may take to come back with its answer.
 const ROUND_TIMEOUT: Duration = Duration::from_secs(600);

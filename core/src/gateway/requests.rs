@@ -9,10 +9,10 @@ use super::lists::List;
 use super::member::State;
 use super::questions::Away;
 use super::server::Read;
-use super::wire::{self, LOG_LEVEL_KEY, MODERN, VERSION_KEY};
 use super::{ConnectionId, Gateway, OWN_NAME, PATIENCE, names};
 use crate::json::{Edits, Object, Value, quoted};
 use crate::session::{Id, Message, Refusal};
+use crate::wire::{self, LOG_LEVEL_KEY, MODERN, VERSION_KEY};
 
 /// How long a request waits for its own server to start.
 const START_WAIT: Duration = Duration::from_secs(30);

@@ -10,10 +10,11 @@ use std::time::SystemTime;
 use super::lists::{Entry, List};
 use super::member::Member;
 use super::requests::Outcome;
-use super::{Gateway, names, wire};
+use super::{Gateway, names};
 use crate::glob;
 use crate::json::{Edits, Json, Value, quoted};
 use crate::session::Message;
+use crate::wire;
 
 impl Member {
     fn claims(&self, uri: &str) -> bool {

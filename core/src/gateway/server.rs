@@ -4,11 +4,11 @@
 use super::lists::List;
 use super::member::Purpose;
 use super::requests::Kind;
-use super::wire::SUBSCRIPTION_KEY;
 use super::{Gateway, Order, TICKET_BITS, era, names};
 use crate::config::Stage;
 use crate::json::{Edits, Json, Value, quoted};
 use crate::session::{Id, Message};
+use crate::wire::SUBSCRIPTION_KEY;
 use crate::{Ask, Body, Outgoing, Session, Side, Step};
 
 /// How many links, tasks and progress tokens of tasks are remembered for one server.

@@ -6,12 +6,13 @@ use std::time::SystemTime;
 use super::lists::List;
 use super::member::{Member, State};
 use super::requests::Outcome;
-use super::{Gateway, names, wire};
+use super::{Gateway, names};
 use crate::ChangeStatus;
 use crate::json::{Json, Object, Value};
 use crate::mask::notice::text_block;
 use crate::session::Message;
 use crate::store::MOST_RECENT;
+use crate::wire;
 
 const DEFAULT_EVENTS: usize = 20;
 

@@ -6,10 +6,10 @@ use std::time::SystemTime;
 
 use super::lists::List;
 use super::requests::{Outcome, raw_id};
-use super::wire::{self, SUBSCRIPTION_KEY};
 use super::{Gateway, names};
 use crate::json::{Edits, Object, Value, quoted};
 use crate::session::{Id, Message, Refusal};
+use crate::wire::{self, SUBSCRIPTION_KEY};
 
 /// The lists that have a notification, by its name for them.
 const CHANGING: [&str; 3] = ["tools", "prompts", "resources"];

@@ -4,11 +4,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Session;
 use super::catalog::Tool;
 use super::ledger::Passage;
 use super::refusal::Refusal;
 use super::report::Turn;
+use super::{Session, headers};
 use crate::config::{Action, Target};
 use crate::mask::Targets;
 use crate::pins::Standing;
@@ -80,6 +80,9 @@ impl Session {
             exchange.origin.tool.replace(tool.clone()).map(|old| old.name == tool.name);
         // A call that comes back from our own round of approval has been counted.
         let is_counted = was_this_tool.unwrap_or(exchange.round.is_some());
+        if let Some((mirrored, schema)) = exchange.mirrored.take().zip(tool.field("inputSchema")) {
+            headers::check_arguments(schema, message.field("arguments"), &mirrored)?;
+        }
         if let Some(arguments) = message.field("arguments") {
             let documents = || Targets::new(&tool.declared, arguments).documents;
             let notices =

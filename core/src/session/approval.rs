@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use foldhash::HashSet;
 
 use super::ledger::{Exchange, Passage, Wait};
-use super::message::{Id, envelope};
+use super::message::Id;
 use super::needs::{Cause, Need};
 use super::refusal::Refusal;
 use super::report::Turn;
@@ -15,6 +15,7 @@ use crate::approval::{Decision, HeldCall, WOULD_ASK, prompt};
 use crate::config::{Fallback, LogLevel};
 use crate::json::{Json, Object, Value};
 use crate::policy::flow;
+use crate::wire::envelope;
 
 /// How often a session with held calls looks whether a terminal has answered.
 const LOOK_EVERY: Duration = Duration::from_millis(100);

@@ -7,13 +7,14 @@ use foldhash::HashSet;
 use super::catalog::{MOST_NAMES, Tool};
 use super::ledger::Passage;
 use super::listing::is_method_not_found;
-use super::message::{Message, envelope};
+use super::message::Message;
 use super::refusal::Refusal;
 use super::report::{Turn, plural, summary};
 use super::{Session, Side};
 use crate::config::{LogLevel, Stage};
 use crate::json::{Edits, Json, Object, Value};
 use crate::pins::{Judge, Judged, Standing};
+use crate::wire::envelope;
 use crate::{DefinitionKind, Error};
 
 /// How often a session with definitions in review looks whether a person has approved any.

@@ -1,19 +1,67 @@
-//! What the gateway needs of a session beyond what any host does.
+//! What the gateways need of a session beyond what any host does.
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::headers::Headers;
+use super::intake::is_batch;
 use super::ledger::Passage;
 use super::message::{Id, Message, State};
 use super::refusal::Refusal;
 use super::report::{Context, Turn};
 use super::{Body, LogFilter, Outgoing, Session, Side, Step};
 use crate::Guard;
+use crate::json::Json;
 
 impl Session {
     /// As [`Session::inspect`], for a message that was parsed within this guard's limits.
     pub(crate) fn inspect_parsed(&mut self, from: Side, message: Message, now: SystemTime) -> Step {
+        self.inspect_in(Turn::new(now), from, message)
+    }
+
+    /// As [`Session::inspect_parsed`] for a client's message, whose arguments must agree with the
+    /// `Mcp-Param-*` headers that were `mirrored`.
+    pub(crate) fn inspect_posted(
+        &mut self,
+        message: Message,
+        mirrored: Option<Headers>,
+        now: SystemTime,
+    ) -> Step {
+        self.inspect_in(Turn { mirrored, ..Turn::new(now) }, Side::Client, message)
+    }
+
+    /// Nothing if `bytes` are not JSON within the limits.
+    pub(crate) fn parse<'b>(&self, bytes: &'b [u8]) -> Option<Json<'b>> {
+        let limits = &self.context.shared.config.limits;
+        let bytes = Some(bytes).filter(|bytes| bytes.len() <= limits.max_message_bytes)?;
+        Json::from_bytes(bytes, limits.max_depth).ok()
+    }
+
+    /// Whether it is a batch within the limits.
+    pub(crate) fn is_batch(&self, json: &Json) -> bool {
+        let most = self.context.shared.config.limits.max_open_requests;
+        is_batch(json) && json.root().elements().nth(most).is_none()
+    }
+
+    /// Refuses what a client sent in place of a message. Even a monitor cannot pass it on, since its
+    /// answer would have no way back.
+    pub(crate) fn refuse_unreadable(&mut self, bytes: &[u8], now: SystemTime) -> Step {
         let mut turn = Turn::new(now);
+        self.take_in(&mut turn, Side::Client, bytes);
+        turn.step
+    }
+
+    /// Whether the client has a request of this id that awaits its answer.
+    pub(crate) fn is_open(&self, id: &Id) -> bool {
+        self.ledger.is_in_use(Side::Client, id)
+    }
+
+    /// The client's request that a request of our own asks it about.
+    pub(crate) fn subject_of(&self, question: &Id) -> Option<&Id> {
+        self.ledger.subject_of(question)
+    }
+
+    fn inspect_in(&mut self, mut turn: Turn, from: Side, message: Message) -> Step {
         // A monitor passes the message on as it came, and only we have the text of one that was kept.
         let is_only_here = self.context.is_monitoring() && message.state != State::Borrowed;
         let text = is_only_here.then(|| message.root().raw().to_owned());

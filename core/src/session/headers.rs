@@ -2,14 +2,23 @@
 //! before the guard sees the request, so after an edit they would contradict the body, and could
 //! hold a value that was taken out of it.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::Session;
-use super::message::MODERN_VERSION;
+use super::message::Message;
+use super::refusal::Refusal;
+use crate::config::Stage;
 use crate::json::{Json, Type, Value};
+use crate::wire::{LEGACY, MODERN, VERSION_KEY};
 
 const PARAM_PREFIX: &str = "mcp-param-";
+const VERSION: &str = "mcp-protocol-version";
+
+/// Names in lower case, and values as they were sent.
+pub(crate) type Headers = Vec<(String, String)>;
 
 impl Session {
     /// Makes `headers` agree with a `message` that a step sends to the server. Those that repeat
@@ -19,26 +28,30 @@ impl Session {
             let name = name.to_ascii_lowercase();
             !(name == "mcp-method" || name == "mcp-name" || name.starts_with(PARAM_PREFIX))
         });
-        let Ok(json) = Json::parse(message) else { return };
-        let (Some(method), Some(params)) =
-            (json.root().text_of("method"), json.root().get("params"))
+        if let Ok(json) = Json::parse(message) {
+            self.mirror(json.root(), headers);
+        }
+    }
+
+    pub(crate) fn mirror(&self, message: Value, headers: &mut Headers) {
+        let (Some(method), Some(params)) = (message.text_of("method"), message.get("params"))
         else {
             return;
         };
-        let Some(version) = params.get("_meta").and_then(|meta| meta.text_of(MODERN_VERSION))
-        else {
+        let Some(version) = params.get("_meta").and_then(|meta| meta.text_of(VERSION_KEY)) else {
             return;
         };
-        headers.retain(|(name, _)| !name.eq_ignore_ascii_case("mcp-protocol-version"));
-        headers.push(("mcp-protocol-version".into(), encoded(version)));
+        headers.retain(|(name, _)| !name.eq_ignore_ascii_case(VERSION));
+        headers.push((VERSION.into(), encoded(version)));
         headers.push(("mcp-method".into(), encoded(method)));
         let Some(name) = naming_member(method).and_then(|key| params.text_of(key)) else { return };
         headers.push(("mcp-name".into(), encoded(name)));
         let tool = self.catalog.get(name).filter(|_| method == "tools/call");
-        if let Some(schema) = tool.and_then(|tool| tool.field("inputSchema"))
-            && let Some(arguments) = params.get("arguments")
-        {
-            mirror_arguments(schema, arguments, headers);
+        if let Some(schema) = tool.and_then(|tool| tool.field("inputSchema")) {
+            let marked = marked_arguments(schema, params.get("arguments")).into_iter();
+            headers.extend(
+                marked.filter_map(|(name, argument)| Some((name, encoded(&scalar(argument?)?)))),
+            );
         }
     }
 }
@@ -54,27 +67,106 @@ fn naming_member(method: &str) -> Option<&'static str> {
     }
 }
 
-/// Only what is reached through `properties` alone may be marked.
-fn mirror_arguments(schema: Value, arguments: Value, headers: &mut Vec<(String, String)>) {
-    let given: foldhash::HashMap<_, _> = arguments.members().collect();
-    for (key, property) in schema.get("properties").into_iter().flat_map(Value::members) {
-        let Some(&argument) = given.get(key) else { continue };
-        let name = property.text_of("x-mcp-header").filter(|name| is_token(name));
-        if argument.is_object() {
-            mirror_arguments(property, argument, headers);
-        } else if let Some((name, value)) = name.zip(scalar(argument)) {
-            headers.push((PARAM_PREFIX.to_owned() + &name.to_ascii_lowercase(), value));
+/// Checks the headers that a message came with against it, apart from `Mcp-Param-*`.
+pub(crate) fn check_headers(message: &Message, headers: &Headers) -> Result<(), Refusal> {
+    let version = message.field("_meta").and_then(|meta| meta.get(VERSION_KEY));
+    let is_request = message.stage == Stage::Request;
+    match (sent(headers, VERSION).next(), version) {
+        (Some(claimed), None) if is_request && claimed >= MODERN && is_date(claimed) => {
+            return Err(Refusal::bad_params("its `_meta` names no protocol version"));
         }
+        (Some(claimed), None) if !LEGACY.contains(&claimed) && claimed != MODERN => {
+            return Err(Refusal::invalid("its MCP-Protocol-Version is not a known revision"));
+        }
+        _ => {}
+    }
+    let name = naming_member(message.method()).and_then(|key| message.field(key));
+    let repeated = [
+        ("MCP-Protocol-Version", version),
+        ("Mcp-Method", message.root().get("method")),
+        ("Mcp-Name", name),
+    ];
+    for (header, value) in repeated.into_iter().filter(|(_, value)| value.is_some()) {
+        let is_optional = version.is_none() && sent(headers, header).next().is_none();
+        if !is_optional && !agrees(headers, header, value) {
+            return Err(Refusal::mismatch(header));
+        }
+    }
+    if is_request && version.is_some() && message.modern_capabilities().is_none() {
+        return Err(Refusal::bad_params("its `_meta` holds no client capabilities"));
+    }
+    Ok(())
+}
+
+pub(crate) fn param_headers(headers: &Headers) -> Headers {
+    headers.iter().filter(|(name, _)| name.starts_with(PARAM_PREFIX)).cloned().collect()
+}
+
+pub(super) fn check_arguments(
+    schema: Value,
+    arguments: Option<Value>,
+    headers: &Headers,
+) -> Result<(), Refusal> {
+    let marked = marked_arguments(schema, arguments);
+    match marked.into_iter().all(|(name, argument)| agrees(headers, &name, argument)) {
+        true => Ok(()),
+        // The rest of the header's name is the server's text.
+        false => Err(Refusal::mismatch("Mcp-Param-*")),
     }
 }
 
-fn scalar(argument: Value) -> Option<String> {
+fn sent<'h>(headers: &'h Headers, name: &str) -> impl Iterator<Item = &'h str> {
+    let named = headers.iter().filter(move |(other, _)| other.eq_ignore_ascii_case(name));
+    named.map(|(_, value)| value.as_str())
+}
+
+/// Whether the header was sent once with this value, or not at all if there is none.
+fn agrees(headers: &Headers, name: &str, value: Option<Value>) -> bool {
+    let mut sent = sent(headers, name).map(decoded);
+    match (sent.next(), sent.next(), value.and_then(scalar)) {
+        (Some(Some(header)), None, Some(text)) => {
+            // `42.0` and `42` are one number, but long ones that only round alike are not.
+            let number = value.and_then(Value::as_f64).filter(|number| number.abs() < 9e15);
+            header == text || number.is_some_and(|number| header.parse() == Ok(number))
+        }
+        (header, _, text) => header.is_none() && text.is_none(),
+    }
+}
+
+fn is_date(version: &str) -> bool {
+    version.parse::<jiff::civil::Date>().is_ok()
+}
+
+/// The header of each marked property, with its argument. Only what is reached through
+/// `properties` alone may be marked.
+fn marked_arguments<'j>(
+    schema: Value,
+    arguments: Option<Value<'j>>,
+) -> Vec<(String, Option<Value<'j>>)> {
+    let mut marked = Vec::new();
+    let given: foldhash::HashMap<_, _> = arguments.into_iter().flat_map(Value::members).collect();
+    for (key, property) in schema.get("properties").into_iter().flat_map(Value::members) {
+        let argument = given.get(key).copied();
+        match property.text_of("x-mcp-header").filter(|name| is_token(name)) {
+            Some(name) => {
+                marked.push((PARAM_PREFIX.to_owned() + &name.to_ascii_lowercase(), argument))
+            }
+            None if property.get("properties").is_some() => {
+                marked.extend(marked_arguments(property, argument))
+            }
+            None => {}
+        }
+    }
+    marked
+}
+
+fn scalar(argument: Value<'_>) -> Option<Cow<'_, str>> {
     match argument.kind() {
         Type::Number if argument.raw().contains(['.', 'e', 'E']) => {
-            argument.as_f64().map(|number| number.to_string())
+            argument.as_f64().map(|number| number.to_string().into())
         }
-        _ if argument.is_null() || argument.is_array() => None,
-        _ => Some(encoded(argument.as_str().unwrap_or(argument.raw()))),
+        _ if argument.is_null() || argument.is_array() || argument.is_object() => None,
+        _ => Some(argument.as_str().unwrap_or(argument.raw()).into()),
     }
 }
 
@@ -89,4 +181,11 @@ fn encoded(value: &str) -> String {
         && value.trim_ascii() == value
         && !(value.starts_with("=?base64?") && value.ends_with("?="));
     if is_plain { value.into() } else { format!("=?base64?{}?=", STANDARD.encode(value)) }
+}
+
+fn decoded(value: &str) -> Option<Cow<'_, str>> {
+    match value.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
+        Some(coded) => String::from_utf8(STANDARD.decode(coded).ok()?).ok().map(Cow::Owned),
+        None => Some(value.into()),
+    }
 }

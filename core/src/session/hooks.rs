@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::admission::Admission;
 use super::catalog::Tool;
 use super::ledger::{Exchange, Passage, Wait};
-use super::message::{Message, envelope};
+use super::message::Message;
 use super::refusal::Refusal;
 use super::report::{EXCERPT_BYTES, Turn};
 use super::{Answer, Ask, Reply, Responder, Session, Side};
@@ -18,6 +18,7 @@ use crate::hooks::Subject;
 use crate::json::{Edits, Json, Object, Type, Value};
 use crate::mask::{self, Reach, notice::text_block};
 use crate::pins::Standing;
+use crate::wire::envelope;
 
 type Hidden = HashMap<String, Arc<str>>;
 

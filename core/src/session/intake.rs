@@ -18,7 +18,7 @@ impl Session {
             return self.reject_oversized(turn, from, outline(bytes));
         }
         match Json::from_bytes(bytes, limits.max_depth) {
-            Ok(json) if json.root().elements().any(|member| member.get("jsonrpc").is_some()) => {
+            Ok(json) if is_batch(&json) => {
                 self.take_batch(turn, from, &json);
             }
             Ok(json) => self.take_one(turn, from, json, bytes),
@@ -46,6 +46,7 @@ impl Session {
         }
         let id = id.and_then(|id| Some((Id::of(id)?, id.raw().to_owned())));
         let mut exchange = self.exchange(turn, from, id, message.method());
+        exchange.mirrored = turn.mirrored.take();
         exchange.is_modern = message.is_modern();
         exchange.wants_task = message.field("task").is_some_and(|task| task.is_object());
         exchange.is_first_page = message.field("cursor").is_none_or(|cursor| cursor.is_null());
@@ -78,6 +79,7 @@ impl Session {
             is_first_page: false,
             is_own: false,
             is_cancelled: false,
+            mirrored: None,
             subscribed: Vec::new(),
             ticket: None,
             ruling: None,
@@ -211,6 +213,10 @@ impl Session {
             _ => self.context.drop_message(turn, from, why),
         }
     }
+}
+
+pub(super) fn is_batch(json: &Json) -> bool {
+    json.root().elements().any(|member| member.get("jsonrpc").is_some())
 }
 
 fn outline(bytes: &[u8]) -> Outline {

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use super::approval::Pending;
 use super::catalog::Tool;
+use super::headers::Headers;
 use super::message::{Id, Message};
 use super::{Side, Ticket};
 use crate::approval::rounds::Round;
@@ -58,6 +59,8 @@ pub(super) struct Exchange {
     /// Whether the guard itself made the request.
     pub is_own: bool,
     pub is_cancelled: bool,
+    /// The `Mcp-Param-*` headers that it came with, until they have been checked.
+    pub mirrored: Option<Headers>,
     /// The lists whose changes a subscription is for.
     pub subscribed: Vec<&'static str>,
     /// For our own request to the client: the held request that it asks about.
@@ -279,6 +282,12 @@ impl Ledger {
     /// The tickets of the held messages whose wait passes `test`, oldest first.
     pub fn tickets(&self, test: impl Fn(&Wait) -> bool) -> Vec<Ticket> {
         self.held.iter().filter(|(_, held)| test(&held.wait)).map(|(ticket, _)| *ticket).collect()
+    }
+
+    /// The client's request that a request of our own asks it about.
+    pub fn subject_of(&self, question: &Id) -> Option<&Id> {
+        let ticket = self.open.get(&(Side::Server, question.clone()))?.ticket?;
+        self.held.get(&ticket)?.passage.exchange.id.as_ref().map(|(id, _)| id)
     }
 
     pub fn wait_of(&self, ticket: Ticket) -> Option<&Wait> {

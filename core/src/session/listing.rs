@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use super::admission::Admission;
 use super::ledger::{Passage, Wait};
-use super::message::{Message, envelope};
+use super::message::Message;
 use super::refusal::Refusal;
 use super::report::Turn;
 use super::{Session, Side, Verdict};
 use crate::DefinitionKind;
 use crate::config::Stage;
 use crate::json::{Object, quoted};
+use crate::wire::{METHOD_NOT_FOUND, envelope};
 
 /// Long enough for a launcher to download its server first.
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MOST_PAGES: usize = 1000;
-const METHOD_NOT_FOUND: f64 = -32601.0;
 
 impl Session {
     pub(super) fn list_first(&mut self, turn: &mut Turn, passage: Passage, next_hook: usize) {
@@ -115,7 +115,7 @@ impl Session {
 
 pub(super) fn is_method_not_found(error: &Message) -> bool {
     error.stage == Stage::Error
-        && error.field("code").and_then(|code| code.as_f64()) == Some(METHOD_NOT_FOUND)
+        && error.field("code").and_then(|code| code.as_f64()) == Some(METHOD_NOT_FOUND.into())
 }
 
 /// The part of a modern request's `_meta` that every request must carry.

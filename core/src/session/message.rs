@@ -1,11 +1,11 @@
 //! One JSON-RPC message, and the checks that make it mean the same to us and to its receiver.
 
 use crate::config::Stage;
-use crate::json::{Edits, Json, Malformed, Object, Type, Value};
+use crate::json::{Edits, Json, Malformed, Type, Value};
+use crate::wire::{CAPABILITIES_KEY, VERSION_KEY};
 
 const LONGEST_ID: usize = 1024;
 const LONGEST_METHOD: usize = 256;
-pub(super) const MODERN_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 
 pub(crate) struct Message<'a> {
     json: Json<'a>,
@@ -136,11 +136,11 @@ impl<'a> Message<'a> {
 
     /// Whether it is a request of revision 2026-07-28 or later.
     pub fn is_modern(&self) -> bool {
-        self.field("_meta").is_some_and(|meta| meta.get(MODERN_VERSION).is_some())
+        self.field("_meta").is_some_and(|meta| meta.get(VERSION_KEY).is_some())
     }
 
     pub fn modern_capabilities(&self) -> Option<Value<'_>> {
-        self.field("_meta")?.get("io.modelcontextprotocol/clientCapabilities")
+        self.field("_meta")?.get(CAPABILITIES_KEY)
     }
 
     pub fn edit(&mut self, edits: Edits) -> Result<(), &'static str> {
@@ -174,9 +174,4 @@ fn imitates(key: &str, names: &[&str]) -> bool {
         true => key.eq_ignore_ascii_case(name) && key != *name,
         false => key.chars().map(fold).eq(name.chars().map(fold)),
     })
-}
-
-/// The start of a message of our own.
-pub(crate) fn envelope(raw_id: Option<&str>) -> Object {
-    Object::new().text("jsonrpc", "2.0").maybe_raw("id", raw_id)
 }

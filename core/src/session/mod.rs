@@ -35,9 +35,10 @@ use crate::policy::flow;
 use crate::scan::secret::credentials_in;
 use crate::{Decision, Error, Outline, naming};
 
+pub(crate) use headers::{Headers, check_headers, param_headers};
 use ledger::{Held, Ledger, Passage, Wait};
 pub use log_filter::LogFilter;
-pub(crate) use message::{Id, Message, envelope};
+pub(crate) use message::{Id, Message, State};
 pub(crate) use refusal::Refusal;
 use report::{Context, Turn};
 pub use step::*;

@@ -6,22 +6,17 @@ use std::time::Duration;
 
 use super::catalog::Tool;
 use super::ledger::Exchange;
-use super::message::envelope;
 use super::needs::{Cause, Need};
 use crate::config::Config;
 use crate::json::Object;
 use crate::mask::{Misplaced, notice::text_block};
 use crate::pins::Standing;
 use crate::policy::Ruling;
+use crate::wire::{
+    CLOSED, HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR,
+    REFUSED, UNREADABLE_ANSWER, envelope,
+};
 use crate::{Error, Finding};
-
-/// MCP reserves -32768 to -32000, so codes of our own lie outside.
-const REFUSED: i32 = -31001;
-const UNREADABLE_ANSWER: i32 = -31002;
-const CLOSED: i32 = -31003;
-const INVALID_REQUEST: i32 = -32600;
-const INVALID_PARAMS: i32 = -32602;
-const PARSE_ERROR: i32 = -32700;
 
 pub(crate) struct Refusal {
     code: i32,
@@ -70,6 +65,19 @@ impl Refusal {
 
     pub fn bad_params(why: &str) -> Self {
         Self { code: INVALID_PARAMS, ..Self::new("malformed", why, "Correct the request.") }
+    }
+
+    pub fn mismatch(header: &str) -> Self {
+        let why = format!("its {header} header is missing, or does not agree with its body");
+        Self { code: HEADER_MISMATCH, ..Self::new("header-mismatch", why, "Correct the request.") }
+    }
+
+    pub fn invalid(why: &str) -> Self {
+        Self { code: INVALID_REQUEST, ..Self::bad_params(why) }
+    }
+
+    pub fn no_such_method(why: &str) -> Self {
+        Self { code: METHOD_NOT_FOUND, ..Self::bad_params(why) }
     }
 
     pub fn closed() -> Self {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::headers::Headers;
 use super::ledger::{Exchange, Passage};
 use super::message::{Message, State};
 use super::refusal::Refusal;
@@ -35,11 +36,13 @@ pub(super) struct Context {
 pub(super) struct Turn {
     pub step: Step,
     pub now: SystemTime,
+    /// The `Mcp-Param-*` headers of the message, if it is one that must have them.
+    pub mirrored: Option<Headers>,
 }
 
 impl Turn {
     pub fn new(now: SystemTime) -> Self {
-        Self { step: Step::default(), now }
+        Self { step: Step::default(), now, mirrored: None }
     }
 
     pub fn decide(&mut self, verdict: Verdict) {

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::approval::Pending;
 use super::ledger::Passage;
-use super::message::{Message, envelope};
+use super::message::Message;
 use super::needs::{Cause, Need};
 use super::refusal::Refusal;
 use super::report::Turn;
@@ -14,6 +14,7 @@ use super::{Session, Side, Verdict};
 use crate::approval::rounds::{LARGEST_UPSTREAM, PREFIX, Round};
 use crate::approval::{Decision, prompt};
 use crate::json::{Edits, Object, Value};
+use crate::wire::envelope;
 
 const ROUND_MEMBERS: [&str; 2] = ["requestState", "inputResponses"];
 

@@ -1,11 +1,10 @@
 //! The token for a request. The file is read each time, so a login, a logout or another process's
 //! refresh takes effect at once.
 
-use std::cell::RefCell;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use callward::{Guard, SessionOptions};
+use callward::Guard;
 use rmcp::transport::auth::{
     AuthError, CredentialStore, InMemoryCredentialStore, OAuthClientConfig, StoredCredentials,
 };
@@ -21,7 +20,7 @@ pub struct Bearer {
     address: Address,
     store: Store,
     /// The last access token that the guard was told to mask.
-    masked: RefCell<Option<String>>,
+    masked: parking_lot::Mutex<Option<String>>,
     refreshing: Mutex<()>,
 }
 
@@ -33,14 +32,14 @@ impl Bearer {
             store: Store::new(state, &address.url),
             guard: guard.clone(),
             address: address.clone(),
-            masked: RefCell::default(),
+            masked: Default::default(),
             refreshing: Mutex::default(),
         })
     }
 
     /// The token to send, other than the one that the server has `rejected`, if there is any.
     pub async fn token(
-        self: &Rc<Self>,
+        self: &Arc<Self>,
         rejected: Option<String>,
     ) -> Result<Option<String>, Failure> {
         self.choose(rejected).await.map_err(|error| {
@@ -54,7 +53,7 @@ impl Bearer {
         })
     }
 
-    async fn choose(self: &Rc<Self>, rejected: Option<String>) -> Result<Option<String>> {
+    async fn choose(self: &Arc<Self>, rejected: Option<String>) -> Result<Option<String>> {
         let Some(login) = self.read()? else { return Ok(None) };
         let token = login.access_token().cloned();
         let is_rejected = token == rejected;
@@ -64,7 +63,7 @@ impl Bearer {
         // In a task of its own: a refresh token may be good only once, so a request that is
         // cancelled must not drop the reply that holds the next.
         let (this, stale) = (self.clone(), token.clone());
-        match tokio::task::spawn_local(async move { this.refresh(stale).await }).await? {
+        match tokio::spawn(async move { this.refresh(stale).await }).await? {
             Err(_) if !is_rejected => Ok(token),
             refreshed => refreshed,
         }
@@ -81,7 +80,7 @@ impl Bearer {
                 outcome => login.credentials = outcome.context("it could not be refreshed")?,
             }
             locked.write(&login)?;
-            self.mask(&login)?;
+            self.mask(&login);
         }
         Ok(login.access_token().cloned())
     }
@@ -105,21 +104,18 @@ impl Bearer {
 
     fn read(&self) -> Result<Option<Login>> {
         let login = self.store.read().map_err(|error| anyhow::anyhow!("{error:#}"))?;
-        login.as_ref().map(|login| self.mask(login)).transpose()?;
+        login.iter().for_each(|login| self.mask(login));
         Ok(login)
     }
 
-    /// What any session was given is masked in all of that principal's, the running one included.
-    fn mask(&self, login: &Login) -> Result<()> {
-        if self.masked.borrow().as_ref() != login.access_token() {
+    fn mask(&self, login: &Login) {
+        let mut masked = self.masked.lock();
+        if masked.as_ref() != login.access_token() {
             let secrets =
                 [login.access_token(), login.refresh_token(), login.client_secret.as_ref()];
-            let given = secrets.into_iter().flatten().map(|it| ("token".into(), it.clone()));
-            let options = SessionOptions::named(self.address.name());
-            self.guard.session(SessionOptions { given: given.collect(), ..options })?;
-            self.masked.replace(login.access_token().cloned());
+            secrets.into_iter().flatten().for_each(|secret| self.guard.keep_credential(secret));
+            *masked = login.access_token().cloned();
         }
-        Ok(())
     }
 
     pub async fn settle(&self) {

@@ -1,7 +1,6 @@
-//! The protocol's constants, and messages of the gateway's own.
+//! The protocol's constants, and messages of our own.
 
 use crate::json::{Object, quoted};
-use crate::session::envelope;
 
 pub const MODERN: &str = "2026-07-28";
 /// Newest first.
@@ -17,12 +16,29 @@ pub const RELATED_TASK_KEY: &str = "io.modelcontextprotocol/related-task";
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 pub const APPS_EXTENSION: &str = "io.modelcontextprotocol/ui";
 
+pub const PARSE_ERROR: i32 = -32700;
+pub const INVALID_REQUEST: i32 = -32600;
 pub const METHOD_NOT_FOUND: i32 = -32601;
 pub const INVALID_PARAMS: i32 = -32602;
 pub const RESOURCE_NOT_FOUND: i32 = -32002;
+pub const HEADER_MISMATCH: i32 = -32020;
+pub const MISSING_CAPABILITY: i32 = -32021;
 pub const UNSUPPORTED_VERSION: i32 = -32022;
-/// Follows the codes of a session's refusals, and that of a remote server that cannot be reached.
+
+// MCP reserves -32768 to -32000, so codes of our own lie outside.
+pub const REFUSED: i32 = -31001;
+pub const UNREADABLE_ANSWER: i32 = -31002;
+pub const CLOSED: i32 = -31003;
+/// A remote server gave no answer.
+pub const TRANSPORT_FAILED: i32 = -31004;
 pub const UNTRANSLATABLE: i32 = -31005;
+/// The HTTP gateway did not let the request in.
+pub const TURNED_AWAY: i32 = -31006;
+
+/// The start of a message of our own.
+pub fn envelope(raw_id: Option<&str>) -> Object {
+    Object::new().text("jsonrpc", "2.0").maybe_raw("id", raw_id)
+}
 
 pub fn request(raw_id: &str, method: &str, params: &str) -> String {
     envelope(Some(raw_id)).text("method", method).raw("params", params).finish()

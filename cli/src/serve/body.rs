@@ -1,0 +1,60 @@
+//! Reads the bodies of requests, within the caps on size, time and memory.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::StatusCode;
+use hyper::body::{Body, Incoming};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, timeout_at};
+
+use super::rejection::Rejection;
+
+/// How many bodies of the greatest size may be on their way in at once.
+const BODIES_AT_ONCE: usize = 4;
+const LEAST_ROOM: usize = 64 << 20;
+/// A client that sends this much a second is never too slow.
+const SLOWEST_PACE: f64 = 64e3;
+
+pub struct Bodies {
+    room: Arc<Semaphore>,
+    patience: Duration,
+}
+
+/// The memory that a body counts for, until this is dropped.
+pub type Room = Option<OwnedSemaphorePermit>;
+
+impl Bodies {
+    pub fn new(largest: usize, patience: Duration) -> Self {
+        let room = largest.saturating_mul(BODIES_AT_ONCE).clamp(LEAST_ROOM, Semaphore::MAX_PERMITS);
+        Self { room: Semaphore::new(room).into(), patience }
+    }
+
+    pub async fn read(&self, mut body: Incoming, limit: usize) -> Result<(Bytes, Room), Rejection> {
+        let (mut whole, mut room, started) = (Vec::new(), Room::None, Instant::now());
+        while whole.len() as u64 + body.size_hint().lower() <= limit as u64 {
+            let earned = Duration::from_secs_f64(whole.len() as f64 / SLOWEST_PACE);
+            let frame =
+                timeout_at(started + self.patience + earned, body.frame()).await.map_err(|_| {
+                    Rejection::new(StatusCode::REQUEST_TIMEOUT, "The request came too slowly.")
+                })?;
+            let Some(frame) = frame else { return Ok((whole.into(), room)) };
+            let broken = |_| Rejection::new(StatusCode::BAD_REQUEST, "The request broke off.");
+            let piece = frame.map_err(broken)?.into_data().unwrap_or_default();
+            let more =
+                self.room.clone().try_acquire_many_owned(piece.len() as u32).map_err(|_| {
+                    Rejection::for_now("Callward is reading too many large requests at once.")
+                })?;
+            match &mut room {
+                Some(room) => room.merge(more),
+                None => room = Some(more),
+            }
+            whole.extend_from_slice(&piece);
+        }
+        let why =
+            format!("The request is larger than {limit} bytes; see `limits.maxMessageBytes`.");
+        Err(Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, why))
+    }
+}

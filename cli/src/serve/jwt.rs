@@ -1,0 +1,190 @@
+//! Verifies tokens against their issuer's keys.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use callward::config::Jwt;
+use http_body_util::{BodyExt, Limited};
+use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
+use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation, get_current_timestamp};
+use parking_lot::Mutex;
+use reqwest::Url;
+use serde_json::Value;
+
+use crate::relay::log;
+use crate::remote::{client, is_loopback};
+
+/// How soon a key that the issuer has withdrawn stops counting.
+const KEYS_KEPT_FOR: Duration = Duration::from_secs(300);
+/// Anyone can send a token with an unknown key, so that makes us ask only this often.
+const ASK_AT_MOST_EVERY: Duration = Duration::from_secs(5);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
+const LARGEST_DOCUMENT: usize = 1 << 20;
+const MOST_REMEMBERED: usize = 10_000;
+const LONGEST_PRINCIPAL: usize = 256;
+const CLOCK_LEEWAY_SECONDS: u64 = 30;
+
+pub struct Issuer {
+    pub config: Jwt,
+    keys: Mutex<Option<Arc<Keys>>>,
+    /// Held while the keys are fetched, with the time of the last try.
+    asked: tokio::sync::Mutex<Option<Instant>>,
+}
+
+struct Keys {
+    by_id: Vec<(Option<String>, DecodingKey)>,
+    fetched: Instant,
+    /// The tokens that these keys have signed, by their hash. A signature costs more than a call.
+    verified: Mutex<HashMap<[u8; 32], Arc<Value>>>,
+}
+
+pub enum Denial {
+    Invalid(&'static str),
+    Scope,
+    NoKeys,
+}
+
+impl Issuer {
+    pub fn new(config: &Jwt) -> Result<Self> {
+        trustworthy(&config.issuer).context("serve.jwt.issuer")?;
+        config.jwks_url.as_deref().map(trustworthy).transpose().context("serve.jwt.jwksUrl")?;
+        Ok(Self { config: config.clone(), keys: Mutex::default(), asked: Default::default() })
+    }
+
+    /// The principal of a token for the resource at `path`.
+    pub async fn verify(
+        &self,
+        token: &str,
+        hash: [u8; 32],
+        base_url: &str,
+        path: &str,
+    ) -> Result<Arc<str>, Denial> {
+        let fresh = self.keys.lock().clone().filter(|keys| keys.fetched.elapsed() < KEYS_KEPT_FOR);
+        let claims = match fresh.and_then(|keys| keys.verified.lock().get(&hash).cloned()) {
+            Some(claims) => claims,
+            None => Box::pin(self.check_signature(token, hash)).await?,
+        };
+        let expires = claims["exp"].as_f64().unwrap_or_default() as u64;
+        if expires.saturating_add(CLOCK_LEEWAY_SECONDS) < get_current_timestamp() {
+            return Err(Denial::Invalid("its token has expired"));
+        }
+        let is_ours = |audience: &str| match &self.config.audience {
+            Some(wanted) => audience == wanted,
+            None => {
+                audience.strip_prefix(base_url).is_some_and(|rest| ["", "/", path].contains(&rest))
+            }
+        };
+        if !texts(&claims["aud"]).any(is_ours) {
+            return Err(Denial::Invalid("its token was issued for something else"));
+        }
+        let scopes =
+            || texts(&claims["scope"]).chain(texts(&claims["scp"])).flat_map(|it| it.split(' '));
+        if !self.config.scopes.iter().all(|wanted| scopes().any(|scope| scope == wanted)) {
+            return Err(Denial::Scope);
+        }
+        let name = claims[self.config.principal_claim.as_deref().unwrap_or("sub")].as_str();
+        let name = name.filter(|name| (1..=LONGEST_PRINCIPAL).contains(&name.len()));
+        name.map(Into::into).ok_or(Denial::Invalid("its token names no principal"))
+    }
+
+    async fn check_signature(&self, token: &str, hash: [u8; 32]) -> Result<Arc<Value>, Denial> {
+        let invalid = || Denial::Invalid("its token is not valid");
+        let header = jsonwebtoken::decode_header(token).map_err(|_| invalid())?;
+        let mut validation = Validation::new(header.alg);
+        validation.set_issuer(&[&self.config.issuer]);
+        validation.set_required_spec_claims(&["exp", "iss"]);
+        (validation.validate_aud, validation.validate_nbf) = (false, true);
+        validation.leeway = CLOCK_LEEWAY_SECONDS;
+        let keys = self.keys_with(header.kid.as_deref()).await.ok_or(Denial::NoKeys)?;
+        let decode = |key| jsonwebtoken::decode::<Value>(token, key, &validation).ok();
+        let claims = Arc::new(
+            keys.named(header.kid.as_deref()).find_map(decode).ok_or_else(invalid)?.claims,
+        );
+        let mut verified = keys.verified.lock();
+        if verified.len() >= MOST_REMEMBERED {
+            verified.clear();
+        }
+        verified.insert(hash, claims.clone());
+        Ok(claims)
+    }
+
+    /// While the issuer cannot be reached, its last keys go on counting.
+    async fn keys_with(&self, id: Option<&str>) -> Option<Arc<Keys>> {
+        let will_do = |keys: &Arc<Keys>| {
+            keys.fetched.elapsed() < KEYS_KEPT_FOR && keys.named(id).next().is_some()
+        };
+        if let Some(keys) = self.keys.lock().clone().filter(will_do) {
+            return Some(keys);
+        }
+        let mut asked = self.asked.lock().await;
+        if asked.is_none_or(|asked| asked.elapsed() >= ASK_AT_MOST_EVERY) {
+            match self.fetch_keys().await {
+                Ok(keys) => *self.keys.lock() = Some(keys.into()),
+                Err(error) => log::line(&format!("cannot get the issuer's keys: {error:#}")),
+            }
+            *asked = Some(Instant::now());
+        }
+        self.keys.lock().clone()
+    }
+
+    async fn fetch_keys(&self) -> Result<Keys> {
+        let url = match &self.config.jwks_url {
+            Some(url) => url.clone(),
+            None => self.discover().await?,
+        };
+        let usable = |key: &Value| {
+            let jwk: Jwk = serde_json::from_value(key.clone()).ok()?;
+            let key = DecodingKey::from_jwk(&jwk).ok()?;
+            // Whoever can read a shared secret could sign with it.
+            let signs = key.family() != AlgorithmFamily::Hmac
+                && jwk.common.public_key_use != Some(PublicKeyUse::Encryption);
+            signs.then_some((jwk.common.key_id, key))
+        };
+        let set = fetch(&url).await?;
+        let by_id = set["keys"].as_array().context("it has no `keys`")?.iter().filter_map(usable);
+        Ok(Keys { by_id: by_id.collect(), fetched: Instant::now(), verified: Mutex::default() })
+    }
+
+    /// The `jwks_uri` of the issuer's metadata, by OpenID Connect's rule or that of RFC 8414.
+    async fn discover(&self) -> Result<String> {
+        let (issuer, url) = (&self.config.issuer, Url::parse(&self.config.issuer)?);
+        let openid = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
+        let (origin, path) = (url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
+        let metadata = match fetch(&openid).await {
+            Ok(metadata) => metadata,
+            Err(_) => {
+                fetch(&format!("{origin}/.well-known/oauth-authorization-server{path}")).await?
+            }
+        };
+        ensure!(metadata["issuer"] == **issuer, "its metadata names another issuer");
+        Ok(metadata["jwks_uri"].as_str().context("its metadata has no `jwks_uri`")?.into())
+    }
+}
+
+impl Keys {
+    fn named(&self, id: Option<&str>) -> impl Iterator<Item = &DecodingKey> {
+        let is_meant = move |own: Option<&str>| id.zip(own).is_none_or(|(id, own)| id == own);
+        self.by_id.iter().filter(move |(own, _)| is_meant(own.as_deref())).map(|(_, key)| key)
+    }
+}
+
+/// A claim that may be a string or a list of them.
+fn texts(claim: &Value) -> impl Iterator<Item = &str> {
+    claim.as_array().into_iter().flatten().chain([claim]).filter_map(Value::as_str)
+}
+
+fn trustworthy(url: &str) -> Result<Url> {
+    let url = Url::parse(url)?;
+    ensure!(url.scheme() == "https" || is_loopback(&url), "keys must come over https");
+    Ok(url)
+}
+
+async fn fetch(url: &str) -> Result<Value> {
+    let url = trustworthy(url)?;
+    let response =
+        client(&url)?.get(url).timeout(FETCH_TIMEOUT).send().await?.error_for_status()?;
+    let body = Limited::new(reqwest::Body::from(response), LARGEST_DOCUMENT).collect().await;
+    Ok(serde_json::from_slice(&body.map_err(|error| anyhow!(error))?.to_bytes())?)
+}

@@ -1,0 +1,232 @@
+//! The task that drives one channel of the core between its responses and its server.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use bytes::Bytes;
+use callward::http::{Channel, Clients, Post, Routed, StreamId, ToServer};
+use callward::{Reply, Side, Ticket};
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use tokio::time::sleep_until;
+
+use super::body::Room;
+use super::streams::{Place, Reader, Streams};
+use super::upstream::Upstream;
+use super::without_stalling;
+use crate::relay::log;
+use crate::remote::{Inbound, Outbound};
+use crate::remote_hooks::RemoteHooks;
+
+/// A message that takes about a quarter of a millisecond to inspect.
+const LARGE: usize = 128 << 10;
+
+pub struct Posted {
+    pub headers: Vec<(String, String)>,
+    pub body: Bytes,
+    pub takes_events: bool,
+    pub reader: Reader,
+    pub _room: Room,
+}
+
+pub enum Control {
+    /// A GET, for the rest of a stream or for what the server says unasked.
+    Listen(Reader, Option<Place>),
+    /// The response of this reader has waited long enough to begin as a stream.
+    Begin(StreamId),
+    /// The client has closed the response of this reader.
+    Left(StreamId),
+    Hooked(Ticket, Reply),
+    /// Ends the responses that would stay open for good.
+    EndStreams,
+    Close,
+}
+
+/// How a lane is reached. Posts wait while its server does not read; the rest never waits.
+#[derive(Clone)]
+pub struct Mailbox {
+    posts: mpsc::Sender<Posted>,
+    controls: mpsc::UnboundedSender<Control>,
+    idle_since: Arc<Mutex<Option<Instant>>>,
+}
+
+impl Mailbox {
+    /// If the lane has ended, the reader gets nothing.
+    pub async fn post(&self, posted: Posted) {
+        let _ = self.posts.send(posted).await;
+    }
+
+    pub fn tell(&self, control: Control) {
+        let _ = self.controls.send(control);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.posts.is_closed()
+    }
+
+    /// Nothing while a response is open, or an answer awaited.
+    pub fn idle_since(&self) -> Option<Instant> {
+        *self.idle_since.lock()
+    }
+}
+
+struct Driver {
+    channel: Channel,
+    streams: Streams,
+    /// What the server has yet to take.
+    unsent: VecDeque<Outbound>,
+    hooks: Option<RemoteHooks>,
+    mailbox: Mailbox,
+    most_idle: Duration,
+}
+
+pub fn new(
+    channel: Channel,
+    upstream: Upstream,
+    hooks: Option<RemoteHooks>,
+    most_idle: Duration,
+) -> (Mailbox, impl Future<Output = ()>) {
+    let ((posts, posted), (controls, told)) = (mpsc::channel(16), mpsc::unbounded_channel());
+    let mailbox = Mailbox { posts, controls, idle_since: Mutex::new(Some(Instant::now())).into() };
+    let streams = Streams::new(channel.clients() == Clients::One);
+    let driver = Driver {
+        channel,
+        streams,
+        unsent: VecDeque::new(),
+        hooks,
+        mailbox: mailbox.clone(),
+        most_idle,
+    };
+    (mailbox, driver.run(upstream, posted, told))
+}
+
+impl Driver {
+    async fn run(
+        mut self,
+        Upstream { outbox, mut inbox }: Upstream,
+        mut posts: mpsc::Receiver<Posted>,
+        mut controls: mpsc::UnboundedReceiver<Control>,
+    ) {
+        let mut alarm = std::pin::pin!(sleep_until((Instant::now() + self.most_idle).into()));
+        let unread = self.streams.unread();
+        while !self.channel.is_spent() {
+            tokio::select! {
+                Some(control) = controls.recv() => match control {
+                    Control::Close => break,
+                    control => self.obey(control),
+                },
+                Some(posted) = posts.recv(), if self.unsent.is_empty() => self.post(posted),
+                inbound = async { unread.room().await; inbox.recv().await } => match inbound {
+                    Some(inbound) => self.receive(inbound),
+                    None => break,
+                },
+                room = outbox.reserve(), if !self.unsent.is_empty() => match room {
+                    Ok(room) => self.unsent.pop_front().into_iter().zip([room]).for_each(|(it, room)| room.send(it)),
+                    Err(_) => break,
+                },
+                () = alarm.as_mut() => {
+                    if self.mailbox.idle_since().is_some_and(|since| since.elapsed() >= self.most_idle) {
+                        break;
+                    }
+                    self.streams.forget_old();
+                    self.drive(self.channel.session().deadline().is_some(), Channel::expire);
+                }
+            }
+            while !self.unsent.is_empty()
+                && let Ok(room) = outbox.try_reserve()
+            {
+                self.unsent
+                    .pop_front()
+                    .into_iter()
+                    .zip([room])
+                    .for_each(|(it, room)| room.send(it));
+            }
+            let due = self.next_alarm().into();
+            if alarm.is_elapsed() || due < alarm.deadline() {
+                alarm.as_mut().reset(due);
+            }
+        }
+        posts.close();
+        self.drive(false, Channel::close);
+    }
+
+    fn next_alarm(&mut self) -> Instant {
+        let (now, is_busy) =
+            (Instant::now(), self.streams.is_read() || self.channel.is_expecting());
+        let mut idle_since = self.mailbox.idle_since.lock();
+        *idle_since = (!is_busy).then(|| idle_since.unwrap_or(now));
+        let left =
+            |deadline: SystemTime| deadline.duration_since(SystemTime::now()).unwrap_or_default();
+        let deadline = self.channel.session().deadline().map(|deadline| now + left(deadline));
+        let others = deadline.into_iter().chain(self.streams.next_to_forget());
+        others.fold(idle_since.unwrap_or(now) + self.most_idle, Instant::min)
+    }
+
+    fn post(&mut self, Posted { headers, body, takes_events, reader, _room }: Posted) {
+        let Some(stream) = self.streams.open(reader) else { return };
+        *self.mailbox.idle_since.lock() = None;
+        let may_take_long = body.len() > LARGE || self.channel.session().may_wait(Side::Client);
+        let post = Post { stream, headers, takes_events, body: &body };
+        self.drive(may_take_long, |channel, now| channel.post(&post, now));
+    }
+
+    fn receive(&mut self, inbound: Inbound) {
+        match inbound {
+            Inbound::Message(message, carried) => {
+                let may_take_long =
+                    message.len() > LARGE || self.channel.session().may_wait(Side::Server);
+                self.drive(may_take_long, |channel, now| channel.receive(message, carried, now));
+            }
+            Inbound::Oversized(outline) => {
+                self.drive(false, |channel, now| channel.refuse_oversized(*outline, now))
+            }
+            Inbound::Streaming(stream) if self.channel.takes_events(stream) => {
+                self.streams.begin(stream)
+            }
+            Inbound::Streaming(_) => {}
+        }
+    }
+
+    fn obey(&mut self, control: Control) {
+        match control {
+            Control::Listen(reader, after) => self.streams.listen(reader, after),
+            Control::Begin(stream) => self.streams.begin(stream),
+            Control::Left(reader) => {
+                self.streams.leave(reader);
+                self.drive(false, |channel, now| channel.abandon(reader, now));
+            }
+            Control::Hooked(ticket, reply) => {
+                self.drive(true, |channel, now| channel.resume(ticket, reply.into(), now))
+            }
+            Control::EndStreams | Control::Close => {
+                self.streams.end_unasked();
+                self.drive(false, Channel::end_subscriptions);
+            }
+        }
+    }
+
+    fn drive(&mut self, may_take_long: bool, act: impl FnOnce(&mut Channel, SystemTime) -> Routed) {
+        let Routed { to_server, to_client, steps } =
+            without_stalling(may_take_long, || act(&mut self.channel, SystemTime::now()));
+        for ToServer { text, headers, stream } in to_server {
+            let unread = stream.and_then(|stream| self.streams.unread_of(stream));
+            self.unsent.push_back(Outbound { text, mirrored: headers, stream, unread });
+        }
+        for message in to_client {
+            self.streams
+                .send(message)
+                .into_iter()
+                .for_each(|stream| self.mailbox.tell(Control::Left(stream)));
+        }
+        for step in steps {
+            step.events.iter().for_each(log::event);
+            let Some(hooks) = &self.hooks else { continue };
+            step.withdrawn.into_iter().for_each(|ticket| hooks.withdraw(ticket));
+            for ask in step.asks {
+                let (mailbox, ticket) = (self.mailbox.clone(), ask.ticket);
+                hooks.ask(ask, move |reply| mailbox.tell(Control::Hooked(ticket, reply)));
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Takes connections, within the caps on their number and their patience.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use callward::config::{Serve, Tls};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use super::front::Front;
+use super::stall::Impatient;
+
+const LONGEST_HEAD: usize = 128 << 10;
+const CROWDED: &[u8] =
+    b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\n\
+    content-length: 0\r\n\r\n";
+
+pub struct Listener {
+    tls: Option<TlsAcceptor>,
+    room: Arc<Semaphore>,
+    patience: Duration,
+    /// Each connection holds a receiver.
+    is_stopping: watch::Sender<bool>,
+}
+
+impl Listener {
+    pub fn new(config: &Serve) -> Result<Self> {
+        allow_many_files();
+        Ok(Self {
+            tls: config.tls.as_ref().map(acceptor).transpose()?,
+            room: Semaphore::new(config.max_connections).into(),
+            patience: Duration::from_millis(config.client_timeout_ms.into()),
+            is_stopping: watch::Sender::new(false),
+        })
+    }
+
+    /// It never ends. Dropping it closes the socket.
+    pub async fn accept(&self, socket: TcpListener, front: Arc<Front>) {
+        loop {
+            let Ok((stream, peer)) = socket.accept().await else {
+                // Most likely there is no descriptor left, until a connection ends.
+                sleep(Duration::from_millis(20)).await;
+                continue;
+            };
+            let Ok(place) = self.room.clone().try_acquire_owned() else {
+                self.tls.is_none().then(|| tokio::spawn(turn_away(stream)));
+                continue;
+            };
+            let _ = stream.set_nodelay(true);
+            let (stream, tls) = (Impatient::new(stream, self.patience), self.tls.clone());
+            let is_stopping = self.is_stopping.subscribe();
+            let client =
+                Client { front: front.clone(), peer, patience: self.patience, is_stopping };
+            tokio::spawn(async move {
+                match tls {
+                    None => client.serve(stream).await,
+                    Some(tls) => Box::pin(client.serve_securely(stream, tls)).await,
+                }
+                drop(place);
+            });
+        }
+    }
+
+    /// Lets each connection finish its response, and waits until all have ended.
+    pub async fn drain(&self) {
+        self.is_stopping.send_replace(true);
+        self.is_stopping.closed().await;
+    }
+}
+
+struct Client {
+    front: Arc<Front>,
+    peer: SocketAddr,
+    patience: Duration,
+    is_stopping: watch::Receiver<bool>,
+}
+
+impl Client {
+    async fn serve_securely(self, stream: Impatient<TcpStream>, tls: TlsAcceptor) {
+        if let Ok(Ok(stream)) = timeout(self.patience, tls.accept(stream)).await {
+            self.serve(stream).await;
+        }
+    }
+
+    async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin) {
+        let Self { front, peer, patience, mut is_stopping } = self;
+        let service = service_fn(|request| {
+            let front = front.clone();
+            async move { Ok::<_, Infallible>(front.answer(request, peer).await) }
+        });
+        let mut connection = std::pin::pin!(
+            http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(patience)
+                .max_buf_size(LONGEST_HEAD)
+                .serve_connection(TokioIo::new(stream), service)
+        );
+        tokio::select! {
+            biased;
+            _ = connection.as_mut() => return,
+            _ = is_stopping.changed() => connection.as_mut().graceful_shutdown(),
+        }
+        let _ = connection.await;
+    }
+}
+
+async fn turn_away(mut stream: TcpStream) {
+    // Closing with the request unread would reset the connection, and the client see no status.
+    let answer = async {
+        stream.write_all(CROWDED).await?;
+        stream.shutdown().await?;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    };
+    let _ = timeout(Duration::from_millis(200), answer).await;
+}
+
+fn acceptor(Tls { certificate, key }: &Tls) -> Result<TlsAcceptor> {
+    let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
+    let chain =
+        chain.with_context(|| format!("serve.tls.certificate: {}", certificate.display()))?;
+    let key = PrivateKeyDer::from_pem_file(key)
+        .with_context(|| format!("serve.tls.key: {}", key.display()))?;
+    let config = rustls::ServerConfig::builder_with_provider(crate::remote::cryptography().into());
+    let config = config
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, key);
+    Ok(Arc::new(config.context("serve.tls")?).into())
+}
+
+/// The usual limit of 1,024 is reached at 500 open streams.
+fn allow_many_files() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        // macOS refuses more than its OPEN_MAX.
+        const ENOUGH: u64 = if cfg!(target_os = "macos") { 10_240 } else { 1 << 17 };
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        let current = current.map(|it| it.max(maximum.unwrap_or(ENOUGH).min(ENOUGH)));
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+    }
+}

@@ -1,0 +1,126 @@
+//! The HTTP gateway.
+//!
+//! `listener` takes connections, `front` checks each request and picks its handler, and `endpoint`
+//! turns a request for a service into a message for a `lane`: the task that drives one session of
+//! the core, with its own `upstream`.
+
+mod access;
+mod body;
+pub mod civic;
+mod endpoint;
+mod front;
+mod history;
+mod jwt;
+mod lane;
+mod lanes;
+mod listener;
+mod origins;
+mod rejection;
+mod response;
+mod services;
+mod stall;
+mod streams;
+mod upstream;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use callward::Guard;
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
+
+use crate::relay::{Signals, log};
+use access::Access;
+use civic::Alias;
+use endpoint::Endpoint;
+use front::Front;
+use lane::Control;
+use lanes::Lanes;
+use listener::Listener;
+use origins::Origins;
+use services::Services;
+
+/// How long open calls may take once we have been asked to stop.
+const STOP_GRACE: Duration = Duration::from_secs(8);
+/// How long the servers then get to end, and the clients to hear of it.
+const CLOSE_GRACE: Duration = Duration::from_secs(2);
+/// How soon open streams follow a change that another process made to a service.
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+/// Serves until a signal says to stop.
+pub fn run(guard: &Guard, alias: Option<Alias>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let served = runtime.block_on(serve(guard, alias));
+    runtime.shutdown_timeout(CLOSE_GRACE);
+    log::flush();
+    served
+}
+
+async fn serve(guard: &Guard, alias: Option<Alias>) -> Result<()> {
+    let config = &guard.config().serve;
+    let unusable = || format!("cannot listen on {}", config.listen);
+    let mut addresses = tokio::net::lookup_host(&config.listen).await.with_context(unusable)?;
+    let address = addresses.next().with_context(unusable)?;
+    let (access, is_loopback) = (Access::new(config)?, address.ip().is_loopback());
+    ensure!(
+        is_loopback || access.is_required(),
+        "{address} is not a loopback address, so clients must prove who they are; \
+         set `serve.apiKeys` or `serve.jwt` in the config"
+    );
+    let listener = Listener::new(config)?;
+    guard.check_state()?;
+    let socket = TcpListener::bind(address).await.with_context(unusable)?;
+    let scheme = if config.tls.is_some() { "https" } else { "http" };
+    let own_url = format!("{scheme}://{}", socket.local_addr()?);
+    let base_url = config.base_url.as_deref().unwrap_or(&own_url).trim_end_matches('/');
+    let access =
+        access.at(base_url, config.base_url.is_some() || !address.ip().is_unspecified())?;
+
+    let lanes = Arc::new(Lanes::new(guard)?);
+    let services = Arc::new(Services::new(guard, lanes.clone())?);
+    // ADMIN: the admin page's router and the drift checks are wired in here.
+    let admin = axum::Router::new();
+    let endpoint = Endpoint::new(guard.config(), services.clone(), lanes.clone());
+    let origins = Origins::new(config, is_loopback)?;
+    let front = Arc::new(Front { origins, access, endpoint, alias, admin });
+
+    let (signalled, mut signals) = mpsc::unbounded_channel();
+    Signals::catch()?.watch(move || _ = signalled.send(()));
+    if !is_loopback && config.tls.is_none() {
+        log::write_now("callward: keys and passwords travel in the clear without `serve.tls` or a proxy that has TLS".into());
+    }
+    log::write_now(format!("callward: listening on {own_url}"));
+    tokio::spawn(async move {
+        loop {
+            sleep(LOOK_EVERY).await;
+            let _ = services.follow_changes();
+        }
+    });
+    tokio::select! {
+        () = listener.accept(socket, front) => {}
+        () = interrupted(&mut signals) => {}
+    }
+
+    log::write_now("callward: stopping".into());
+    lanes.tell(|_| true, || Control::EndStreams);
+    tokio::select! {
+        _ = timeout(STOP_GRACE, listener.drain()) => {}
+        () = interrupted(&mut signals) => {}
+    }
+    let _ = timeout(CLOSE_GRACE, async { tokio::join!(lanes.close_all(), listener.drain()) }).await;
+    Ok(())
+}
+
+async fn interrupted(signals: &mut mpsc::UnboundedReceiver<()>) {
+    if signals.recv().await.is_none() {
+        // Windows has no such signals, but it has this.
+        let _ = tokio::signal::ctrl_c().await;
+    }
+}
+
+/// Does `work`; if it may take long, only after this thread's other tasks have moved to another.
+fn without_stalling<T>(may_take_long: bool, work: impl FnOnce() -> T) -> T {
+    if may_take_long { tokio::task::block_in_place(work) } else { work() }
+}

@@ -1,0 +1,41 @@
+//! Why a request got no further, as its response.
+
+use axum::response::{IntoResponse, Response};
+use hyper::StatusCode;
+use hyper::header::{CONTENT_TYPE, HeaderName, HeaderValue, RETRY_AFTER};
+
+pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
+
+pub struct Rejection {
+    status: StatusCode,
+    why: String,
+    header: Option<Box<(HeaderName, HeaderValue)>>,
+}
+
+impl Rejection {
+    pub fn new(status: StatusCode, why: impl Into<String>) -> Self {
+        Self { status, why: why.into(), header: None }
+    }
+
+    /// For what may pass by itself.
+    pub fn for_now(why: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, why).with(RETRY_AFTER, "1")
+    }
+
+    pub fn with(self, name: HeaderName, value: &str) -> Self {
+        Self { header: value.try_into().ok().map(|value| (name, value).into()), ..self }
+    }
+}
+
+impl From<callward::Error> for Rejection {
+    fn from(error: callward::Error) -> Self {
+        Self::for_now(format!("Callward cannot use its state: {error}"))
+    }
+}
+
+impl IntoResponse for Rejection {
+    fn into_response(self) -> Response {
+        let body = callward::http::turned_away(&self.why);
+        (self.status, [(CONTENT_TYPE, JSON)], self.header.map(|it| [*it]), body).into_response()
+    }
+}

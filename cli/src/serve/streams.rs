@@ -1,0 +1,190 @@
+//! The open responses of one lane. Each is one JSON answer, unless something has to be sent before
+//! that; then it is an event stream, which in a session can be resumed.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::time::Instant;
+
+use bytes::Bytes;
+use callward::http::{StreamId, ToClient};
+use tokio::sync::mpsc;
+
+use super::history::History;
+pub use super::history::Place;
+use crate::remote::{Charge, Unread, into_line};
+
+/// The stream that a client opens with GET.
+const UNASKED: StreamId = 0;
+/// A process that serves many clients cannot wait for one, so one who is this far behind is cut off.
+const FURTHEST_BEHIND: usize = 32 << 20;
+
+/// The handler of one HTTP request, as its lane sees it.
+pub struct Reader {
+    /// For a POST, this is its stream.
+    pub number: StreamId,
+    pub pieces: mpsc::UnboundedSender<Piece>,
+    /// Whether its client expects an empty event first, whose id it can resume from.
+    pub wants_priming: bool,
+}
+
+pub enum Piece {
+    /// A status and a body, in place of a stream.
+    Whole(u16, Option<Vec<u8>>),
+    Event(Bytes, Charge),
+}
+
+pub struct Streams {
+    open: HashMap<StreamId, Stream>,
+    /// Only a session has one.
+    history: Option<History>,
+    events: u64,
+    /// The last event that a reader of the unasked stream was given.
+    heard: u64,
+    /// What a session's client has left unread, on all its streams.
+    unread: Unread,
+}
+
+struct Stream {
+    reader: Option<Reader>,
+    has_begun: bool,
+    unread: Unread,
+}
+
+impl Streams {
+    pub fn new(is_session: bool) -> Self {
+        let history = is_session.then(History::default);
+        Self { open: HashMap::new(), history, events: 0, heard: 0, unread: Unread::default() }
+    }
+
+    pub fn unread(&self) -> Unread {
+        self.unread.clone()
+    }
+
+    pub fn unread_of(&self, stream: StreamId) -> Option<Unread> {
+        self.open.get(&stream).map(|stream| stream.unread.clone())
+    }
+
+    pub fn is_read(&self) -> bool {
+        self.open.values().any(|stream| stream.reader.is_some())
+    }
+
+    /// Nothing if the client has left already.
+    pub fn open(&mut self, reader: Reader) -> Option<StreamId> {
+        let (stream, is_session) = (reader.number, self.history.is_some());
+        if reader.pieces.is_closed() && !is_session {
+            return None;
+        }
+        let unread = if is_session { self.unread() } else { Unread::default() };
+        let reader = Some(reader).filter(|reader| !reader.pieces.is_closed());
+        self.open.insert(stream, Stream { reader, has_begun: false, unread });
+        Some(stream)
+    }
+
+    /// Turns a response that waits into an event stream.
+    pub fn begin(&mut self, id: StreamId) {
+        let Some(stream) = self.open.get_mut(&id).filter(|stream| !stream.has_begun) else {
+            return;
+        };
+        stream.has_begun = true;
+        let is_primed =
+            self.history.is_some() && stream.reader.as_ref().is_some_and(|it| it.wants_priming);
+        stream.write(match is_primed {
+            true => format!("id: {}\ndata:\n\n", Place { stream: id, number: self.events }).into(),
+            false => Bytes::from_static(b":\n\n"),
+        });
+    }
+
+    /// Returns the stream if its client is too far behind.
+    pub fn send(&mut self, message: ToClient) -> Option<StreamId> {
+        match message {
+            ToClient::Unasked(message) => self.event(UNASKED, message),
+            ToClient::Event { stream, message } => {
+                self.begin(stream);
+                let is_behind = |it: &Stream| it.unread.bytes() > FURTHEST_BEHIND;
+                if self.history.is_none() && self.open.get(&stream).is_some_and(is_behind) {
+                    return self.open.remove(&stream).map(|_| stream);
+                }
+                self.event(stream, message);
+            }
+            ToClient::End { stream, status, message } => {
+                match self.open.get(&stream)? {
+                    Stream { has_begun: true, .. } => {
+                        message.into_iter().for_each(|it| self.event(stream, it))
+                    }
+                    Stream { reader, .. } => drop(
+                        reader.as_ref().map(|it| it.pieces.send(Piece::Whole(status, message))),
+                    ),
+                }
+                self.open.remove(&stream);
+            }
+        }
+        None
+    }
+
+    fn event(&mut self, stream: StreamId, message: Vec<u8>) {
+        self.events += 1;
+        let (place, mut event) =
+            (Place { stream, number: self.events }, Vec::with_capacity(message.len() + 64));
+        self.history.as_ref().map(|_| writeln!(event, "id: {place}"));
+        for part in [&b"event: message\ndata: "[..], &into_line(message), b"\n"] {
+            event.extend_from_slice(part);
+        }
+        let event = Bytes::from(event);
+        self.history.iter_mut().for_each(|history| history.keep(place, event.clone()));
+        if self.open.get(&stream).is_some_and(|open| open.write(event)) && stream == UNASKED {
+            self.heard = self.events;
+        }
+    }
+
+    /// A newcomer takes the stream over, since the earlier connection may be dead without our knowing.
+    pub fn listen(&mut self, reader: Reader, after: Option<Place>) {
+        let after = after.unwrap_or(Place { stream: UNASKED, number: self.heard });
+        let missed: Vec<_> = self.history.iter().flat_map(|it| it.after(after)).cloned().collect();
+        let goes_on = after.stream == UNASKED || self.open.contains_key(&after.stream);
+        if missed.is_empty() && !goes_on {
+            let why =
+                callward::http::turned_away("Callward keeps nothing after that Last-Event-ID.");
+            return drop(reader.pieces.send(Piece::Whole(400, Some(why.into()))));
+        }
+        let stream = Stream { reader: Some(reader), has_begun: true, unread: self.unread() };
+        for event in [Bytes::from_static(b":\n\n")].into_iter().chain(missed) {
+            stream.write(event);
+        }
+        if after.stream == UNASKED {
+            self.heard = self.events;
+        }
+        self.open.extend(goes_on.then_some((after.stream, stream)));
+    }
+
+    pub fn leave(&mut self, reader: StreamId) {
+        let is_its =
+            |stream: &&mut Stream| stream.reader.as_ref().is_some_and(|it| it.number == reader);
+        let stream = match self.open.contains_key(&reader) {
+            true => self.open.get_mut(&reader).filter(is_its),
+            false => self.open.values_mut().find(is_its),
+        };
+        stream.into_iter().for_each(|stream| stream.reader = None);
+    }
+
+    pub fn end_unasked(&mut self) {
+        self.open.remove(&UNASKED);
+    }
+
+    pub fn next_to_forget(&self) -> Option<Instant> {
+        self.history.as_ref()?.next_to_forget()
+    }
+
+    pub fn forget_old(&mut self) {
+        self.history.iter_mut().for_each(History::forget_old);
+    }
+}
+
+impl Stream {
+    /// Says whether anyone is there to read it.
+    fn write(&self, event: Bytes) -> bool {
+        let charge = self.unread.charge(event.len());
+        self.reader
+            .as_ref()
+            .is_some_and(|reader| reader.pieces.send(Piece::Event(event, charge)).is_ok())
+    }
+}

@@ -38,6 +38,7 @@ pub(crate) struct Shared {
     pub rounds: Rounds,
     pub argument_names: ArgumentNames,
     pub chain: RwLock<Arc<Chain>>,
+    pub trusted: crate::services::Trusted,
     local_vault: Arc<Vault>,
     vaults: RwLock<Vaults>,
 }
@@ -192,6 +193,7 @@ impl Shared {
             policy: Policy::new(&config)?,
             own_state: OwnState::new(&config, &store),
             rounds: Rounds::default(),
+            trusted: Default::default(),
             store,
             argument_names: ArgumentNames::new(&config.documents),
             chain: RwLock::new(Arc::new(Chain::new(&config.hooks)?)),
@@ -213,6 +215,10 @@ impl Shared {
         vaults.common.iter().for_each(|credential| vault.keep_credential(credential));
         vaults.by_principal.insert(principal.into(), vault.clone());
         Ok(vault)
+    }
+
+    pub fn masker_for<'a>(&'a self, server: &'a str) -> Masker<'a> {
+        self.local_masker(Source { server: Some(server), tool: None })
     }
 
     fn local_masker<'a>(&'a self, source: Source<'a>) -> Masker<'a> {

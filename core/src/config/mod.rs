@@ -6,6 +6,7 @@ mod jsonc;
 mod scanning;
 mod serve;
 mod servers;
+mod services;
 mod storage;
 
 use std::path::{Path, PathBuf};
@@ -24,6 +25,7 @@ pub(crate) use jsonc::parse_jsonc;
 pub use scanning::*;
 pub use serve::*;
 pub use servers::*;
+pub use services::*;
 pub use storage::*;
 
 /// Callward's configuration. Every key is optional.
@@ -49,6 +51,11 @@ pub struct Config {
     pub audit: Audit,
     pub gateway: Gateway,
     pub serve: Serve,
+    /// Remote servers that `callward serve` stores at start, as if added on the admin page.
+    pub services: Vec<NewService>,
+    pub polling: Polling,
+    pub drift: Drift,
+    pub admin: Admin,
     pub limits: Limits,
     /// A folder, or `memory`. If absent: `CALLWARD_HOME`, else the platform's state folder.
     pub state: Option<PathBuf>,
@@ -181,6 +188,7 @@ impl Config {
                 return Err(Error::config(place, format!("must be from {least} to {most}")));
             }
         }
+        self.validate_services()?;
         self.servers.iter().try_for_each(|(name, server)| server.validate(name))
     }
 }

@@ -11,7 +11,7 @@ use crate::{Error, naming};
 /// A server to start, or one to connect to. `${NAME}` in `args`, `env`, `url` and `headers`
 /// stands for an environment variable.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Server {
     pub command: Option<String>,
     pub args: Vec<String>,
@@ -19,6 +19,8 @@ pub struct Server {
     pub cwd: Option<PathBuf>,
     pub url: Option<String>,
     pub headers: IndexMap<String, String>,
+    /// The minutes between checks for drift when `serve` first stores it; 0 for none. If absent, 60.
+    pub check_frequency_minutes: Option<u32>,
 }
 
 impl Server {

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::review::{self, Sighting};
 use super::{ChangeStatus, DefinitionKind, Topic, difference};
 use crate::config::{InjectionAction, OnChangedTool, OnNewTool};
-use crate::detect::Source;
+use crate::detect::{Detectors, Source};
 use crate::guard::Shared;
 use crate::json::{Json, Object, Value};
 use crate::mask::Masker;
@@ -60,6 +60,8 @@ pub(crate) struct Judge<'a> {
     pub server: &'a str,
     pub kind: DefinitionKind,
     pub now: SystemTime,
+    /// Whether what has no pin waits for a person, whatever the config says.
+    pub withholds_new: bool,
 }
 
 impl Judge<'_> {
@@ -95,13 +97,8 @@ impl Judge<'_> {
         self.shared.config.pinning.enabled && self.kind != DefinitionKind::Resources
     }
 
-    /// A name that holds a secret is stored as a hash. Known values play no part in this, or a
-    /// server could shed a pin by making its name one.
     fn stored_name(&self, name: &str) -> String {
-        match self.shared.detectors.secrets(name, None, Source::default()).is_empty() {
-            true => name.into(),
-            false => format!("sha256:{}", hex::encode(Sha256::digest(name))),
-        }
+        stored_name(&self.shared.detectors, name)
     }
 
     fn one<'j>(
@@ -133,6 +130,7 @@ impl Judge<'_> {
         let is_vouched_for = doorman.and_then(|pins| pins.vouches_for(self.server, definition));
         let pinning = &self.shared.config.pinning;
         let waits = pinning.is_frozen
+            || self.withholds_new
             || (self.kind == DefinitionKind::Tools && pinning.on_new_tool == OnNewTool::Block);
         match approved.last().filter(|_| self.pins_kind()).map(Pin::definition) {
             Some(Some(approved)) => self.weigh_change(&mut judged, &approved, is_poisoned),
@@ -253,5 +251,14 @@ impl Judge<'_> {
             sha256: judged.sha256.clone(),
             definition: self.masker.definition(judged.definition),
         })
+    }
+}
+
+/// A name that holds a secret is stored as a hash. Known values play no part in this, or a server
+/// could shed a pin by making its name one.
+pub(crate) fn stored_name(detectors: &Detectors, name: &str) -> String {
+    match detectors.secrets(name, None, Source::default()).is_empty() {
+        true => name.into(),
+        false => format!("sha256:{}", hex::encode(Sha256::digest(name))),
     }
 }

@@ -10,7 +10,7 @@ use crate::config::Target;
 use crate::json::Value;
 
 pub use difference::{Difference, Topic};
-pub(crate) use judge::{Judge, Judged, Standing};
+pub(crate) use judge::{Judge, Judged, Standing, stored_name};
 pub use review::{Change, ChangeStatus};
 
 /// What a server defines.

@@ -27,9 +27,22 @@ pub struct Change {
     pub differences: Vec<Difference>,
     /// The injections in the new definition.
     pub findings: Vec<Finding>,
-    sha256: String,
+    /// Of the new definition as the server sent it.
+    pub sha256: String,
     #[serde(skip)]
-    definition: String,
+    pub(crate) definition: String,
+}
+
+impl Change {
+    /// Works out its differences from `old`, and its findings.
+    pub(crate) fn against(mut self, old: Option<Json>, shared: &Shared) -> Self {
+        if let Ok(new) = Json::parse(&*self.definition) {
+            self.differences = difference::between(old.as_ref().map(Json::root), Some(new.root()));
+            self.findings = shared.scan_definition(new.root(), Some(&self.server));
+            self.findings.retain(|finding| finding.kind == Kind::Injection);
+        }
+        self
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -151,14 +164,11 @@ impl Guard {
         if is_settled {
             return None;
         }
-        let (old, new) =
-            (approved.last().and_then(Pin::definition), Json::parse(&*definition).ok());
-        let (old, new) = (old.as_ref().map(Json::root), new.as_ref().map(Json::root));
-        let differences = new.map(|_| difference::between(old, new)).unwrap_or_default();
-        let mut findings =
-            new.map(|new| self.0.scan_definition(new, Some(&server))).unwrap_or_default();
-        findings.retain(|finding| finding.kind == Kind::Injection);
-        Some(Change { server, kind, name, status, differences, findings, sha256, definition })
+        let (old, (differences, findings)) =
+            (approved.last().and_then(Pin::definition), Default::default());
+        let change =
+            Change { server, kind, name, status, differences, findings, sha256, definition };
+        Some(change.against(old, &self.0))
     }
 
     /// Trusts exactly these definitions, whatever their servers have sent since. Running guards follow.

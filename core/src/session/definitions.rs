@@ -27,6 +27,9 @@ impl Session {
         passage: &mut Passage,
         kind: DefinitionKind,
     ) -> Result<(), Refusal> {
+        if let Some(listing) = &mut self.survey {
+            return super::survey::gather(listing, &mut passage.message, kind);
+        }
         let Passage { message, exchange } = passage;
         let has_local_tools = !exchange.chain.tools.is_empty();
         if kind == DefinitionKind::Tools && has_local_tools && is_method_not_found(message) {
@@ -86,7 +89,15 @@ impl Session {
                 .add(Tool::new(&context, name, Standing::Unlisted, Some(tool.raw())).into());
         }
         let changes_before = shared.store.counters()?.changes();
-        let judge = Judge { shared, masker: context.masker(None), server, kind, now: turn.now };
+        let (masker, now) = (context.masker(None), turn.now);
+        let has_drifted =
+            self.is_service && shared.notice_drift(server, &masker, kind, &all, now)?;
+        if has_drifted {
+            context.log(turn, LogLevel::Warn, "drift_detected", None, || {
+                format!("it has drifted; approve that on the admin page, or run `callward review {server}`")
+            });
+        }
+        let judge = Judge { shared, masker, server, kind, now, withholds_new: has_drifted };
         let page = judge.page(&offered)?;
         let is_last_page = message.field("nextCursor").is_none_or(Value::is_null);
         if let Some(names) = self.whole_listing(kind, &all, exchange.is_first_page, is_last_page) {

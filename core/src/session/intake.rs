@@ -87,7 +87,7 @@ impl Session {
             approval: None,
             is_injected: false,
             started: turn.now,
-            chain: match self.context.is_monitoring() {
+            chain: match self.context.is_monitoring() || self.survey.is_some() {
                 true => Default::default(),
                 false => self.context.shared.chain.read().clone(),
             },

@@ -24,6 +24,7 @@ mod request;
 mod response;
 mod rounds;
 mod step;
+mod survey;
 mod tasks;
 
 use std::sync::Arc;
@@ -33,6 +34,7 @@ use crate::config::Stage;
 use crate::guard::{LOCAL, Shared};
 use crate::policy::flow;
 use crate::scan::secret::credentials_in;
+use crate::services::Listing;
 use crate::{Decision, Error, Outline, naming};
 
 pub(crate) use headers::{Headers, check_headers, param_headers};
@@ -83,11 +85,14 @@ pub struct Session {
     own_prefix: String,
     own_requests: u64,
     is_closed: bool,
+    is_service: bool,
+    /// What the server has listed, in a session that only gathers that.
+    survey: Option<Listing>,
 }
 
 impl Session {
     pub(crate) fn new(shared: Arc<Shared>, options: SessionOptions) -> Result<Self, Error> {
-        let SessionOptions { server, principal, client, given, host_approves, is_service: _ } =
+        let SessionOptions { server, principal, client, given, host_approves, is_service } =
             options;
         naming::check(&server).map_err(Error::Usage)?;
         let principal = principal.unwrap_or_else(|| LOCAL.into());
@@ -115,6 +120,8 @@ impl Session {
             own_prefix: format!("callward-{}", hex::encode(crate::random::<8>()?)),
             own_requests: 0,
             is_closed: false,
+            is_service,
+            survey: None,
         })
     }
 

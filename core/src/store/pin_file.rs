@@ -82,6 +82,10 @@ impl Pins {
         pins.drain(..pins.len().saturating_sub(DEFINITIONS_KEPT));
     }
 
+    pub fn forget(&mut self, server: &str) {
+        self.servers.remove(server);
+    }
+
     pub fn remove(&mut self, server: &str, kind: DefinitionKind, name: &str) {
         if let Some(named) = self.servers.get_mut(server).and_then(|kinds| kinds.get_mut(&kind)) {
             named.remove(name);

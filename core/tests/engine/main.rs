@@ -16,5 +16,6 @@ mod masking;
 mod pins;
 mod policy;
 mod rig;
+mod services;
 mod wire;
 mod write_back;

@@ -1,0 +1,56 @@
+//! Who is signed in to the admin page. It is kept in the store, so that every replica knows.
+
+use std::time::{Duration, SystemTime};
+
+use super::contents::sha256;
+use crate::store::millis;
+use crate::{Error, Guard};
+
+const SIGN_INS: &str = "sign-ins";
+const LASTS: Duration = Duration::from_secs(12 * 3600);
+const MOST_SIGN_INS: usize = 256;
+
+/// It tells neither the token nor the password, and a new password ends every sign-in.
+fn key(token: &str, password: &str) -> String {
+    sha256(&format!("{}{password}", sha256(token)))
+}
+
+impl Guard {
+    /// A new token for someone who has shown that they know `password`.
+    pub fn sign_in(&self, password: &str, now: SystemTime) -> Result<String, Error> {
+        let token = hex::encode(crate::random::<32>()?);
+        self.0.store.transact(|rows| {
+            let end = |(key, end): (String, String)| (end.parse().unwrap_or(0), key);
+            let mut all: Vec<(i64, _)> = rows.all(SIGN_INS)?.into_iter().map(end).collect();
+            all.sort();
+            let over = all.partition_point(|(end, _)| *end <= millis(now));
+            let spare = over.max((all.len() + 1).saturating_sub(MOST_SIGN_INS));
+            all[..spare].iter().try_for_each(|(_, key)| rows.remove(SIGN_INS, key))?;
+            rows.put(SIGN_INS, &key(&token, password), &millis(now + LASTS).to_string())
+        })?;
+        Ok(token)
+    }
+
+    pub fn is_signed_in(
+        &self,
+        token: &str,
+        password: &str,
+        now: SystemTime,
+    ) -> Result<bool, Error> {
+        let end = self.0.store.transact(|rows| rows.get(SIGN_INS, &key(token, password)))?;
+        Ok(end.and_then(|end| end.parse().ok()).is_some_and(|end: i64| millis(now) < end))
+    }
+
+    pub fn sign_out(&self, token: &str, password: &str) -> Result<(), Error> {
+        self.0.store.transact(|rows| rows.remove(SIGN_INS, &key(token, password)))
+    }
+
+    /// Records a wrong admin password.
+    pub fn record_failed_sign_in(&self, address: &str, now: SystemTime) -> Result<(), Error> {
+        self.0.audit_service("", "sign_in_failed", now, |record| {
+            record
+                .text("outcome", "refused")
+                .text("reason", &format!("wrong password from {address}"))
+        })
+    }
+}

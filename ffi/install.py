@@ -36,13 +36,18 @@ def build() -> Path:
 
 
 def system_libraries() -> str:
-    """What Rust's standard library needs from the system when it is linked statically."""
+    """What the library needs from the system when it is linked statically."""
     with tempfile.TemporaryDirectory() as folder:
         rustc = ["rustc", "--crate-type=staticlib", "--print=native-static-libs", "-"]
         notes = subprocess.run(
             rustc, cwd=folder, input="", capture_output=True, text=True, check=True
         )
-    return notes.stderr.partition("native-static-libs: ")[2].partition("\n")[0]
+    for_rust = notes.stderr.partition("native-static-libs: ")[2].partition("\n")[0]
+    for_certificates = {
+        "darwin": " -framework Security -framework CoreFoundation",
+        "win32": " crypt32.lib ncrypt.lib advapi32.lib",
+    }
+    return for_rust + for_certificates.get(sys.platform, "")
 
 
 def library_names(abi: str) -> tuple[dict[str, str], dict[str, str]]:

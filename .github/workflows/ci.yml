@@ -30,4 +30,8 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with: { python-version: "3.11" }
+      - if: runner.os == 'Linux'
+        run: sudo apt-get update && sudo apt-get install --yes redis-server
+      - if: runner.os == 'macOS'
+        run: brew install redis
       - run: python tests/run.py clippy rust

@@ -51,6 +51,7 @@ enum Command {
     Rules(commands::rules::Rules),
     Init(commands::init::Init),
     Check(commands::check::Check),
+    State(commands::state::State),
     /// Watch a misbehaving server meet each guard in turn
     Demo,
     #[command(hide = true)]
@@ -80,6 +81,7 @@ fn main() -> ExitCode {
         Command::Rules(rules) => rules.run(&setup),
         Command::Init(init) => init.run(&setup),
         Command::Check(check) => check.run(&setup),
+        Command::State(state) => state.run(&setup),
         Command::Demo => demo::run(),
         Command::DemoServer(server) => server.run(),
     };

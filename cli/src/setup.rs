@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use callward::{Config, Guard};
 
 #[derive(clap::Args)]
@@ -22,19 +22,7 @@ impl Setup {
     }
 }
 
-/// `text` with the value of each `${NAME}`. `place` is its key path in the config.
+/// [`callward::config::expand`], with the command's kind of error.
 pub fn expand(text: &str, place: &str) -> Result<String> {
-    let mut pieces = text.split("${");
-    let mut expanded = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        match piece.split_once('}').filter(|(name, _)| !name.is_empty() && is_name(name)) {
-            Some((name, rest)) => {
-                let unset = || format!("{place}: the environment variable {name} is not set");
-                expanded.extend([&std::env::var(name).ok().with_context(unset)?, rest]);
-            }
-            None => expanded.extend(["${", piece]),
-        }
-    }
-    Ok(expanded)
+    Ok(callward::config::expand(text, place)?)
 }

@@ -10,8 +10,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
-use crate::approval::rounds::Rounds;
-use crate::config::{Config, Hook, InjectionAction};
+use crate::config::{Config, Hook, IN_MEMORY, InjectionAction};
 use crate::detect::{Detectors, Source};
 use crate::hooks::Chain;
 use crate::json::{Json, Value};
@@ -19,7 +18,7 @@ use crate::mask::{ArgumentNames, Masker, Vault};
 use crate::policy::Policy;
 use crate::policy::own_state::OwnState;
 use crate::scan::injection::Surface;
-use crate::store::Store;
+use crate::store::{PinFile, Store};
 use crate::{Error, Finding, Responder, Session, SessionOptions, Unit};
 
 /// The principal of a host that names none.
@@ -35,7 +34,6 @@ pub(crate) struct Shared {
     pub store: Store,
     pub policy: Policy,
     pub own_state: OwnState,
-    pub rounds: Rounds,
     pub argument_names: ArgumentNames,
     pub chain: RwLock<Arc<Chain>>,
     pub trusted: crate::services::Trusted,
@@ -64,9 +62,6 @@ impl Guard {
     /// As [`Guard::new`], for a host that answers the asks of the config's `url` hooks.
     pub fn serving_remote_hooks(mut config: Config) -> Result<Self, Error> {
         let file = config.file.clone();
-        if config.state.as_ref().is_some_and(|state| state.to_string_lossy().contains("://")) {
-            return Err(Error::config("state", "expected a folder or `memory`, not a URL"));
-        }
         config.anchor_paths();
         Shared::new(config).map(|shared| Self(Arc::new(shared))).map_err(|error| {
             match (error, file) {
@@ -94,14 +89,35 @@ impl Guard {
         &self.0.config
     }
 
-    /// Where state is kept, unless that is in memory.
+    /// A guard of `config` that starts with this one's pins, and keeps all else in memory.
+    pub fn rehearsing(&self, mut config: Config) -> Result<Self, Error> {
+        (config.state, config.audit.enabled) = (Some(IN_MEMORY.into()), false);
+        let mut next = Self::new(config)?;
+        if let Some(shared) = Arc::get_mut(&mut next.0) {
+            shared.store.pin_file = Some(PinFile::holding(self.0.store.pins(None)?).into());
+        }
+        Ok(next)
+    }
+
+    /// Where state is kept, unless that is in memory. With state in Redis, this is the
+    /// folder for what stays on this machine: logins, backups, and which store it has used.
     pub fn state_folder(&self) -> Option<&Path> {
         self.0.store.folder.as_deref()
     }
 
-    /// Where pins are kept, unless that is in memory.
-    pub fn pin_file(&self) -> Option<&Path> {
-        self.0.store.pins.path.as_deref()
+    /// Where state is kept, for a person to read. It holds no password.
+    pub fn state_place(&self) -> String {
+        self.0.store.place()
+    }
+
+    /// Whether state is in Redis, so that whatever uses it may wait for the network.
+    pub fn is_state_remote(&self) -> bool {
+        self.0.store.is_remote()
+    }
+
+    /// Whether pins outlast the process.
+    pub fn keeps_pins(&self) -> bool {
+        self.0.store.pin_file.as_ref().is_none_or(|file| file.path.is_some())
     }
 
     /// Fails if pins cannot be read, or if the audit log or other state cannot be written.
@@ -192,7 +208,6 @@ impl Shared {
 
             policy: Policy::new(&config)?,
             own_state: OwnState::new(&config, &store),
-            rounds: Rounds::default(),
             trusted: Default::default(),
             store,
             argument_names: ArgumentNames::new(&config.documents),

@@ -58,6 +58,7 @@ pub use session::{
     Answer, Ask, Body, Event, LogFilter, Outgoing, Reply, Responder, Session, SessionOptions, Side,
     Step, Ticket, Verdict,
 };
+pub use store::Moved;
 
 /// The version of this library, and of every package built from it.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

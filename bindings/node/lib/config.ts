@@ -122,7 +122,7 @@ export interface Quota {
 
 export interface Audit {
   enabled?: boolean;
-  /** If absent, `audit.jsonl` in the state folder. */
+  /** If absent, `audit.jsonl` in the state folder, or a stream in Redis. */
   file?: string | null;
   /** Whether to record the first 4 KB of a call's arguments, masked. */
   includeArguments?: boolean;
@@ -130,7 +130,7 @@ export interface Audit {
   includeResults?: boolean;
   /** The size at which the log is rotated. */
   maxBytes?: number;
-  /** How many rotated files to keep. */
+  /** How many rotated files to keep. A stream holds as much as these and the current one. */
   keepFiles?: number;
 }
 
@@ -139,6 +139,25 @@ export interface Gateway {
   exposeStatusTools?: boolean;
   /** Instructions that the gateway gives its client. */
   instructions?: string | null;
+}
+
+export interface Jwt {
+  /** The value of `iss`, which is also where the issuer's metadata is found. */
+  issuer: string;
+  /** What `aud` must hold. If absent, the URL of the service or of the gateway. */
+  audience?: string | null;
+  /** Where the issuer's keys are. If absent, its metadata says. */
+  jwksUrl?: string | null;
+  /** The claim that names the principal. If absent, `sub`. */
+  principalClaim?: string | null;
+  /** The scopes that a token must have. */
+  scopes?: ReadonlyArray<string>;
+}
+
+export interface Tls {
+  /** The chain, with the gateway's own certificate first. */
+  certificate: string;
+  key: string;
 }
 
 export interface Limits {
@@ -150,6 +169,23 @@ export interface Limits {
   maxOpenRequests?: number;
   /** Masked values kept in memory for each server and principal. */
   maxMaskedValues?: number;
+}
+
+export interface Redis {
+  /** Starts every key. Guards with different prefixes share nothing. */
+  prefix?: string;
+  /** How long to wait for a connection or a reply, from 100 to 60000. */
+  timeoutMs?: number;
+  /** Whether a machine that has never used the store may take an empty one for a first use. If not, `callward state accept` or `callward state move` starts it. */
+  create?: boolean;
+  /** The folder for what stays on this machine: logins, backups, and which store it has used. If absent, the default state folder. */
+  folder?: string | null;
+  /** A PEM file of the authorities to trust instead of the system's. */
+  ca?: string | null;
+  /** A PEM file of the certificate to show to a server that asks for one. */
+  certificate?: string | null;
+  /** A PEM file of that certificate's private key. */
+  key?: string | null;
 }
 
 export type LogLevel = "debug" | "info" | "warn" | "error" | "silent";
@@ -205,7 +241,7 @@ export interface Injection {
 export interface Pinning {
   /** Whether to pin definitions and compare them. */
   enabled?: boolean;
-  /** If absent, `pins.json` in the state folder. */
+  /** If absent, `pins.json` in the state folder, or Redis. */
   pinFile?: string | null;
   onNewTool?: OnNewTool;
   onChangedTool?: OnChangedTool;
@@ -247,6 +283,31 @@ export interface Hook {
   rateLimit?: Quota | null;
 }
 
+export interface Serve {
+  /** The address and port. Any address but loopback needs `apiKeys` or `jwt`. */
+  listen?: string;
+  /** The URL under which clients reach the gateway, if that is not the address it listens on. */
+  baseUrl?: string | null;
+  /** Further names that requests may have in `Host`. */
+  allowedHosts?: ReadonlyArray<string>;
+  /** The web pages that may be clients, such as `https://chat.example.com`. */
+  allowedOrigins?: ReadonlyArray<string>;
+  /** Each principal's key, of 16 or more characters. `${NAME}` stands for an environment variable. */
+  apiKeys?: Record<string, string>;
+  jwt?: Jwt | null;
+  tls?: Tls | null;
+  /** Open connections. Past this, a new one gets 503. */
+  maxConnections?: number;
+  /** Sessions of all clients together. */
+  maxSessions?: number;
+  /** Running servers of those that have a `command`. Each session has its own. */
+  maxProcesses?: number;
+  /** How long a session lasts without a request or an open stream. */
+  sessionIdleMs?: number;
+  /** How long a client may take to send a request, or leave what we send unread. */
+  clientTimeoutMs?: number;
+}
+
 export interface Rule {
   /** Globs for `server__name`, where a resource's name is its URI. One without `__` also matches the name alone, except in an allow rule when there are several servers. */
   match: Globs;
@@ -285,9 +346,11 @@ export interface Config {
   hooks?: ReadonlyArray<Hook>;
   audit?: Audit;
   gateway?: Gateway;
+  serve?: Serve;
   limits?: Limits;
-  /** A folder, or `memory`. If absent: `CALLWARD_HOME`, else the platform's state folder. */
+  /** A folder, `memory`, or a `redis://` or `rediss://` URL, in which `${NAME}` stands for an environment variable. If absent: `CALLWARD_HOME`, else the platform's state folder. */
   state?: string | null;
+  redis?: Redis;
   /** The least important events to report. */
   logLevel?: LogLevel;
 }

@@ -6,6 +6,7 @@
  */
 
 import { AsyncResource } from "node:async_hooks";
+import { rethrow } from "./errors.js";
 import { type Json, type Responder, Withdrawal } from "./hooks.js";
 import type { Session } from "./session.js";
 import type { Ask, Event, Side, Step } from "./types.js";
@@ -95,13 +96,27 @@ export class Driver<P extends Parcel> {
       return;
     }
     clearTimeout(this.#timer?.handle);
+    const waiting = this.#closing.splice(0);
+    if (this.session.mayWait("client")) {
+      this.#enqueue(() =>
+        this.session.closeAsync().then(
+          (step) => this.#finish(() => step, waiting),
+          (error) => this.#finish(() => rethrow(error), waiting),
+        ),
+      );
+    } else {
+      this.#finish(() => this.session.close(), waiting);
+    }
+  }
+
+  #finish(close: () => Step, waiting: (() => void)[]): void {
     try {
-      this.#carryOut({ ...this.session.close(), send: [] }, undefined);
+      this.#carryOut({ ...close(), send: [] }, undefined);
     } catch (error) {
       this.outlet.fail(error);
     }
     for (const key of this.#held.keys()) this.#drop(key);
-    for (const done of this.#closing.splice(0)) done();
+    for (const done of waiting) done();
   }
 
   #inTurn(cause: P | undefined, make: () => Step | Promise<Step>): void {
@@ -218,7 +233,7 @@ export class Driver<P extends Parcel> {
     const signal = (): AbortSignal => withdrawal.controller.signal;
     inContext(subject, () => {
       const reply = this.host.responder(ask)(ask.question, signal);
-      if (typeof reply === "string" && !isSlow(ask, reply)) {
+      if (typeof reply === "string" && !this.#isSlow(ask, reply)) {
         return this.#carryOut(this.#resume(ask, reply, subject), subject);
       }
       if (subject) keepContext(subject);
@@ -226,12 +241,18 @@ export class Driver<P extends Parcel> {
       Promise.resolve(reply).then((text) => {
         if (!this.#asks.delete(ask.ticket)) return;
         this.#inTurn(subject, () =>
-          isSlow(ask, text)
+          this.#isSlow(ask, text)
             ? this.session.resumeAsync(ask.ticket, text)
             : this.#resume(ask, text, subject),
         );
       });
     });
+  }
+
+  /** A person's answer goes to the store, and with Redis so does any other. */
+  #isSlow(ask: Ask, reply: string): boolean {
+    const isLarge = ask.question.length + reply.length >= LARGE;
+    return isLarge || ask.responder === "person" || this.session.mayWait("client");
   }
 
   /**
@@ -270,11 +291,6 @@ export class Driver<P extends Parcel> {
     const delay = Math.min(Math.max(deadline - Date.now(), 1), LONGEST_TIMER);
     this.#timer = { deadline, handle: setTimeout(expire, delay).unref() };
   }
-}
-
-/** A person's answer goes to the database. */
-function isSlow(ask: Ask, reply: string): boolean {
-  return ask.question.length + reply.length >= LARGE || ask.responder === "person";
 }
 
 /** Hosts keep the current user or trace in AsyncLocalStorage, which a wait in a queue would lose. */

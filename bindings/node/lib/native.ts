@@ -13,6 +13,7 @@ export interface NativeSession {
   resumeLater(ticket: number, answer: string, now?: number): Promise<Packed>;
   expire(now?: number): Packed;
   expireLater(now?: number): Promise<Packed>;
+  closeLater(now?: number): Promise<Packed>;
   close(now?: number): Packed;
   deadline(): number | null;
   isHolding(): boolean;

@@ -72,12 +72,17 @@ export class Session {
     return unpack(attempt(() => this.#native.close(now)));
   }
 
+  /** As `close`, on Node's thread pool. */
+  async closeAsync(now?: number): Promise<Step> {
+    return unpack(await attempt(() => this.#native.closeLater(now)).catch(rethrow));
+  }
+
   /** Whether a message is waiting inside the session. */
   isHolding(): boolean {
     return attempt(() => this.#native.isHolding());
   }
 
-  /** Whether the next message of this side may have to wait for state that others have locked. */
+  /** Whether the next message of this side may have to wait for Redis, or for locked state. */
   mayWait(from: Side): boolean {
     return attempt(() => this.#native.mayWait(from === "server"));
   }

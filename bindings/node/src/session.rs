@@ -112,6 +112,12 @@ impl Session {
         self.step(now, callward::Session::close)
     }
 
+    #[napi]
+    pub fn close_later(&self, now: Option<f64>) -> Later<Packed> {
+        let session = self.clone();
+        later(move || session.close(now))
+    }
+
     /// Rounded up to a whole millisecond, as timers take it.
     #[napi]
     pub fn deadline(&self) -> Result<Option<f64>> {

@@ -126,7 +126,7 @@ Quota = TypedDict("Quota", {
 
 Audit = TypedDict("Audit", {
     "enabled": bool,
-    # If absent, `audit.jsonl` in the state folder.
+    # If absent, `audit.jsonl` in the state folder, or a stream in Redis.
     "file": str | None,
     # Whether to record the first 4 KB of a call's arguments, masked.
     "includeArguments": bool,
@@ -134,7 +134,7 @@ Audit = TypedDict("Audit", {
     "includeResults": bool,
     # The size at which the log is rotated.
     "maxBytes": int,
-    # How many rotated files to keep.
+    # How many rotated files to keep. A stream holds as much as these and the current one.
     "keepFiles": int,
 }, total=False)
 
@@ -143,6 +143,25 @@ Gateway = TypedDict("Gateway", {
     "exposeStatusTools": bool,
     # Instructions that the gateway gives its client.
     "instructions": str | None,
+}, total=False)
+
+Jwt = TypedDict("Jwt", {
+    # The value of `iss`, which is also where the issuer's metadata is found.
+    "issuer": str,
+    # What `aud` must hold. If absent, the URL of the service or of the gateway.
+    "audience": str | None,
+    # Where the issuer's keys are. If absent, its metadata says.
+    "jwksUrl": str | None,
+    # The claim that names the principal. If absent, `sub`.
+    "principalClaim": str | None,
+    # The scopes that a token must have.
+    "scopes": list[str],
+}, total=False)
+
+Tls = TypedDict("Tls", {
+    # The chain, with the gateway's own certificate first.
+    "certificate": str,
+    "key": str,
 }, total=False)
 
 Limits = TypedDict("Limits", {
@@ -154,6 +173,25 @@ Limits = TypedDict("Limits", {
     "maxOpenRequests": int,
     # Masked values kept in memory for each server and principal.
     "maxMaskedValues": int,
+}, total=False)
+
+Redis = TypedDict("Redis", {
+    # Starts every key. Guards with different prefixes share nothing.
+    "prefix": str,
+    # How long to wait for a connection or a reply, from 100 to 60000.
+    "timeoutMs": int,
+    # Whether a machine that has never used the store may take an empty one for a first use. If
+    # not, `callward state accept` or `callward state move` starts it.
+    "create": bool,
+    # The folder for what stays on this machine: logins, backups, and which store it has used. If
+    # absent, the default state folder.
+    "folder": str | None,
+    # A PEM file of the authorities to trust instead of the system's.
+    "ca": str | None,
+    # A PEM file of the certificate to show to a server that asks for one.
+    "certificate": str | None,
+    # A PEM file of that certificate's private key.
+    "key": str | None,
 }, total=False)
 
 LogLevel = Literal["debug"] | Literal["info"] | Literal["warn"] | Literal["error"] | Literal["silent"]
@@ -209,7 +247,7 @@ Injection = TypedDict("Injection", {
 Pinning = TypedDict("Pinning", {
     # Whether to pin definitions and compare them.
     "enabled": bool,
-    # If absent, `pins.json` in the state folder.
+    # If absent, `pins.json` in the state folder, or Redis.
     "pinFile": str | None,
     "onNewTool": OnNewTool,
     "onChangedTool": OnChangedTool,
@@ -252,6 +290,31 @@ Hook = TypedDict("Hook", {
     "rateLimit": Quota | None,
 }, total=False)
 
+Serve = TypedDict("Serve", {
+    # The address and port. Any address but loopback needs `apiKeys` or `jwt`.
+    "listen": str,
+    # The URL under which clients reach the gateway, if that is not the address it listens on.
+    "baseUrl": str | None,
+    # Further names that requests may have in `Host`.
+    "allowedHosts": list[str],
+    # The web pages that may be clients, such as `https://chat.example.com`.
+    "allowedOrigins": list[str],
+    # Each principal's key, of 16 or more characters. `${NAME}` stands for an environment variable.
+    "apiKeys": dict[str, str],
+    "jwt": Jwt | None,
+    "tls": Tls | None,
+    # Open connections. Past this, a new one gets 503.
+    "maxConnections": int,
+    # Sessions of all clients together.
+    "maxSessions": int,
+    # Running servers of those that have a `command`. Each session has its own.
+    "maxProcesses": int,
+    # How long a session lasts without a request or an open stream.
+    "sessionIdleMs": int,
+    # How long a client may take to send a request, or leave what we send unread.
+    "clientTimeoutMs": int,
+}, total=False)
+
 Rule = TypedDict("Rule", {
     # Globs for `server__name`, where a resource's name is its URI. One without `__` also matches
     # the name alone, except in an allow rule when there are several servers.
@@ -292,9 +355,12 @@ Config = TypedDict("Config", {
     "hooks": list[Hook],
     "audit": Audit,
     "gateway": Gateway,
+    "serve": Serve,
     "limits": Limits,
-    # A folder, or `memory`. If absent: `CALLWARD_HOME`, else the platform's state folder.
+    # A folder, `memory`, or a `redis://` or `rediss://` URL, in which `${NAME}` stands for an
+    # environment variable. If absent: `CALLWARD_HOME`, else the platform's state folder.
     "state": str | None,
+    "redis": Redis,
     # The least important events to report.
     "logLevel": LogLevel,
 }, total=False)

@@ -207,7 +207,10 @@ fn verify(guard: &Guard) -> Result<ExitCode> {
         count(found.fault_count, "fault")
     );
     if found.headless > 0 {
-        say!("Begun in a file that rotation has deleted: {}.", count(found.headless, "chain"));
+        say!(
+            "Begun in records that were deleted to make room: {}.",
+            count(found.headless, "chain")
+        );
     }
     Ok(ExitCode::from(u8::from(found.fault_count > 0)))
 }

@@ -62,9 +62,7 @@ impl Check {
             None => say!("There is no config, so the defaults hold. `callward init` writes one."),
         }
         guard.check_state()?;
-        let place =
-            guard.state_folder().map_or("memory".into(), |folder| folder.display().to_string());
-        say!("The state in {place} is usable.");
+        say!("The state in {} is usable.", guard.state_place());
         let waiting = guard.changes(None)?.len();
         if waiting > 0 {
             say!("Awaiting `callward review`: {}.", count(waiting, "definition"));

@@ -12,6 +12,7 @@ pub mod rules;
 pub mod run;
 pub mod scan;
 pub mod serve;
+pub mod state;
 mod survey;
 pub mod why;
 pub mod wrap;

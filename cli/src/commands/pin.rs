@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use callward::config::{IN_MEMORY, LogLevel, Mode, OnNewTool, Policy};
+use callward::config::{LogLevel, Mode, OnNewTool, Policy};
 use callward::{ChangeStatus, Config, Guard};
 
 use super::review;
@@ -68,16 +68,10 @@ impl Pin {
             ..configured.config().clone()
         };
         ensure!(config.pinning.enabled, "the config turns pinning off");
-        let pin_file =
-            configured.pin_file().context("state is kept in memory, so there are no pins")?;
+        ensure!(configured.keeps_pins(), "state is kept in memory, so there are no pins");
         config.pinning.on_new_tool = OnNewTool::Pin;
         config.pinning.is_frozen = self.check;
-        if self.check {
-            (config.state, config.pinning.pin_file) =
-                (Some(IN_MEMORY.into()), Some(pin_file.into()));
-            config.audit.enabled = false;
-        }
-        Ok(Guard::new(config)?)
+        Ok(if self.check { configured.rehearsing(config) } else { Guard::new(config) }?)
     }
 
     /// Returns whether anything differs.

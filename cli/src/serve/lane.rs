@@ -166,7 +166,7 @@ impl Driver {
     fn post(&mut self, Posted { headers, body, takes_events, reader, _room }: Posted) {
         let Some(stream) = self.streams.open(reader) else { return };
         *self.mailbox.idle_since.lock() = None;
-        let may_take_long = body.len() > LARGE || self.channel.session().may_wait(Side::Client);
+        let may_take_long = body.len() > LARGE;
         let post = Post { stream, headers, takes_events, body: &body };
         self.drive(may_take_long, |channel, now| channel.post(&post, now));
     }
@@ -207,6 +207,7 @@ impl Driver {
     }
 
     fn drive(&mut self, may_take_long: bool, act: impl FnOnce(&mut Channel, SystemTime) -> Routed) {
+        let may_take_long = may_take_long || self.channel.session().may_wait(Side::Client);
         let Routed { to_server, to_client, steps } =
             without_stalling(may_take_long, || act(&mut self.channel, SystemTime::now()));
         for ToServer { text, headers, stream } in to_server {

@@ -59,7 +59,8 @@ impl Services {
     }
 
     pub fn follow_changes(&self) -> Result<(), Error> {
-        let revision = Some(self.guard.revision()?);
+        let revision =
+            Some(without_stalling(self.guard.is_state_remote(), || self.guard.revision())?);
         if self.known.read().revision == revision {
             return Ok(());
         }

@@ -1,28 +1,27 @@
 //! Calls that await a person. Whichever way the person is asked, the call has a row in the
-//! database, so that a terminal can always answer. A yes is bound to a digest of the principal,
+//! store, so that a terminal can always answer. A yes is bound to a digest of the principal,
 //! the tool and the exact arguments; it is used once, and expires.
 
 pub(crate) mod prompt;
 pub(crate) mod rounds;
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use rusqlite::{OptionalExtension, Row, params};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::guard::Shared;
-use crate::store::millis;
+use crate::store::{Expiring, Row, millis};
 use crate::{Error, Guard};
 
 /// How a monitor's record of a call that needs a person begins its reason.
 pub(crate) const WOULD_ASK: &str = "it would have needed approval";
-/// How many calls of one server may wait; the oldest go first.
-const MOST_WAITING: u32 = 256;
+/// By server and digest. About 256 calls of one server may wait; the oldest go first.
+const APPROVALS: Expiring<Approval> = Expiring::new("approvals", 256, 64 << 20);
 /// How many times `approval.timeoutMs` a terminal may take to answer.
-const PATIENCE: u32 = 5;
+const PATIENCE: i64 = 5;
 
 /// A call that a person is asked about. Every text in it is masked and printable.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HeldCall {
     pub id: String,
@@ -36,14 +35,15 @@ pub struct HeldCall {
     pub arguments: String,
     /// Whether [`Decision::Connection`] is among the choices.
     pub can_remember: bool,
-    /// Milliseconds since 1970.
+    /// Milliseconds since 1970, by the store's clock.
     pub asked_at: i64,
     pub expires_at: i64,
     #[serde(skip)]
     pub(crate) digest: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Decision {
     Once,
     /// This tool, until the connection ends.
@@ -65,22 +65,17 @@ impl Decision {
     }
 }
 
-const COLUMNS: &str = "id, server, principal, name, rule, reason, arguments, can_remember, asked_at, expires_at, digest";
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Approval {
+    call: HeldCall,
+    decision: Option<Decision>,
+    /// How many milliseconds an answer lasts.
+    valid_for: i64,
+}
 
-fn held_call(row: &Row) -> rusqlite::Result<HeldCall> {
-    Ok(HeldCall {
-        id: row.get(0)?,
-        server: row.get(1)?,
-        principal: row.get(2)?,
-        name: row.get(3)?,
-        rule: row.get(4)?,
-        reason: row.get(5)?,
-        arguments: row.get(6)?,
-        can_remember: row.get(7)?,
-        asked_at: row.get(8)?,
-        expires_at: row.get(9)?,
-        digest: row.get(10)?,
-    })
+fn key(server: &str, digest: &str) -> String {
+    format!("{server}/{digest}")
 }
 
 impl Shared {
@@ -91,54 +86,48 @@ impl Shared {
         call: &mut HeldCall,
         now: SystemTime,
     ) -> Result<Option<Decision>, Error> {
-        let timeout = Duration::from_millis(self.config.approval.timeout_ms.into());
-        (call.id, call.asked_at) = (hex::encode(crate::random::<4>()?), millis(now));
-        call.expires_at = millis(now + timeout * PATIENCE);
-        self.store.database.transact(|db| {
-            db.execute("DELETE FROM approvals WHERE expires_at <= ?", [millis(now)])?;
-            let query = "SELECT id, asked_at, status FROM approvals WHERE digest = ?";
-            let row = db.query_row(query, [&call.digest], |row| Ok((row.get(0)?, row.get(1)?, row.get::<_, String>(2)?)));
-            if let Some((id, asked_at, status)) = row.optional()? {
-                (call.id, call.asked_at) = (id, asked_at);
-                match Decision::parse(&status) {
+        let (now, valid_for) =
+            (millis(self.store.time(now)?), i64::from(self.config.approval.timeout_ms));
+        (call.id, call.asked_at) = (hex::encode(crate::random::<4>()?), now);
+        call.expires_at = now + valid_for * PATIENCE;
+        let (key, mut put) = (key(&call.server, &call.digest), 0.0);
+        let Approval { call: stored, decision, .. } = self.store.transact(|rows| {
+            let approval = Approval { call: call.clone(), decision: None, valid_for };
+            let mut row = Row::new(approval, call.expires_at);
+            if let Some(Row { value: old, order, .. }) = APPROVALS.get(rows, &key, now)? {
+                match old.decision {
                     // The reasons may have grown since, by an injection for one.
-                    None => db.execute(
-                        "UPDATE approvals SET expires_at = ?, rule = ?, reason = ?, can_remember = ? WHERE id = ?",
-                        params![call.expires_at, call.rule, call.reason, call.can_remember, call.id],
-                    )?,
+                    None => {
+                        let new = &mut row.value.call;
+                        (new.id, new.asked_at, row.order) = (old.call.id, old.call.asked_at, order);
+                    }
                     // A no stands until it expires, so that trying again does not ask again.
-                    Some(Decision::No) => 0,
-                    Some(_) => db.execute("DELETE FROM approvals WHERE id = ?", [&call.id])?,
-                };
-                return Ok(Decision::parse(&status));
+                    Some(Decision::No) => return Ok(old),
+                    Some(_) => return APPROVALS.remove(rows, &key).map(|()| old),
+                }
             }
-            let HeldCall { id, server, principal, name, rule, reason, arguments, can_remember, asked_at, expires_at, digest } = &*call;
-            db.execute(
-                &format!("INSERT INTO approvals ({COLUMNS}, valid_for, status) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'waiting')"),
-                params![id, server, principal, name, rule, reason, arguments, can_remember, asked_at, expires_at, digest, timeout.as_millis() as i64],
-            )?;
-            let oldest = "DELETE FROM approvals WHERE rowid IN
-                (SELECT rowid FROM approvals WHERE server = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)";
-            db.execute(oldest, params![server, MOST_WAITING]).map(|_| None)
-        })
+            put = APPROVALS.put(rows, &key, &row)?;
+            Ok(row.value)
+        })?;
+        (call.id, call.asked_at) = (stored.id, stored.asked_at);
+        APPROVALS.sweep(&self.store, put, now).map(|()| decision)
     }
 
     /// Takes a terminal's answer to a waiting call. With `is_settled`, the person has said yes
     /// elsewhere, and the call stops waiting either way.
     pub(crate) fn take_decision(
         &self,
-        id: &str,
+        server: &str,
+        (id, digest): (&str, &str),
         is_settled: bool,
         now: SystemTime,
     ) -> Result<Option<Decision>, Error> {
-        self.store.database.transact(|db| {
-            let query = "SELECT status FROM approvals WHERE id = ? AND expires_at > ?";
-            let status = db
-                .query_row(query, params![id, millis(now)], |row| row.get::<_, String>(0))
-                .optional()?;
-            let decision = status.as_deref().and_then(Decision::parse);
+        let (key, now) = (key(server, digest), millis(self.store.time(now)?));
+        self.store.transact(|rows| {
+            let row = APPROVALS.get(rows, &key, now)?.filter(|row| row.value.call.id == id);
+            let Some(Approval { decision, .. }) = row.map(|row| row.value) else { return Ok(None) };
             if decision.map_or(is_settled, |decision| decision != Decision::No) {
-                db.execute("DELETE FROM approvals WHERE id = ?", [id])?;
+                APPROVALS.remove(rows, &key)?;
             }
             Ok(decision)
         })
@@ -148,27 +137,23 @@ impl Shared {
 impl Guard {
     /// The calls that await a person, oldest first.
     pub fn held_calls(&self, now: SystemTime) -> Result<Vec<HeldCall>, Error> {
-        self.calls_where("status = 'waiting' AND ?2 IS NULL", None, now)
+        let waiting = self.approvals(now)?.filter(|approval| approval.decision.is_none());
+        Ok(waiting.map(|approval| approval.call).collect())
     }
 
     /// The call of this id, if it can still be answered.
     pub fn held_call(&self, id: &str, now: SystemTime) -> Result<Option<HeldCall>, Error> {
-        Ok(self.calls_where("id = ?2", Some(id), now)?.pop())
+        Ok(self.approvals(now)?.map(|approval| approval.call).find(|call| call.id == id))
     }
 
-    fn calls_where(
-        &self,
-        condition: &str,
-        id: Option<&str>,
-        now: SystemTime,
-    ) -> Result<Vec<HeldCall>, Error> {
-        if !self.0.store.database.exists() {
-            return Ok(Vec::new());
-        }
-        self.0.store.database.transact(|db| {
-            let query = format!("SELECT {COLUMNS} FROM approvals WHERE expires_at > ?1 AND {condition} ORDER BY rowid");
-            db.prepare(&query)?.query_map(params![millis(now), id], held_call)?.collect()
-        })
+    fn approvals(&self, now: SystemTime) -> Result<impl Iterator<Item = Approval>, Error> {
+        let store = &self.0.store;
+        let mut rows = APPROVALS.all(store, millis(store.time(now)?))?;
+        rows.sort_by_key(|(_, row)| (row.value.call.asked_at, row.order));
+        Ok(rows.into_iter().map(|(key, Row { mut value, .. })| {
+            value.call.digest = key.rsplit('/').next().unwrap_or_default().into();
+            value
+        }))
     }
 
     /// Answers exactly the call that was shown. Guards that hold it go on at once; otherwise a yes
@@ -184,15 +169,17 @@ impl Guard {
         }
         let store = &self.0.store;
         store.audit.check()?;
-        let changed = store.database.transact(|db| {
-            let update = "UPDATE approvals SET status = ?1, expires_at = ?2 + valid_for
-                WHERE id = ?3 AND digest = ?4 AND expires_at > ?2";
-            db.execute(update, params![decision.as_str(), millis(now), call.id, call.digest])
+        let (key, time) = (key(&call.server, &call.digest), millis(store.time(now)?));
+        store.transact(|rows| {
+            let gone =
+                || Error::Usage(format!("call {} has expired or has been answered", call.id));
+            let row = APPROVALS.get(rows, &key, time)?.filter(|row| row.value.call.id == call.id);
+            let mut row = row.ok_or_else(gone)?;
+            row.expires = time + row.value.valid_for;
+            (row.value.decision, row.value.call.expires_at) = (Some(decision), row.expires);
+            rows.count_change();
+            APPROVALS.put(rows, &key, &row)
         })?;
-        if changed == 0 {
-            return Err(Error::Usage(format!("call {} has expired or has been answered", call.id)));
-        }
-        store.counters()?.count_change();
         let written = store.audit.write(now, |record| {
             let record = record.text("event", "approval_answered").text("server", &call.server);
             let record = record.text("principal", &call.principal).text("tool", &call.name);

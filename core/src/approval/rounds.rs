@@ -1,41 +1,56 @@
 //! Approval in revision 2026-07-28, where the client repeats a call with the person's answer.
 //!
-//! Our `requestState` is only a random name for a record that stays here, so it cannot be forged,
-//! and works once. The records are the guard's, since the repeat may come on another connection.
+//! Our `requestState` names a row in the store, so it cannot be forged, works once, and works with
+//! any guard that shares the store. Only its hash is stored.
 
 use std::time::SystemTime;
 
-use indexmap::IndexMap;
-use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::guard::Shared;
+use crate::store::{Expiring, Row, hash_parts, millis};
 
 /// Starts our `requestState` and our key in `inputRequests`. A server may use neither.
 pub(crate) const PREFIX: &str = "callward-approval";
-const MOST_ROUNDS: usize = 1024;
-/// The most of a server's own round that is kept while ours runs.
-pub(crate) const LARGEST_UPSTREAM: usize = 64 << 10;
+const ROUNDS: Expiring<Round> = Expiring::new("rounds", 4096, usize::MAX);
 
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Round {
     pub digest: String,
     pub approval: String,
     pub asked_at: i64,
-    pub expires: SystemTime,
-    /// The `requestState` and `inputResponses` that the call had for its server, as JSON members.
-    pub upstream: Vec<String>,
 }
 
-#[derive(Default)]
-pub(crate) struct Rounds(Mutex<IndexMap<String, Round>>);
+fn key(server: &str, name: &[&str]) -> String {
+    format!("{server}/{}", hex::encode(hash_parts(name.iter().copied())))
+}
 
-impl Rounds {
-    pub fn put(&self, name: String, round: Round) {
-        let mut rounds = self.0.lock();
-        if rounds.len() >= MOST_ROUNDS {
-            rounds.drain(..MOST_ROUNDS / 4);
-        }
-        rounds.insert(name, round);
+impl Shared {
+    pub(crate) fn open_round(
+        &self,
+        server: &str,
+        name: &[&str],
+        round: Round,
+        now: SystemTime,
+    ) -> Result<(), Error> {
+        let now = millis(self.store.time(now)?);
+        let row = Row::new(round, now + i64::from(self.config.approval.timeout_ms));
+        let put = self.store.transact(|rows| ROUNDS.put(rows, &key(server, name), &row))?;
+        ROUNDS.sweep(&self.store, put, now)
     }
 
-    pub fn take(&self, name: &str, now: SystemTime) -> Option<Round> {
-        self.0.lock().shift_remove(name).filter(|round| round.expires > now)
+    pub(crate) fn take_round(
+        &self,
+        server: &str,
+        name: &[&str],
+        now: SystemTime,
+    ) -> Result<Option<Round>, Error> {
+        let (key, now) = (key(server, name), millis(self.store.time(now)?));
+        self.store.transact(|rows| {
+            let row = ROUNDS.get(rows, &key, now)?;
+            row.map(|row| ROUNDS.remove(rows, &key).map(|()| row.value)).transpose()
+        })
     }
 }

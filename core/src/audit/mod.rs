@@ -94,7 +94,7 @@ pub struct Page {
 impl Guard {
     /// Where the log is kept, for a person to read; nothing when state is kept in memory.
     pub fn audit_place(&self) -> Option<String> {
-        self.0.store.audit.path.as_ref().map(|path| path.display().to_string())
+        self.0.store.audit.place()
     }
 
     /// Calls `each` with every line of the log, oldest first, in constant memory.

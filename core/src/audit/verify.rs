@@ -13,7 +13,7 @@ const FAULTS_KEPT: usize = 100;
 pub struct Verification {
     pub records: usize,
     pub chains: usize,
-    /// Chains whose first records were in a file that rotation has deleted.
+    /// Chains whose first records have been deleted to make room.
     pub headless: usize,
     pub fault_count: usize,
     /// The first hundred.
@@ -31,16 +31,29 @@ pub struct Fault {
 /// The last record of each chain: its number and its hash.
 type Tips = HashMap<String, (u64, String)>;
 
+/// What has been deleted from the start of the log to make room.
+#[derive(Clone, Copy, PartialEq)]
+enum Loss {
+    None,
+    Files,
+    Records,
+}
+
 impl Guard {
     pub fn verify_audit(&self) -> Result<Verification, Error> {
-        let has_rotated_away = self.0.store.audit.has_dropped_any()?;
+        let log = &self.0.store.audit;
+        let loss = match log.has_dropped_any()? {
+            false => Loss::None,
+            true if log.is_stream() => Loss::Records,
+            true => Loss::Files,
+        };
         let (mut verification, mut tips) = (Verification::default(), Tips::default());
         self.read_audit(|line, place| {
             if line.trim_ascii().is_empty() {
                 return Ok::<_, Error>(());
             }
             verification.records += 1;
-            match follow(line, &mut tips, has_rotated_away) {
+            match follow(line, &mut tips, loss) {
                 Ok(is_headless) => verification.headless += usize::from(is_headless),
                 Err(problem) => {
                     verification.fault_count += 1;
@@ -57,7 +70,7 @@ impl Guard {
 }
 
 /// Adds one line to its chain, and says whether it starts a chain in the middle.
-fn follow(line: &[u8], tips: &mut Tips, may_be_headless: bool) -> Result<bool, String> {
+fn follow(line: &[u8], tips: &mut Tips, loss: Loss) -> Result<bool, String> {
     let record = Record::parse(line).ok_or("the line is not a whole record")?;
     let fields = || {
         let (chain, number) = record.text("id")?.split_once('-')?;
@@ -73,8 +86,12 @@ fn follow(line: &[u8], tips: &mut Tips, may_be_headless: bool) -> Result<bool, S
         None => tips.insert(chain.into(), (number, hash.into())),
     };
     let last = tip.as_ref().map_or(0, |(last, _)| *last);
-    let is_headless =
-        tip.is_none() && number > 1 && may_be_headless && record.text("prev").is_some();
+    let starts_late = tip.is_none() && number > 1;
+    let names_previous = record.text("prev").is_some();
+    if starts_late && loss == Loss::Records && !names_previous {
+        return Ok(true);
+    }
+    let is_headless = starts_late && loss != Loss::None && names_previous;
     if number != last.saturating_add(1) && !is_headless {
         return Err(match last {
             0 => format!("chain {chain} starts at record {number}; those before it are missing"),

@@ -7,6 +7,7 @@ mod scanning;
 mod serve;
 mod servers;
 mod services;
+mod state;
 mod storage;
 
 use std::path::{Path, PathBuf};
@@ -26,6 +27,7 @@ pub use scanning::*;
 pub use serve::*;
 pub use servers::*;
 pub use services::*;
+pub use state::*;
 pub use storage::*;
 
 /// Callward's configuration. Every key is optional.
@@ -57,8 +59,10 @@ pub struct Config {
     pub drift: Drift,
     pub admin: Admin,
     pub limits: Limits,
-    /// A folder, or `memory`. If absent: `CALLWARD_HOME`, else the platform's state folder.
-    pub state: Option<PathBuf>,
+    /// A folder, `memory`, or a `redis://` or `rediss://` URL, in which `${NAME}` stands for an
+    /// environment variable. If absent: `CALLWARD_HOME`, else the platform's state folder.
+    pub state: Option<State>,
+    pub redis: Redis,
     /// The least important events to report.
     pub log_level: LogLevel,
     /// The file that this was read from.
@@ -145,8 +149,10 @@ impl Config {
     /// Makes every path absolute, so that a later change of directory moves nothing.
     pub(crate) fn anchor_paths(&mut self) {
         let folder = self.folder();
-        let state = self.state.iter_mut().filter(|state| *state != Path::new(IN_MEMORY));
+        let state = self.state.iter_mut().filter_map(State::folder_mut);
+        let Redis { folder: own_folder, ca, certificate, key, .. } = &mut self.redis;
         let paths = state
+            .chain([own_folder, ca, certificate, key].into_iter().flatten())
             .chain(&mut self.pinning.pin_file)
             .chain(&mut self.audit.file)
             .chain(self.serve.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]))
@@ -182,6 +188,7 @@ impl Config {
                 100,
                 u32::MAX as usize,
             ),
+            ("redis.timeoutMs", self.redis.timeout_ms as usize, 100, 60_000),
         ];
         for (place, value, least, most) in ranges {
             if !(least..=most).contains(&value) {
@@ -189,8 +196,31 @@ impl Config {
             }
         }
         self.validate_services()?;
+        self.redis.validate()?;
         self.servers.iter().try_for_each(|(name, server)| server.validate(name))
     }
+}
+
+/// `text` with the value of each `${NAME}`. `place` is its key path in the config.
+pub fn expand(text: &str, place: &str) -> Result<String, Error> {
+    expand_with(text, place, |value| value)
+}
+
+fn expand_with(text: &str, place: &str, quote: fn(String) -> String) -> Result<String, Error> {
+    let mut pieces = text.split("${");
+    let mut expanded = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        match piece.split_once('}').filter(|(name, _)| !name.is_empty() && is_name(name)) {
+            Some((name, rest)) => {
+                let unset =
+                    |_| Error::config(place, format!("the environment variable {name} is not set"));
+                expanded.extend([&quote(std::env::var(name).map_err(unset)?), rest]);
+            }
+            None => expanded.extend(["${", piece]),
+        }
+    }
+    Ok(expanded)
 }
 
 /// The path in an environment variable, unless it is unset or empty.

@@ -1,12 +1,9 @@
-//! The sections about what is kept on disk.
+//! The sections about pins and the audit log.
 
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-
-/// The value of `state` that keeps nothing on disk.
-pub const IN_MEMORY: &str = "memory";
 
 /// Trust in the definitions of tools, prompts, resource templates and server instructions.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -14,7 +11,7 @@ pub const IN_MEMORY: &str = "memory";
 pub struct Pinning {
     /// Whether to pin definitions and compare them.
     pub enabled: bool,
-    /// If absent, `pins.json` in the state folder.
+    /// If absent, `pins.json` in the state folder, or Redis.
     pub pin_file: Option<PathBuf>,
     pub on_new_tool: OnNewTool,
     pub on_changed_tool: OnChangedTool,
@@ -60,7 +57,7 @@ pub enum OnChangedTool {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Audit {
     pub enabled: bool,
-    /// If absent, `audit.jsonl` in the state folder.
+    /// If absent, `audit.jsonl` in the state folder, or a stream in Redis.
     pub file: Option<PathBuf>,
     /// Whether to record the first 4 KB of a call's arguments, masked.
     pub include_arguments: bool,
@@ -68,7 +65,7 @@ pub struct Audit {
     pub include_results: bool,
     /// The size at which the log is rotated.
     pub max_bytes: usize,
-    /// How many rotated files to keep.
+    /// How many rotated files to keep. A stream holds as much as these and the current one.
     pub keep_files: usize,
 }
 

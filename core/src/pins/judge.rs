@@ -5,15 +5,15 @@ use std::time::SystemTime;
 use foldhash::{HashMap, HashSet};
 use sha2::{Digest, Sha256};
 
-use super::review::{self, Sighting};
-use super::{ChangeStatus, DefinitionKind, Topic, difference};
+use super::review::{self, List, Sighting};
+use super::{ChangeStatus, DOUBT_LASTS, DefinitionKind, Topic, difference, doubt};
 use crate::config::{InjectionAction, OnChangedTool, OnNewTool};
 use crate::detect::{Detectors, Source};
 use crate::guard::Shared;
 use crate::json::{Json, Object, Value};
 use crate::mask::Masker;
 use crate::scan::injection::Surface;
-use crate::store::{DoormanPins, Pin, Pins};
+use crate::store::{DoormanPins, Gate, Pin, Pins};
 use crate::{Error, Finding, Level};
 
 /// What one server may have pinned of one kind, and the size of one definition.
@@ -66,19 +66,36 @@ pub(crate) struct Judge<'a> {
 
 impl Judge<'_> {
     pub fn page<'j>(&self, definitions: &[Value<'j>]) -> Result<Vec<Judged<'j>>, Error> {
-        let mut pins = self.shared.store.pins.read()?;
+        let mut pins = self.shared.store.pins(Some(self.server))?;
         let is_inherited = self.kind == DefinitionKind::Tools && self.pins_kind();
         let doorman = is_inherited.then(|| self.shared.store.doorman_pins()).transpose()?;
         let one = |definition: &Value<'j>| self.one(*definition, &pins, doorman.as_ref());
         let mut page: Vec<_> = definitions.iter().map(one).collect();
         self.withhold_namesakes(&mut page);
         if page.iter().any(|judged| judged.is_newly_pinned) {
-            pins = self.shared.store.pins.update(|pins| self.pin(&mut page, pins))?;
+            pins =
+                self.shared.store.update_pins(&[self.server], |pins| self.pin(&mut page, pins))?;
         }
         let waiting: Vec<_> =
             page.iter().filter_map(|judged| self.for_review(judged, &pins)).collect();
-        review::record(self.shared, self.server, self.kind, &waiting, self.now)?;
+        self.cast_doubt(&page, &pins)?;
+        review::record(self.shared, waiting, self.now)?;
         Ok(page)
+    }
+
+    fn cast_doubt(&self, page: &[Judged], pins: &Pins) -> Result<(), Error> {
+        let is_doubtful = |judged: &&Judged| {
+            self.kind == DefinitionKind::Tools
+                && !matches!(judged.standing, Standing::Trusted | Standing::Tolerated)
+                && !pins.of(self.server, self.kind, &self.stored_name(judged.name)).is_empty()
+        };
+        let mark = |judged: &Judged| (doubt(self.server, judged.name), DOUBT_LASTS);
+        let marks: Vec<_> = page.iter().filter(is_doubtful).map(mark).collect();
+        self.shared.store.pass(&Gate { marks: &marks, ..Gate::default() }, self.now).map(drop)
+    }
+
+    fn list(&self) -> List {
+        List::new(self.shared, self.server, self.kind)
     }
 
     /// Notes, after the last page of a whole listing, which pinned names were not in it.
@@ -86,11 +103,11 @@ impl Judge<'_> {
         if !self.pins_kind() {
             return Ok(());
         }
-        let pins = self.shared.store.pins.read()?;
+        let pins = self.shared.store.pins(Some(self.server))?;
         let listed: HashSet<_> = listed.iter().map(|name| self.stored_name(name)).collect();
-        let pinned = pins.all(self.server, self.kind).map(|(name, _)| name.as_str());
-        let removed: Vec<_> = pinned.filter(|name| !listed.contains(*name)).collect();
-        review::record_removed(self.shared, self.server, self.kind, &removed, self.now)
+        let pinned = pins.all(self.server, self.kind).map(|(name, _)| name);
+        let removed = pinned.filter(|name| !listed.contains(*name)).cloned().collect();
+        review::record_removed(self.shared, self.list(), removed, self.now)
     }
 
     fn pins_kind(&self) -> bool {
@@ -213,7 +230,7 @@ impl Judge<'_> {
         }
     }
 
-    /// Runs under the lock on the pin file.
+    /// Runs as if nobody else changed the pins, and perhaps more than once.
     fn pin(&self, page: &mut [Judged], pins: &mut Pins) {
         let sizes = pins.all(self.server, self.kind).flat_map(|(_, pins)| pins).map(Pin::size);
         let (mut count, mut bytes) =
@@ -246,6 +263,7 @@ impl Judge<'_> {
         let name = self.stored_name(judged.name);
         let is_pinned = !pins.of(self.server, self.kind, &name).is_empty();
         Some(Sighting {
+            list: self.list(),
             name,
             status: if is_pinned { ChangeStatus::Changed } else { status },
             sha256: judged.sha256.clone(),

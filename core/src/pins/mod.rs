@@ -4,14 +4,27 @@ mod difference;
 mod judge;
 mod review;
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::config::Target;
 use crate::json::Value;
+use crate::store::Key;
 
 pub use difference::{Difference, Topic};
 pub(crate) use judge::{Judge, Judged, Standing, stored_name};
 pub use review::{Change, ChangeStatus};
+
+/// How long sessions that listed earlier are told that a pinned tool was seen to differ.
+pub(crate) const DOUBT_LASTS: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// The mark that is renewed whenever a session finds a pinned tool unfit to call. A session that
+/// listed before then lists again, and judges for itself. Only the one tool is in doubt, and
+/// finding it as pinned leaves no mark, so sessions cannot keep each other listing.
+pub(crate) fn doubt(server: &str, tool: &str) -> Key {
+    Key::of(&["doubt", server, tool])
+}
 
 /// What a server defines.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -26,9 +39,6 @@ pub enum DefinitionKind {
 }
 
 impl DefinitionKind {
-    const ALL: [Self; 5] =
-        [Self::Instructions, Self::Prompts, Self::ResourceTemplates, Self::Resources, Self::Tools];
-
     /// The kind that the result of `method` holds.
     pub(crate) fn in_result_of(method: &str) -> Option<Self> {
         Some(match method {

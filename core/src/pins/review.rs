@@ -1,20 +1,20 @@
 //! The definitions that await a person, and their approval.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use rusqlite::params;
-use serde::Serialize;
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
 
 use super::{DefinitionKind, Difference, difference};
 use crate::guard::Shared;
 use crate::json::{Json, Object};
-use crate::store::{Pin, Pins, millis};
+use crate::store::{Expiring, Pin, Pins, Row, millis};
 use crate::{Error, Finding, Guard, Kind};
 
-/// How long a change that is no longer seen stays up for review, and what one server may have there.
-const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
-const MOST_CHANGES: i64 = 10_000;
-const MOST_BYTES: i64 = 64 << 20;
+/// How many milliseconds a change that is no longer seen stays up for review, at least.
+const KEPT_FOR: i64 = super::DOUBT_LASTS.as_millis() as i64;
+const CHANGES: Expiring<Sighting> = Expiring::new("changes", 10_000, 64 << 20);
+const REMOVALS: Expiring<Removal> = Expiring::new("removals", 256, 64 << 20);
 
 /// A definition that differs from the pins.
 #[derive(Debug, Clone, Serialize)]
@@ -45,7 +45,7 @@ impl Change {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ChangeStatus {
     Changed,
@@ -57,8 +57,6 @@ pub enum ChangeStatus {
 }
 
 impl ChangeStatus {
-    const ALL: [Self; 4] = [Self::Changed, Self::New, Self::Withheld, Self::Removed];
-
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Changed => "changed",
@@ -69,15 +67,48 @@ impl ChangeStatus {
     }
 }
 
+/// The definitions of one kind of one server. Configs with pin files of their own may share a store.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct List {
+    pin_file: String,
+    server: String,
+    kind: DefinitionKind,
+}
+
+impl List {
+    pub fn new(shared: &Shared, server: &str, kind: DefinitionKind) -> Self {
+        Self { pin_file: pin_file(shared), server: server.into(), kind }
+    }
+
+    fn key(&self) -> String {
+        format!("{}/{}/{}", self.server, self.kind.member(), self.pin_file)
+    }
+
+    fn key_of(&self, name: &str) -> String {
+        format!("{}\n{name}", self.key())
+    }
+}
+
 /// A definition as a session saw it, masked.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Sighting {
+    #[serde(flatten)]
+    pub list: List,
     pub name: String,
     pub status: ChangeStatus,
     pub sha256: String,
     pub definition: String,
 }
 
-/// Configs with pin files of their own may share a database.
+/// The pinned names that the last whole listing lacked.
+#[derive(Serialize, Deserialize)]
+struct Removal {
+    #[serde(flatten)]
+    list: List,
+    names: Vec<String>,
+}
+
 fn pin_file(shared: &Shared) -> String {
     let own = shared.config.pinning.pin_file.as_ref();
     own.map(|path| path.to_string_lossy().into_owned()).unwrap_or_default()
@@ -85,77 +116,74 @@ fn pin_file(shared: &Shared) -> String {
 
 pub(super) fn record(
     shared: &Shared,
-    server: &str,
-    kind: DefinitionKind,
-    sightings: &[Sighting],
+    sightings: Vec<Sighting>,
     now: SystemTime,
 ) -> Result<(), Error> {
     if sightings.is_empty() {
         return Ok(());
     }
-    shared.store.database.transact(|db| {
-        db.execute("DELETE FROM changes WHERE seen_at < ?", [millis(now) - KEPT_FOR.as_millis() as i64])?;
-        let mut insert = db.prepare("REPLACE INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?;
-        let (file, kind) = (pin_file(shared), kind.member());
-        for Sighting { name, status, sha256, definition } in sightings {
-            let status = status.as_str();
-            insert.execute(params![file, server, kind, name, status, sha256, definition, millis(now)])?;
-        }
-        let oldest_past_the_caps = "DELETE FROM changes WHERE rowid IN (
-            SELECT rowid FROM (
-                SELECT rowid, count(*) OVER newer AS count, sum(length(definition)) OVER newer AS bytes
-                FROM changes WHERE server = ? WINDOW newer AS (ORDER BY rowid DESC)
-            ) WHERE count > ? OR bytes > ?)";
-        db.execute(oldest_past_the_caps, params![server, MOST_CHANGES, MOST_BYTES]).map(drop)
-    })
+    let (store, now) = (&shared.store, millis(shared.store.time(now)?));
+    let seen: Vec<_> = sightings.into_iter().map(|seen| Row::new(seen, now + KEPT_FOR)).collect();
+    let put = store.transact(|rows| {
+        let key = |Sighting { list, name, .. }: &Sighting| list.key_of(name);
+        seen.iter().map(|row| CHANGES.put(rows, &key(&row.value), row)).sum()
+    })?;
+    CHANGES.sweep(store, put, now)
 }
 
 pub(super) fn record_removed(
     shared: &Shared,
-    server: &str,
-    kind: DefinitionKind,
-    names: &[&str],
+    list: List,
+    names: Vec<String>,
     now: SystemTime,
 ) -> Result<(), Error> {
-    if names.is_empty() && !shared.store.database.exists() {
+    let (store, key) = (&shared.store, list.key());
+    if names.is_empty() && !store.may_have_rows() {
         return Ok(());
     }
-    shared.store.database.transact(|db| {
-        let (file, kind) = (pin_file(shared), kind.member());
-        let forget = "DELETE FROM changes
-            WHERE pin_file = ? AND server = ? AND kind = ? AND status = 'removed'";
-        db.execute(forget, params![file, server, kind])?;
-        let mut insert =
-            db.prepare("REPLACE INTO changes VALUES (?, ?, ?, ?, 'removed', '', '', ?)")?;
-        names.iter().try_for_each(|name| {
-            insert.execute(params![file, server, kind, name, millis(now)]).map(drop)
-        })
-    })
+    let now = millis(store.time(now)?);
+    let row = Row::new(Removal { list, names }, now + KEPT_FOR);
+    let Removal { list, names } = &row.value;
+    let put = store.transact(|rows| {
+        if names.is_empty() {
+            REMOVALS.get(rows, &key, now)?.map(|_| REMOVALS.remove(rows, &key)).transpose()?;
+            return Ok(0.0);
+        }
+        names.iter().try_for_each(|name| CHANGES.remove(rows, &list.key_of(name)))?;
+        REMOVALS.put(rows, &key, &row)
+    })?;
+    REMOVALS.sweep(store, put, now)
 }
 
 impl Guard {
     /// What awaits review, for one server or for all.
     pub fn changes(&self, server: Option<&str>) -> Result<Vec<Change>, Error> {
-        let (shared, pins) = (&self.0, self.0.store.pins.read()?);
-        if !shared.store.database.exists() {
-            return Ok(Vec::new());
+        let (store, pin_file) = (&self.0.store, pin_file(&self.0));
+        let pins = store.pins(server)?;
+        let seen = CHANGES.all(store, i64::MIN)?.into_iter().map(|(_, row)| row.value);
+        let removed = REMOVALS.all(store, i64::MIN)?.into_iter().flat_map(|(_, row)| {
+            let Removal { list, names } = row.value;
+            names.into_iter().map(move |name| {
+                let (status, sha256, definition) = (ChangeStatus::Removed, "".into(), "".into());
+                Sighting { list: list.clone(), name, status, sha256, definition }
+            })
+        });
+        let is_wanted = |Sighting { list, .. }: &Sighting| {
+            list.pin_file == pin_file && server.is_none_or(|server| server == list.server)
+        };
+        let mut all: Vec<_> = seen.chain(removed).filter(is_wanted).collect();
+        fn place(Sighting { list, name, .. }: &Sighting) -> (&str, DefinitionKind, &str) {
+            (&list.server, list.kind, name)
         }
-        let rows: Vec<[String; 6]> = shared.store.database.transact(|db| {
-            let query = "SELECT server, kind, name, status, sha256, definition FROM changes
-                WHERE pin_file = ?1 AND server = coalesce(?2, server) ORDER BY server, kind, name";
-            let mut query = db.prepare(query)?;
-            let rows = query.query_map(params![pin_file(shared), server], |row| {
-                Ok([row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?, row.get(5)?])
-            })?;
-            rows.collect()
-        })?;
-        Ok(rows.into_iter().filter_map(|row| self.change(row, &pins)).collect())
+        // A removal ends a sighting, so where there are both the sighting is the later.
+        all.sort_by(|one, other| place(one).cmp(&place(other)));
+        all.dedup_by(|one, other| place(one) == place(other));
+        Ok(all.into_iter().filter_map(|seen| self.change(seen, &pins)).collect())
     }
 
-    fn change(&self, row: [String; 6], pins: &Pins) -> Option<Change> {
-        let [server, kind, name, status, sha256, definition] = row;
-        let kind = DefinitionKind::ALL.into_iter().find(|known| known.member() == kind)?;
-        let status = ChangeStatus::ALL.into_iter().find(|known| known.as_str() == status)?;
+    fn change(&self, sighting: Sighting, pins: &Pins) -> Option<Change> {
+        let Sighting { list: List { server, kind, .. }, name, status, sha256, definition } =
+            sighting;
         let approved = pins.of(&server, kind, &name);
         let is_settled = match status {
             ChangeStatus::Removed => approved.is_empty(),
@@ -181,7 +209,8 @@ impl Guard {
                 record.text("status", status.as_str()).text("sha256", sha256)
             })?;
         }
-        store.pins.update(|pins| {
+        let servers: HashSet<_> = changes.iter().map(|change| &*change.server).collect();
+        store.update_pins(&Vec::from_iter(servers), |pins| {
             for Change { server, kind, name, status, sha256, definition, .. } in changes {
                 match status {
                     ChangeStatus::Removed => pins.remove(server, *kind, name),
@@ -191,17 +220,16 @@ impl Guard {
                 }
             }
         })?;
-        store.counters()?.count_change();
-        store.database.transact(|db| {
-            let mut forget = db.prepare(
-                "DELETE FROM changes
-                WHERE pin_file = ? AND server = ? AND kind = ? AND name = ? AND sha256 = ?",
-            )?;
-            changes.iter().try_for_each(|Change { server, kind, name, sha256, .. }| {
-                forget
-                    .execute(params![pin_file(&self.0), server, kind.member(), name, sha256])
-                    .map(drop)
-            })
+        let approved = changes.iter().map(|Change { server, kind, name, sha256, .. }| {
+            (List::new(&self.0, server, *kind).key_of(name), sha256.clone())
+        });
+        let approved: HashSet<_> = approved.collect();
+        let seen =
+            CHANGES.all(store, i64::MIN)?.into_iter().map(|(key, row)| (key, row.value.sha256));
+        let settled: Vec<_> = seen.filter(|seen| approved.contains(seen)).collect();
+        store.transact(|rows| {
+            rows.count_change();
+            settled.iter().try_for_each(|(key, _)| CHANGES.remove(rows, key))
         })
     }
 }

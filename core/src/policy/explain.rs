@@ -44,7 +44,7 @@ impl Guard {
         if !arguments.root().is_object() {
             return Err(Error::Usage("the arguments are not a JSON object".into()));
         }
-        let pins = shared.store.pins.read()?;
+        let pins = shared.store.pins(Some(server))?;
         let pinned =
             pins.of(server, DefinitionKind::Tools, name).last().filter(|_| kind == Target::Tool);
         let definition = pinned.and_then(Pin::definition);

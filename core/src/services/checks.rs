@@ -23,7 +23,7 @@ impl Guard {
 
     /// Up to `most` services that are to be listed now. No other process is given them meanwhile.
     pub fn claim_due_checks(&self, most: usize, now: SystemTime) -> Result<Vec<Service>, Error> {
-        let now = millis(now);
+        let now = millis(self.0.store.time(now)?);
         self.0.store.transact(|rows| {
             let mut due = record::services(rows)?;
             due.retain(|service| self.0.offers(service) && self.0.is_due(service, now));
@@ -105,7 +105,7 @@ impl Guard {
         listing: &Listing,
         now: SystemTime,
     ) -> Result<bool, Error> {
-        let (shared, pins) = (&*self.0, self.0.store.pins.read()?);
+        let (shared, pins) = (&*self.0, self.0.store.pins(Some(server))?);
         let (masker, parsed) = (shared.masker_for(server), listing.parsed().collect::<Vec<_>>());
         let (mut agrees, mut variants) = (true, Listing::default());
         for of_kind in parsed.chunk_by(|a, b| a.0 == b.0) {

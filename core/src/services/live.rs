@@ -65,7 +65,7 @@ impl Shared {
     }
 
     fn approved(&self, name: &str) -> Result<Approved, Problem> {
-        let revision = self.store.counters()?.changes();
+        let revision = self.store.changes()?;
         if let Some((_, known)) = self.trusted.0.lock().get(name).filter(|(at, _)| *at == revision)
         {
             return Ok(known.clone());
@@ -105,10 +105,10 @@ impl Shared {
             let at = millis(now);
             record.add(rows, &contents.overlaid(seen), Status::Unapproved, Source::Traffic, at)?;
             self.disable(&mut record.service, at);
+            rows.count_change();
             Ok((true, Some(record.save(rows)?)))
         })?;
         if let Some(service) = changed {
-            self.store.counters()?.count_change();
             self.audit_snapshot(&service, now)?;
         }
         Ok(has_drifted)

@@ -167,7 +167,8 @@ impl Guard {
         now: SystemTime,
     ) -> Result<Service, Problem> {
         self.check_new_service(new)?;
-        let service = Service { claimed_at: Some(millis(now)), ..Service::at_url(new, now) };
+        let claimed_at = Some(millis(self.0.store.time(now)?));
+        let service = Service { claimed_at, ..Service::at_url(new, now) };
         let service = self.0.insert(&service, |_, _| Ok(()))?.ok_or_else(|| taken(&new.name))?;
         self.0.audit_service(&new.name, "service_added", now, |record| record)?;
         self.record_listing(&service, listing, now)
@@ -217,10 +218,12 @@ impl Guard {
     /// Forgets a service and its history. Unless the config's `servers` still has the name, its pins
     /// go too, so that another server can take it.
     pub fn delete_service(&self, name: &str, now: SystemTime) -> Result<(), Problem> {
-        self.0.with_record(name, |record, rows| Ok(record.delete(rows)?))?;
-        self.0.store.counters()?.count_change();
+        self.0.with_record(name, |record, rows| {
+            rows.count_change();
+            Ok(record.delete(rows)?)
+        })?;
         if !self.config().servers.contains_key(name) {
-            self.0.store.pins.update(|pins| pins.forget(name))?;
+            self.0.store.update_pins(&[name], |pins| pins.forget(name))?;
         }
         Ok(self.0.audit_service(name, "service_deleted", now, |record| record)?)
     }
@@ -241,7 +244,7 @@ impl Guard {
     /// Differs after anyone has changed a service, or answered a call or a review. It is cheap
     /// enough to ask for each request.
     pub fn revision(&self) -> Result<u64, Error> {
-        self.0.store.counters().map(|counters| counters.changes())
+        self.0.store.changes()
     }
 }
 

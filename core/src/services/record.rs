@@ -93,12 +93,11 @@ impl Shared {
         name: &str,
         work: impl Fn(&mut Record, &mut dyn Rows) -> Result<(), Problem>,
     ) -> Result<Service, Problem> {
-        let service = self.with_record(name, |record, rows| {
+        self.with_record(name, |record, rows| {
             work(record, rows)?;
+            rows.count_change();
             Ok(record.save(rows)?)
-        })?;
-        self.store.counters()?.count_change();
-        Ok(service)
+        })
     }
 
     /// Stores a new service with what `fill` adds, unless one of its name is on offer.
@@ -107,7 +106,7 @@ impl Shared {
         service: &Service,
         fill: impl Fn(&mut Record, &mut dyn Rows) -> Result<(), Error>,
     ) -> Result<Option<Service>, Error> {
-        let stored = self.store.transact(|rows| {
+        self.store.transact(|rows| {
             match Record::load(rows, &service.name)? {
                 Some(old) if self.offers(&old.service) => return Ok(None),
                 Some(old) => old.delete(rows)?,
@@ -116,12 +115,9 @@ impl Shared {
             let service = Service { id: next_id(rows, SERVICES)?, ..service.clone() };
             let mut record = Record { service, history: History::default() };
             fill(&mut record, rows)?;
+            rows.count_change();
             record.save(rows).map(Some)
-        })?;
-        if stored.is_some() {
-            self.store.counters()?.count_change();
-        }
-        Ok(stored)
+        })
     }
 
     pub(super) fn audit_service(

@@ -19,6 +19,7 @@ impl Guard {
     /// A new token for someone who has shown that they know `password`.
     pub fn sign_in(&self, password: &str, now: SystemTime) -> Result<String, Error> {
         let token = hex::encode(crate::random::<32>()?);
+        let now = self.0.store.time(now)?;
         self.0.store.transact(|rows| {
             let end = |(key, end): (String, String)| (end.parse().unwrap_or(0), key);
             let mut all: Vec<(i64, _)> = rows.all(SIGN_INS)?.into_iter().map(end).collect();
@@ -38,6 +39,7 @@ impl Guard {
         now: SystemTime,
     ) -> Result<bool, Error> {
         let end = self.0.store.transact(|rows| rows.get(SIGN_INS, &key(token, password)))?;
+        let now = self.0.store.time(now)?;
         Ok(end.and_then(|end| end.parse().ok()).is_some_and(|end: i64| millis(now) < end))
     }
 

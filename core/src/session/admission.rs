@@ -2,9 +2,9 @@
 //! a hook has changed it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::catalog::Tool;
+use super::dues::MINUTE;
 use super::ledger::Passage;
 use super::refusal::Refusal;
 use super::report::Turn;
@@ -13,6 +13,7 @@ use crate::config::{Action, Target};
 use crate::mask::Targets;
 use crate::pins::Standing;
 use crate::policy::Ruling;
+use crate::store::Take;
 
 /// Where a request goes once its tool is known.
 #[derive(Clone, Copy)]
@@ -30,7 +31,7 @@ impl Session {
             Some(kind) => match self.check_shape(&passage, kind) {
                 Ok(()) if kind == Target::Tool => {
                     match self.find_tool(&passage, admission.is_listed) {
-                        Some(tool) => self.check_call(turn, &mut passage, tool),
+                        Some(tool) => self.check_call(&mut passage, tool, admission.is_listed),
                         None => return self.list_first(turn, passage, admission.next_hook),
                     }
                 }
@@ -58,7 +59,7 @@ impl Session {
     /// The tool that is called, or nothing if the server has to be asked about it first.
     fn find_tool(&mut self, passage: &Passage, is_listed: bool) -> Option<Arc<Tool>> {
         let (name, exchange) = (passage.name(), &passage.exchange);
-        match exchange.tool_name() == Some(name) {
+        match !is_listed && exchange.tool_name() == Some(name) {
             true => exchange.origin.tool.clone(),
             false => self.catalog.tool(
                 &self.context,
@@ -71,9 +72,9 @@ impl Session {
 
     fn check_call(
         &self,
-        turn: &Turn,
         passage: &mut Passage,
         tool: Arc<Tool>,
+        is_listed: bool,
     ) -> Result<(), Refusal> {
         let Passage { message, exchange } = passage;
         let was_this_tool =
@@ -97,12 +98,10 @@ impl Session {
         if tool.standing != Standing::Unlisted {
             Refusal::untrusted(tool.standing, &self.context.server).map_or(Ok(()), Err)?;
         }
-        if let Some((bucket, rate)) = tool.bucket.filter(|_| !is_counted) {
-            let counters = self.context.shared.store.counters().map_err(Refusal::state)?;
-            let limit =
-                |wait| Refusal::too_fast("rateLimit", &format!("{rate} calls a minute"), wait);
-            counters.take(bucket, rate, Duration::from_secs(60), turn.now).map_err(limit)?;
-        }
+        let dues = &mut passage.exchange.dues;
+        dues.doubt = tool.doubt.filter(|_| !is_listed && was_this_tool != Some(true));
+        let bucket = tool.bucket.filter(|_| !is_counted);
+        dues.takes.extend(bucket.map(|(key, tokens)| Take { key, tokens, period: MINUTE }));
         Ok(())
     }
 

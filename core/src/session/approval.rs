@@ -11,6 +11,7 @@ use super::needs::{Cause, Need};
 use super::refusal::Refusal;
 use super::report::Turn;
 use super::{Ask, Responder, Session, Side, Verdict};
+use crate::Error;
 use crate::approval::{Decision, HeldCall, WOULD_ASK, prompt};
 use crate::config::{Fallback, LogLevel};
 use crate::json::{Json, Object, Value};
@@ -85,7 +86,7 @@ impl Session {
             );
             return self.refuse(turn, passage, refusal);
         };
-        let changes = shared.store.counters().map(|counters| counters.changes());
+        let changes = shared.store.changes();
         let (changes, decision) = match changes
             .and_then(|changes| Ok((changes, shared.seek_approval(&mut call, turn.now)?)))
         {
@@ -210,7 +211,7 @@ impl Session {
         by: &str,
     ) {
         let is_yes = said.is_some_and(|said| said != Decision::No);
-        match self.context.shared.take_decision(&pending.id, is_yes, turn.now) {
+        match self.take_decision(turn, &pending, is_yes) {
             Ok(None) => self.decided(turn, passage, pending, said, by),
             Ok(Some(_)) if said == Some(Decision::No) => {
                 self.decided(turn, passage, pending, said, by)
@@ -218,6 +219,16 @@ impl Session {
             Ok(decision) => self.decided(turn, passage, pending, decision, "terminal"),
             Err(error) => self.refuse(turn, passage, Refusal::state(error)),
         }
+    }
+
+    fn take_decision(
+        &self,
+        turn: &Turn,
+        pending: &Pending,
+        is_settled: bool,
+    ) -> Result<Option<Decision>, Error> {
+        let (context, call) = (&self.context, (&*pending.id, &*pending.digest));
+        context.shared.take_decision(&context.server, call, is_settled, turn.now)
     }
 
     fn decided(
@@ -258,12 +269,10 @@ impl Session {
                 |need: &Need| (passage.exchange.method.clone(), passage.name().into(), need.cause);
             self.approvals.granted.extend(lasting.map(grant));
         }
-        if let Some(counters) =
-            has(Cause::Injection).then(|| self.context.shared.store.counters().ok()).flatten()
-        {
+        if has(Cause::Injection) {
             // An injection that came after the person was asked is not one that they have weighed.
             let asked = SystemTime::UNIX_EPOCH + Duration::from_millis(pending.asked_at as u64 + 1);
-            counters.unmark(self.context.mark, asked + flow::CAUTION);
+            let _ = self.context.shared.store.unmark(self.context.mark, asked + flow::CAUTION);
         }
         let rules: Vec<_> = pending.needs.iter().map(|need| &*need.rule).collect();
         let approval =
@@ -293,16 +302,20 @@ impl Session {
         if self.approvals.next_look.is_none_or(|due| due > turn.now) {
             return;
         }
-        let shared = self.context.shared.clone();
         let tickets = self.ledger.tickets(|wait| matches!(wait, Wait::Approval(_)));
         self.approvals.next_look = (!tickets.is_empty()).then(|| turn.now + LOOK_EVERY);
-        let changes = shared.store.counters().map_or(0, |counters| counters.changes());
-        if std::mem::replace(&mut self.approvals.changes_seen, changes) == changes {
+        let Ok(changes) = self.context.shared.store.changes() else { return };
+        let seen = std::mem::replace(&mut self.approvals.changes_seen, changes);
+        if seen == changes {
             return;
         }
         for ticket in tickets {
             let Some(Wait::Approval(pending)) = self.ledger.wait_of(ticket) else { continue };
-            if let Ok(Some(decision)) = shared.take_decision(&pending.id, false, turn.now)
+            let Ok(decision) = self.take_decision(turn, pending, false) else {
+                self.approvals.changes_seen = seen;
+                return;
+            };
+            if let Some(decision) = decision
                 && let Some(held) = self.withdraw(turn, ticket)
                 && let Wait::Approval(pending) = held.wait
             {

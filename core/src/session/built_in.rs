@@ -1,8 +1,7 @@
 //! The hooks that need only config. They run at their place in the chain, without a pause.
 
-use std::time::Duration;
-
 use super::Session;
+use super::dues::{HOUR, MINUTE, period_name};
 use super::ledger::Passage;
 use super::refusal::Refusal;
 use super::report::Turn;
@@ -10,7 +9,7 @@ use crate::config::{Hook, LogLevel, Quota, ResultLimits, Stage};
 use crate::hooks::listing::{self, REASON};
 use crate::json::{Edits, Value};
 use crate::mask::is_binary_field;
-use crate::store::Key;
+use crate::store::{Key, Take};
 
 impl Session {
     pub(super) fn run_built_in(
@@ -57,45 +56,28 @@ impl Session {
                 })
             }
             (.., Some(quota)) if is_call => {
-                self.take_quota(turn, quota, message.field("arguments"), hook, index)
+                self.owe_quota(passage, quota, hook, index);
+                Ok(())
             }
             _ if is_call && hook.explain.is_some() => take_reason(passage, rule()),
             _ => Ok(()),
         }
     }
 
-    fn take_quota(
-        &self,
-        turn: &Turn,
-        quota: &Quota,
-        arguments: Option<Value>,
-        hook: &Hook,
-        index: usize,
-    ) -> Result<(), Refusal> {
+    fn owe_quota(&self, passage: &mut Passage, quota: &Quota, hook: &Hook, index: usize) {
+        let arguments = passage.message.field("arguments");
         let path: Vec<_> = quota.by_argument.iter().flat_map(|path| path.split('.')).collect();
         let value =
             arguments.filter(|_| !path.is_empty()).and_then(|arguments| arguments.at(&path));
         let value = value.map(Value::canonical).unwrap_or_default();
-        let counters = self.context.shared.store.counters().map_err(Refusal::state)?;
-        for (limit, period, seconds) in
-            [(quota.per_minute, "a minute", 60), (quota.per_hour, "an hour", 3600)]
-        {
+        let (dues, principal) = (&mut passage.exchange.dues, &self.context.principal);
+        for (limit, period) in [(quota.per_minute, MINUTE), (quota.per_hour, HOUR)] {
             let Some(limit) = limit else { continue };
-            let key = Key::of(&[
-                hook.label(),
-                &index.to_string(),
-                period,
-                &self.context.principal,
-                &value,
-            ]);
-            let taken =
-                counters.take(key, limit.get().into(), Duration::from_secs(seconds), turn.now);
-            let limit = format!("{limit} calls {period}");
-            taken.map_err(|wait| {
-                Refusal::too_fast(format!("hook:{}", hook.label()), &limit, wait)
-            })?;
+            let name = period_name(period);
+            let key = Key::of(&[hook.label(), &index.to_string(), name, principal, &value]);
+            dues.takes.push(Take { key, tokens: limit.get().into(), period });
+            dues.quotas.push((key, index));
         }
-        Ok(())
     }
 }
 

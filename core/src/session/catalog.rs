@@ -34,6 +34,8 @@ pub(super) struct Tool {
     pub is_exempt_from_flow: bool,
     /// Its rate bucket and calls a minute.
     pub bucket: Option<(Key, f64)>,
+    /// What [`Dues::doubt`](super::dues::Dues::doubt) is for a call to it.
+    pub doubt: Option<(Key, SystemTime)>,
     /// Its place among the host's own tools.
     pub local: Option<usize>,
 }
@@ -66,6 +68,7 @@ impl Tool {
                 .iter()
                 .any(|pattern| glob::matches_tool(pattern, server, name)),
             bucket: policy::rate(config, server, name).map(bucket),
+            doubt: None,
             local: None,
         }
     }

@@ -1,6 +1,6 @@
 //! Applies pins and policy to a list on its way to the client, and tells the client of reviews.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use foldhash::HashSet;
 
@@ -13,7 +13,7 @@ use super::report::{Turn, plural, summary};
 use super::{Session, Side};
 use crate::config::{LogLevel, Stage};
 use crate::json::{Edits, Json, Object, Value};
-use crate::pins::{Judge, Judged, Standing};
+use crate::pins::{DOUBT_LASTS, Judge, Judged, Standing, doubt};
 use crate::wire::envelope;
 use crate::{DefinitionKind, Error};
 
@@ -88,7 +88,7 @@ impl Session {
             self.catalog
                 .add(Tool::new(&context, name, Standing::Unlisted, Some(tool.raw())).into());
         }
-        let changes_before = shared.store.counters()?.changes();
+        let changes_before = shared.store.changes()?;
         let (masker, now) = (context.masker(None), turn.now);
         let has_drifted =
             self.is_service && shared.notice_drift(server, &masker, kind, &all, now)?;
@@ -104,7 +104,9 @@ impl Session {
             judge.note_removed(&names)?;
         }
         self.report_page(turn, kind, &page)?;
-        self.remember(kind, &page);
+        let waited = turn.now.duration_since(exchange.started).unwrap_or_default();
+        let asked = shared.store.time(turn.now)?.checked_sub(waited);
+        self.remember(kind, &page, asked.unwrap_or(SystemTime::UNIX_EPOCH));
 
         let kept: HashSet<_> =
             page.iter().filter(|j| j.is_listed()).map(|j| j.definition.ordinal()).collect();
@@ -159,13 +161,18 @@ impl Session {
         is_last.then_some(names)
     }
 
-    fn remember(&mut self, kind: DefinitionKind, page: &[Judged]) {
+    /// `asked` is when the server was asked for the page, by the store's clock.
+    fn remember(&mut self, kind: DefinitionKind, page: &[Judged], asked: SystemTime) {
         for Judged { definition, name, standing, approved, .. } in page {
             if kind == DefinitionKind::Tools {
                 let served = approved.as_deref().unwrap_or(definition.raw());
                 let mut tool = Tool::new(&self.context, name, *standing, Some(served));
                 if *standing == Standing::Tolerated && approved.is_none() {
                     tool.distrust_annotations(&self.context);
+                }
+                // A monitor does not list for itself.
+                if !self.context.is_monitoring() {
+                    tool.doubt = Some((doubt(&self.context.server, name), asked + DOUBT_LASTS));
                 }
                 self.catalog.add(tool.into());
             } else if let Some(target) = kind.target().filter(|_| name.len() <= 4096) {
@@ -252,8 +259,7 @@ impl Session {
         if self.catalog.next_look.is_none_or(|due| due > turn.now) {
             return;
         }
-        let changes = self.context.shared.store.counters().map(|counters| counters.changes());
-        if changes.is_ok_and(|changes| changes == self.catalog.changes_seen) {
+        if !self.context.shared.store.changes().is_ok_and(|now| now != self.catalog.changes_seen) {
             self.catalog.next_look = Some(turn.now + LOOK_EVERY);
             return;
         }

@@ -56,7 +56,10 @@ impl Session {
             let chain = passage.exchange.chain.clone();
             let hook = &chain.hooks[index];
             if !hook.is_built_in() {
-                return self.ask_hook(turn, passage, hook, index);
+                return match self.pay(turn, &mut passage.exchange) {
+                    Ok(()) => self.ask_hook(turn, passage, hook, index),
+                    Err(stop) => self.divert(turn, passage, stop, index),
+                };
             }
             if let Err(refusal) = self.run_built_in(turn, &mut passage, hook, index) {
                 return self.refuse(turn, passage, refusal);
@@ -203,8 +206,8 @@ impl Session {
         if is_answer(&message) && !is_answer(&before) {
             self.keep_params_for_hooks(&before, &mut exchange);
             let mut request = Passage { message: before, exchange };
-            if let Err(refusal) = self.record_request(turn, &mut request, Edits::default()) {
-                return self.refuse(turn, request, refusal);
+            if let Err(stop) = self.record_request(turn, &mut request, Edits::default()) {
+                return self.divert(turn, request, stop, index);
             }
             return self.check_again(
                 turn,

@@ -86,6 +86,7 @@ impl Session {
             round: None,
             approval: None,
             is_injected: false,
+            dues: Default::default(),
             started: turn.now,
             chain: match self.context.is_monitoring() || self.survey.is_some() {
                 true => Default::default(),

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use super::approval::Pending;
 use super::catalog::Tool;
+use super::dues::Dues;
 use super::headers::Headers;
 use super::message::{Id, Message};
 use super::{Side, Ticket};
@@ -72,6 +73,7 @@ pub(super) struct Exchange {
     pub approval: Option<(String, String)>,
     /// Whether the message that is passing now has an injection of level `block`.
     pub is_injected: bool,
+    pub dues: Dues,
     pub started: SystemTime,
     pub chain: Arc<Chain>,
     pub origin: Origin,

@@ -8,6 +8,7 @@ mod approval;
 mod built_in;
 mod catalog;
 mod definitions;
+mod dues;
 mod embedding;
 mod headers;
 mod hooks;
@@ -186,9 +187,11 @@ impl Session {
     }
 
     /// Whether the next message of this side may have to wait for pins or a database that another
-    /// process has locked. A host with an event loop inspects such a message on a thread.
+    /// process has locked, or for Redis. A host with an event loop inspects such a message on a
+    /// thread, and while it holds for the client, resumes and closes there too.
     pub fn may_wait(&self, from: Side) -> bool {
         match from {
+            _ if self.context.shared.store.is_remote() => true,
             Side::Server => self.ledger.listings > 0,
             Side::Client => self.approvals.next_look.is_some(),
         }
@@ -266,6 +269,12 @@ impl Session {
 
     /// Ends a passage with a refusal, which goes to whoever waits for an answer.
     fn refuse(&mut self, turn: &mut Turn, mut passage: Passage, refusal: Refusal) {
+        // A call that is refused after its rate was checked counts, and the rate is the first reason.
+        passage.exchange.dues.doubt = None;
+        let refusal = match self.pay(turn, &mut passage.exchange) {
+            Err(dues::Stop::Refused(earlier)) => earlier,
+            _ => refusal,
+        };
         let is_answer = matches!(passage.message.stage, Stage::Result | Stage::Error);
         let refusal = if is_answer { refusal.of_answer() } else { refusal };
         let is_clients_request = !is_answer && passage.exchange.from == Side::Client;

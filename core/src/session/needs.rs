@@ -2,15 +2,12 @@
 
 use std::borrow::Cow;
 
-use sha2::{Digest, Sha256};
-
 use super::Session;
 use super::ledger::{Exchange, Passage};
-use super::refusal::Refusal;
-use super::report::Turn;
 use crate::config::{Action, Stage};
 use crate::json::{Type, Value};
 use crate::policy::flow;
+use crate::store::{Key, hash_parts};
 
 pub(super) struct Need {
     pub cause: Cause,
@@ -37,8 +34,16 @@ impl Cause {
 }
 
 impl Session {
-    /// The gravest first.
-    pub(super) fn needs(&self, turn: &Turn, passage: &Passage) -> Result<Vec<Need>, Refusal> {
+    /// The mark of an injection, if it would make this request need a person.
+    pub(super) fn mark_to_heed(&self, exchange: &Exchange) -> Option<Key> {
+        let tool = exchange.origin.tool.as_ref().filter(|tool| !tool.is_exempt_from_flow)?;
+        let acts =
+            tool.hints.open_world_hint != Some(false) || tool.hints.read_only_hint != Some(true);
+        (acts && self.context.shared.config.flow.after_injection).then_some(self.context.mark)
+    }
+
+    /// The gravest first. `is_cautioned` says that the mark which it heeds stands.
+    pub(super) fn needs(&self, passage: &Passage, is_cautioned: bool) -> Vec<Need> {
         let (shared, exchange) = (&self.context.shared, &passage.exchange);
         let arguments = passage.arguments();
         let mut needs = Vec::new();
@@ -54,15 +59,7 @@ impl Session {
         }
         if let Some(tool) = exchange.origin.tool.as_ref().filter(|tool| !tool.is_exempt_from_flow) {
             let reaches_out = tool.hints.open_world_hint != Some(false);
-            let acts = reaches_out || tool.hints.read_only_hint != Some(true);
-            if acts
-                && shared.config.flow.after_injection
-                && shared
-                    .store
-                    .counters()
-                    .map_err(Refusal::state)?
-                    .is_marked(self.context.mark, turn.now)
-            {
+            if is_cautioned {
                 let reason = "a likely prompt injection reached the model in the last ten minutes, and this tool \
                     may write or reach the outside; a yes also ends this caution";
                 need(Cause::Injection, "flow.afterInjection".into(), reason.into());
@@ -83,24 +80,15 @@ impl Session {
         if let Some(ruling) = exchange.ruling.filter(|ruling| ruling.action == Action::Approve) {
             need(Cause::Policy, ruling.name().into(), ruling.describe(&shared.config));
         }
-        Ok(needs)
+        needs
     }
 
     /// Notes that an injection of level `block` is about to reach the model.
-    pub(super) fn mark_injection(
-        &self,
-        turn: &Turn,
-        exchange: &mut Exchange,
-        stage: Stage,
-    ) -> Result<(), Refusal> {
+    pub(super) fn mark_injection(&self, exchange: &mut Exchange, stage: Stage) {
         // Clients show notifications to the person, if to anyone.
         if std::mem::take(&mut exchange.is_injected) && stage != Stage::Notification {
-            let counters = self.context.shared.store.counters().map_err(Refusal::state)?;
-            counters
-                .mark(self.context.mark, turn.now + flow::CAUTION, turn.now)
-                .map_err(Refusal::state)?;
+            exchange.dues.leaves = Some((self.context.mark, flow::CAUTION));
         }
-        Ok(())
     }
 
     /// What a yes is bound to.
@@ -125,11 +113,6 @@ impl Session {
             with(Cause::Placeholder, "restores"),
             with(Cause::OwnState, "own-state"),
         ];
-        let mut hasher = Sha256::new();
-        for part in parts.into_iter().chain(long.collect::<Vec<_>>()) {
-            hasher.update((part.len() as u64).to_le_bytes());
-            hasher.update(part);
-        }
-        hex::encode(hasher.finalize())
+        hex::encode(hash_parts(parts.into_iter().chain(long.collect::<Vec<_>>())))
     }
 }

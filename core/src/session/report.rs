@@ -16,7 +16,7 @@ use crate::json::{Edits, Json, Object, Value, quoted};
 use crate::mask::{Masker, Vault};
 use crate::policy::{Shortlist, Subject};
 use crate::printable::{head, printable, shortened};
-use crate::store::{EventId, Key};
+use crate::store::{Barrier, EventId, Key};
 use crate::{Error, Finding, Kind};
 
 /// How much of a call's arguments, result or attached fields one record holds.
@@ -110,14 +110,13 @@ impl Context {
         event: &str,
         fill: impl FnOnce(Object) -> Object,
     ) -> Result<EventId, Error> {
-        self.shared.store.audit.write(now, |record| {
-            let record = record.text("event", event).text("server", &self.server);
-            fill(
-                record
-                    .text("principal", &self.principal)
-                    .maybe_raw("monitor", self.is_monitoring().then_some("true")),
-            )
-        })
+        self.shared.store.audit.write(now, |record| fill(self.heading(event, record)))
+    }
+
+    fn heading(&self, event: &str, record: Object) -> Object {
+        let record = record.text("event", event).text("server", &self.server);
+        let record = record.text("principal", &self.principal);
+        record.maybe_raw("monitor", self.is_monitoring().then_some("true"))
     }
 
     /// Writes a record about `exchange`, with its findings and the fields that hooks attached.
@@ -128,13 +127,35 @@ impl Context {
         exchange: &Exchange,
         fill: impl FnOnce(Object) -> Object,
     ) -> Result<EventId, Error> {
+        self.record(now, event, self.about(exchange, fill))
+    }
+
+    /// As [`Context::record_about`], if the exchange can pay its dues.
+    pub fn record_paying(
+        &self,
+        now: SystemTime,
+        event: &str,
+        exchange: &Exchange,
+        fill: impl FnOnce(Object) -> Object,
+    ) -> Result<Result<EventId, Barrier>, Error> {
+        let fill = self.about(exchange, fill);
+        self.shared
+            .store
+            .record(&exchange.dues.gate(), now, |record| fill(self.heading(event, record)))
+    }
+
+    fn about(
+        &self,
+        exchange: &Exchange,
+        fill: impl FnOnce(Object) -> Object,
+    ) -> impl FnOnce(Object) -> Object {
         let unusual_method = (!exchange.is_call()).then(|| self.shown(&exchange.method, 256));
         let fields = exchange.fields.iter().map(|(name, json)| format!("{}:{json}", quoted(name)));
         let fields = (!exchange.fields.is_empty()).then(|| {
             let fields = format!("{{{}}}", fields.collect::<Vec<_>>().join(","));
             Json::parse(fields).ok().map(|json| self.excerpt(json.root(), exchange))
         });
-        self.record(now, event, |mut record| {
+        move |mut record: Object| {
             record = record.text("method", unusual_method.as_deref().unwrap_or(&exchange.method));
             record =
                 record.maybe_text("tool", exchange.origin.tool.as_ref().map(|tool| &*tool.shown));
@@ -146,7 +167,7 @@ impl Context {
                 .flatten()
                 .into_iter()
                 .fold(record, |record, fields| fields.write("fields", record))
-        })
+        }
     }
 
     pub fn excerpt(&self, value: Value, exchange: &Exchange) -> Excerpt {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::admission::Admission;
 use super::approval::Pending;
 use super::catalog::Tool;
+use super::dues::Stop;
 use super::ledger::{Passage, Wait};
 use super::message::Id;
 use super::needs::{Cause, Need};
@@ -17,6 +18,9 @@ use crate::config::{LogLevel, Stage, Target};
 use crate::json::{Edits, Object};
 use crate::mask::{Declared, Document, Misplaced, Reach, Targets, Writing};
 use crate::pins::Standing;
+
+/// The next hook of a request that has passed them all.
+const PAST_HOOKS: usize = usize::MAX;
 
 impl Session {
     pub(super) fn request(&mut self, turn: &mut Turn, mut passage: Passage) {
@@ -96,25 +100,57 @@ impl Session {
         if passage.exchange.target().is_none() {
             return self.send_request(turn, passage, Edits::default());
         }
-        let (edits, needs) = match self.weigh(turn, &mut passage) {
+        let is_plain = passage.exchange.round.is_none();
+        let weighed = match self.weigh(&mut passage, false) {
+            Ok(weighed) => weighed,
+            Err(refusal) => return self.refuse(turn, passage, refusal),
+        };
+        passage.exchange.dues.heeds = self.mark_to_heed(&passage.exchange);
+        match weighed {
+            (edits, needs) if is_plain && needs.is_empty() => {
+                self.send_request(turn, passage, edits)
+            }
+            _ => match self.pay(turn, &mut passage.exchange) {
+                Ok(()) => self.dispatch_paid(turn, passage, false),
+                Err(stop) => self.divert(turn, passage, stop, PAST_HOOKS),
+            },
+        }
+    }
+
+    /// Goes on with a request that has paid its dues, and for which a person may be needed.
+    pub(super) fn dispatch_paid(
+        &mut self,
+        turn: &mut Turn,
+        mut passage: Passage,
+        is_cautioned: bool,
+    ) {
+        let (edits, needs) = match self.weigh(&mut passage, is_cautioned) {
             Ok(weighed) => weighed,
             Err(refusal) => return self.refuse(turn, passage, refusal),
         };
         if let Some(round) = passage.exchange.round.take() {
-            self.finish_round(turn, passage, needs, round);
-        } else if needs.is_empty() {
-            self.send_request(turn, passage, edits);
-        } else if let Some(digest) = self.carried_approval(turn, &passage, &needs) {
-            let pending =
-                Pending { id: String::new(), digest, asked_at: 0, needs, elicitation: None };
-            self.approved(turn, passage, pending, Decision::Once, "earlier round");
-        } else {
-            self.seek_approval(turn, passage, needs);
+            return self.finish_round(turn, passage, needs, round);
+        }
+        if needs.is_empty() {
+            return self.send_request(turn, passage, edits);
+        }
+        match self.carried_approval(turn, &passage, &needs) {
+            Ok(Some(digest)) => {
+                let pending =
+                    Pending { id: String::new(), digest, asked_at: 0, needs, elicitation: None };
+                self.approved(turn, passage, pending, Decision::Once, "earlier round");
+            }
+            Ok(None) => self.seek_approval(turn, passage, needs),
+            Err(refusal) => self.refuse(turn, passage, refusal),
         }
     }
 
     /// The edits that restore placeholders, and the reasons to ask a person first.
-    fn weigh(&self, turn: &Turn, passage: &mut Passage) -> Result<(Edits, Vec<Need>), Refusal> {
+    fn weigh(
+        &self,
+        passage: &mut Passage,
+        is_cautioned: bool,
+    ) -> Result<(Edits, Vec<Need>), Refusal> {
         let standing = passage.exchange.origin.tool.as_ref().map(|tool| tool.standing);
         // A monitor does not list for itself, so what it has not seen may well exist.
         let standing = standing
@@ -122,7 +158,7 @@ impl Session {
         standing
             .and_then(|standing| Refusal::untrusted(standing, &self.context.server))
             .map_or(Ok(()), Err)?;
-        let mut needs = self.needs(turn, passage)?;
+        let mut needs = self.needs(passage, is_cautioned);
         let is_local =
             passage.exchange.origin.tool.as_ref().is_some_and(|tool| tool.local.is_some());
         let edits = match self.restore(passage, false) {
@@ -190,9 +226,13 @@ impl Session {
         if message.stage == Stage::Request {
             self.keep_params_for_hooks(message, exchange);
         }
-        let marked = self.mark_injection(turn, exchange, message.stage);
-        if let Err(refusal) = marked.and_then(|()| self.record_request(turn, &mut passage, edits)) {
-            return self.refuse(turn, passage, refusal);
+        self.mark_injection(exchange, message.stage);
+        if let Err(stop) = self.record_request(turn, &mut passage, edits) {
+            if passage.exchange.target().is_some() {
+                // They are of arguments that have not left, and are found again if they do.
+                passage.exchange.findings.clear();
+            }
+            return self.divert(turn, passage, stop, PAST_HOOKS);
         }
         let tool = passage.exchange.origin.tool.as_ref().filter(|_| passage.exchange.is_call());
         if let Some(index) = tool.and_then(|tool| tool.local) {
@@ -220,18 +260,18 @@ impl Session {
         }
     }
 
-    /// Records the request as the model wrote it, and then makes `edits`.
+    /// Pays its dues, records the request as the model wrote it, and then makes `edits`.
     pub(super) fn record_request(
         &self,
         turn: &mut Turn,
         passage: &mut Passage,
         edits: Edits,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), Stop> {
         let (context, target) = (&self.context, passage.exchange.target());
         let Passage { exchange, .. } = &*passage;
         if target.is_some() || !exchange.findings.is_empty() || !exchange.fields.is_empty() {
             let summary = context.summarise(passage);
-            let recorded = context.record_about(
+            let recorded = context.record_paying(
                 turn.now,
                 if target.is_some() { "call" } else { "message" },
                 exchange,
@@ -248,7 +288,8 @@ impl Session {
                     )
                 },
             );
-            let id = recorded.map_err(Refusal::state)?;
+            let id = passage.exchange.settle(recorded)?;
+            let exchange = &passage.exchange;
             context.log(turn, LogLevel::Debug, "call", Some(id), || {
                 let name = if target == Some(Target::Resource) { "" } else { passage.name() };
                 context.shown(&format!("{} {name}", exchange.method), 256)
@@ -257,7 +298,9 @@ impl Session {
             exchange.fields.clear();
             exchange.origin.record = exchange.origin.record.or(target.map(|_| id));
             context.announce_findings(turn, exchange, Some(id));
+        } else {
+            self.pay(turn, &mut passage.exchange)?;
         }
-        passage.message.edit(edits).map_err(Refusal::malformed)
+        passage.message.edit(edits).map_err(|why| Stop::Refused(Refusal::malformed(why)))
     }
 }

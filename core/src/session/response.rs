@@ -1,7 +1,6 @@
 //! The way of an answer: pins, masking and screening, hooks in reverse, the audit record, and out.
 
 use super::ledger::Passage;
-use super::refusal::Refusal;
 use super::report::Turn;
 use super::{Session, Side};
 use crate::config::Stage;
@@ -37,10 +36,9 @@ impl Session {
     /// Sends an answer that has passed every hook.
     pub(super) fn deliver(&mut self, turn: &mut Turn, mut passage: Passage) {
         let Passage { message, exchange } = &mut passage;
-        if let Err(refusal) = self.mark_injection(turn, exchange, message.stage) {
-            return self.refuse(turn, passage, refusal);
-        }
+        self.mark_injection(exchange, message.stage);
         if exchange.origin.record.is_some()
+            || exchange.dues.leaves.is_some()
             || !exchange.findings.is_empty()
             || !exchange.fields.is_empty()
         {
@@ -60,15 +58,15 @@ impl Session {
                 .filter(|_| is_wanted)
                 .map(|body| self.context.excerpt(body, exchange));
             let duration = turn.now.duration_since(exchange.started).unwrap_or_default();
-            let recorded = self.context.record_about(turn.now, "result", exchange, |record| {
+            let recorded = self.context.record_paying(turn.now, "result", exchange, |record| {
                 let record = record
                     .text("outcome", outcome)
                     .number("durationMs", duration.as_millis() as u64);
                 result.iter().fold(record, |record, result| result.write("result", record))
             });
-            match recorded {
+            match exchange.settle(recorded) {
                 Ok(id) => self.context.announce_findings(turn, exchange, Some(id)),
-                Err(error) => return self.refuse(turn, passage, Refusal::state(error)),
+                Err(stop) => return self.divert(turn, passage, stop, 0),
             }
         }
         turn.forward(passage.exchange.from, passage.message);

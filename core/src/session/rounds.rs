@@ -1,8 +1,6 @@
 //! Our own round of `input_required`, and how it fits among the server's.
 
-use std::time::Duration;
-
-use sha2::{Digest, Sha256};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 use super::approval::Pending;
 use super::ledger::Passage;
@@ -11,18 +9,16 @@ use super::needs::{Cause, Need};
 use super::refusal::Refusal;
 use super::report::Turn;
 use super::{Session, Side, Verdict};
-use crate::approval::rounds::{LARGEST_UPSTREAM, PREFIX, Round};
+use crate::approval::rounds::{PREFIX, Round};
 use crate::approval::{Decision, prompt};
 use crate::json::{Edits, Object, Value};
 use crate::wire::envelope;
 
 const ROUND_MEMBERS: [&str; 2] = ["requestState", "inputResponses"];
+/// The most of a server's own round that is carried while ours runs.
+const LARGEST_UPSTREAM: usize = 64 << 10;
 
 impl Session {
-    fn timeout(&self) -> Duration {
-        Duration::from_millis(self.context.shared.config.approval.timeout_ms.into())
-    }
-
     /// Answers the request with a form, after which the client repeats it.
     pub(super) fn ask_by_round(
         &mut self,
@@ -33,10 +29,12 @@ impl Session {
     ) {
         let member =
             |key: &&str| Some(format!("\"{key}\":{}", passage.message.field(key)?.one_line()));
-        let upstream: Vec<_> = ROUND_MEMBERS.iter().filter_map(member).collect();
-        let name =
-            crate::random::<16>().ok().filter(|_| upstream.concat().len() <= LARGEST_UPSTREAM);
-        let Some(state) = name.map(|name| format!("{PREFIX}:{}", hex::encode(name))) else {
+        let upstream = ROUND_MEMBERS.iter().filter_map(member).collect::<Vec<_>>().join(",");
+        let name = crate::random::<16>().ok().filter(|_| upstream.len() <= LARGEST_UPSTREAM);
+        // What the client has told the server may be secret, so the client keeps it and no store does.
+        let upstream = BASE64_URL_SAFE_NO_PAD.encode(upstream);
+        let Some(state) = name.map(|name| format!("{PREFIX}:{}:{upstream}", hex::encode(name)))
+        else {
             return self.refuse(
                 turn,
                 passage,
@@ -49,9 +47,10 @@ impl Session {
             .raw("inputRequests", &Object::new().raw(PREFIX, &request.finish()).finish())
             .text("requestState", &state);
         let Pending { id: approval, digest, asked_at, .. } = pending;
-        let round =
-            Round { digest, approval, asked_at, expires: turn.now + self.timeout(), upstream };
-        self.context.shared.rounds.put(state, round);
+        let (context, round) = (&self.context, Round { digest, approval, asked_at });
+        if let Err(error) = context.shared.open_round(&context.server, &[&state], round, turn.now) {
+            return self.refuse(turn, passage, Refusal::state(error));
+        }
         turn.send(
             Side::Client,
             envelope(passage.exchange.raw_id()).raw("result", &result.finish()).finish(),
@@ -66,7 +65,12 @@ impl Session {
         Passage { message, exchange }: &mut Passage,
     ) -> Result<(), Refusal> {
         let Some((params, state)) = message.body().zip(our_state(message)) else { return Ok(()) };
-        let round = self.context.shared.rounds.take(state, turn.now).ok_or_else(|| {
+        let round = self.context.shared.take_round(&self.context.server, &[state], turn.now);
+        let upstream = state
+            .rsplit(':')
+            .next()
+            .and_then(|last| String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(last).ok()?).ok());
+        let (round, upstream) = round.map_err(Refusal::state)?.zip(upstream).ok_or_else(|| {
             Refusal::new(
                 "approval",
                 "its approval is unknown, used or expired",
@@ -78,7 +82,7 @@ impl Session {
         edits.rework(
             params,
             |member| member.key().is_some_and(|key| ROUND_MEMBERS.contains(&key)),
-            &round.upstream,
+            Some(upstream).filter(|members| !members.is_empty()).as_slice(),
         );
         exchange.round = Some((round, decision));
         message.edit(edits).map_err(Refusal::malformed)
@@ -134,15 +138,12 @@ impl Session {
         if let Some((digest, _)) =
             exchange.approval.as_ref().filter(|_| requests.or(state).is_some())
         {
-            let expires = turn.now + self.timeout();
-            let round = Round {
-                digest: digest.clone(),
-                approval: String::new(),
-                asked_at: 0,
-                expires,
-                upstream: Vec::new(),
-            };
-            self.context.shared.rounds.put(carried(digest, state), round);
+            let round = Round { digest: digest.clone(), approval: String::new(), asked_at: 0 };
+            let (context, name) = (&self.context, carried(digest, state));
+            context
+                .shared
+                .open_round(&context.server, &name, round, turn.now)
+                .map_err(Refusal::state)?;
         }
         Ok(())
     }
@@ -153,10 +154,14 @@ impl Session {
         turn: &Turn,
         passage: &Passage,
         needs: &[Need],
-    ) -> Option<String> {
-        ROUND_MEMBERS.iter().find_map(|key| passage.message.field(key))?;
-        let name = carried(&self.digest(passage, needs), passage.message.field("requestState"));
-        self.context.shared.rounds.take(&name, turn.now).map(|round| round.digest)
+    ) -> Result<Option<String>, Refusal> {
+        if ROUND_MEMBERS.iter().all(|key| passage.message.field(key).is_none()) {
+            return Ok(None);
+        }
+        let (context, digest) = (&self.context, self.digest(passage, needs));
+        let name = carried(&digest, passage.message.field("requestState"));
+        let round = context.shared.take_round(&context.server, &name, turn.now);
+        Ok(round.map_err(Refusal::state)?.map(|round| round.digest))
     }
 }
 
@@ -164,9 +169,6 @@ fn our_state<'m>(message: &'m Message) -> Option<&'m str> {
     message.field("requestState")?.as_str().filter(|state| state.starts_with(PREFIX))
 }
 
-fn carried(digest: &str, state: Option<Value>) -> String {
-    format!(
-        "{digest}:{}",
-        hex::encode(Sha256::digest(state.and_then(Value::as_str).unwrap_or_default()))
-    )
+fn carried<'a>(digest: &'a str, state: Option<Value<'a>>) -> [&'a str; 2] {
+    [digest, state.and_then(Value::as_str).unwrap_or_default()]
 }

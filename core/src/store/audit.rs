@@ -1,10 +1,5 @@
-//! Appends records to the audit log. Each writer has a hash chain of its own, so processes share
-//! the file with nothing but the system's atomic append.
-//!
-//! A record's `hash` is the SHA-256 of the previous record's hash (in hexadecimal) followed by the
-//! record's text up to `,"hash"`. The first record that a writer puts in a file carries `prev`.
+//! The audit log: appends records to a file that processes share, or to a stream in Redis.
 
-use std::fmt::{self, Write as _};
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -12,47 +7,20 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
 
+use super::chain::Chain;
 use super::recent::Recent;
+use super::{Barrier, EventId, Gate, Redis};
 use super::{failed, lock_beside, log_reader, open_private, with_suffix};
 use crate::audit::{Page, Place};
 use crate::json::Object;
 use crate::{Error, config};
 
-const VERSION: u64 = 1;
-
-/// Names one record: its chain and its place in it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct EventId {
-    chain: u64,
-    sequence: u64,
-}
-
-impl EventId {
-    pub fn write(self, key: &str, record: Object) -> Object {
-        record.text(key, self.format(&mut [0; 32]))
-    }
-
-    /// By hand, since `fmt` would be a tenth of the cost of a small call.
-    fn format(self, buffer: &mut [u8; 32]) -> &str {
-        let mut digits = itoa::Buffer::new();
-        let sequence = digits.format(self.sequence).as_bytes();
-        let _ = hex::encode_to_slice(&self.chain.to_le_bytes()[..5], &mut buffer[..10]);
-        buffer[10] = b'-';
-        buffer[11..][..sequence.len()].copy_from_slice(sequence);
-        std::str::from_utf8(&buffer[..11 + sequence.len()]).unwrap_or_default()
-    }
-}
-
-impl fmt::Display for EventId {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(self.format(&mut [0; 32]))
-    }
-}
+/// How many records are fetched from a stream at once.
+const PAGE: usize = 500;
 
 pub(crate) struct AuditLog {
-    pub path: Option<PathBuf>,
+    sink: Sink,
     enabled: bool,
     max_bytes: u64,
     keep_files: usize,
@@ -60,15 +28,17 @@ pub(crate) struct AuditLog {
     pub recent: Arc<Recent>,
 }
 
+pub(super) enum Sink {
+    Nowhere,
+    File(PathBuf),
+    Stream(Arc<Redis>),
+}
+
 struct Writer {
     /// A forked child must start a chain of its own.
     process: u32,
-    next: EventId,
-    previous_hash: [u8; 64],
+    chain: Chain,
     file: Option<Opened>,
-    /// The millisecond of the last record, and its text.
-    clock: (u64, String),
-    buffer: String,
 }
 
 struct Opened {
@@ -78,67 +48,130 @@ struct Opened {
 }
 
 impl AuditLog {
-    pub fn new(path: Option<PathBuf>, config: &config::Audit) -> Self {
+    pub(super) fn new(sink: Sink, config: &config::Audit) -> Self {
         let (max_bytes, keep_files) = (config.max_bytes as u64, config.keep_files);
         let (writer, recent) = Default::default();
-        Self { path, enabled: config.enabled, max_bytes, keep_files, writer, recent }
+        Self { sink, enabled: config.enabled, max_bytes, keep_files, writer, recent }
     }
 
     pub fn is_kept(&self) -> bool {
-        self.enabled && self.path.is_some()
+        self.enabled && !matches!(self.sink, Sink::Nowhere)
+    }
+
+    /// Whether old records go one by one, and not a file at a time.
+    pub fn is_stream(&self) -> bool {
+        matches!(self.sink, Sink::Stream(_))
+    }
+
+    /// The Redis that records go to.
+    pub(super) fn stream(&self) -> Option<&Redis> {
+        match &self.sink {
+            Sink::Stream(redis) if self.enabled => Some(redis),
+            _ => None,
+        }
+    }
+
+    /// The file that records go to.
+    fn file(&self) -> Option<&Path> {
+        match &self.sink {
+            Sink::File(path) if self.enabled => Some(path),
+            _ => None,
+        }
+    }
+
+    pub fn place(&self) -> Option<String> {
+        match &self.sink {
+            Sink::Nowhere => None,
+            Sink::File(path) => Some(path.display().to_string()),
+            Sink::Stream(redis) => Some(redis.stream_name()),
+        }
     }
 
     /// Whether the oldest records may have been deleted to make room.
     pub fn has_dropped_any(&self) -> Result<bool, Error> {
-        Ok(self.path.as_ref().is_some_and(|path| with_suffix(path, self.keep_files).exists()))
+        match &self.sink {
+            Sink::Nowhere => Ok(false),
+            Sink::File(path) => Ok(with_suffix(path, self.keep_files).exists()),
+            Sink::Stream(redis) => redis.has_dropped_records(),
+        }
     }
 
     pub fn read_all<E: From<Error>>(
         &self,
-        each: impl FnMut(&[u8], Place) -> Result<(), E>,
+        mut each: impl FnMut(&[u8], Place) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.path.as_ref().map_or(Ok(()), |path| log_reader::read_all(path, each))
+        let redis = match &self.sink {
+            Sink::Nowhere => return Ok(()),
+            Sink::File(path) => return log_reader::read_all(path, each),
+            Sink::Stream(redis) => redis,
+        };
+        let (name, mut cursor, mut count) = (redis.stream_name(), String::new(), 0);
+        loop {
+            let page = redis.page(Some(&cursor), PAGE)?;
+            for line in &page.lines {
+                count += 1;
+                each(line.as_bytes(), Place { log: &name, line: count })?;
+            }
+            if page.lines.len() < PAGE {
+                return Ok(());
+            }
+            cursor = page.cursor;
+        }
     }
 
     /// The records after `cursor`, or else the last.
     pub fn page(&self, cursor: Option<&str>, most: usize) -> Result<Page, Error> {
-        let Some(path) = &self.path else { return Ok(self.recent.page(cursor, most)) };
-        let page = match cursor {
-            Some(cursor) => log_reader::after(path, cursor, most),
-            None => log_reader::last(path, most),
-        };
-        page.map_err(failed("read", path))
+        match (&self.sink, cursor) {
+            (Sink::Nowhere, _) => Ok(self.recent.page(cursor, most)),
+            (Sink::File(path), Some(cursor)) => {
+                log_reader::after(path, cursor, most).map_err(failed("read", path))
+            }
+            (Sink::File(path), None) => log_reader::last(path, most).map_err(failed("read", path)),
+            (Sink::Stream(redis), _) => redis.page(cursor, most),
+        }
     }
 
     pub fn check(&self) -> Result<(), Error> {
-        let mut kept = self.path.iter().filter(|_| self.enabled);
-        kept.try_for_each(|path| self.open(path).map(drop).map_err(failed("write", path)))
+        self.file().map_or(Ok(()), |path| self.open(path).map(drop).map_err(failed("write", path)))
     }
 
-    /// Appends a record with the members that `fill` adds. It has reached the system on return.
+    /// Appends a record with the members that `fill` adds. It has reached the system, or Redis, on
+    /// return.
     pub fn write(
         &self,
         now: SystemTime,
         fill: impl FnOnce(Object) -> Object,
     ) -> Result<EventId, Error> {
+        if let Some(redis) = self.stream() {
+            let written = self.append_to_stream(redis, &Gate::default(), now, fill)?;
+            return written.map_err(|_| Error::State("Redis has not taken a record".into()));
+        }
         let mut writer = self.writer.lock();
         let process = std::process::id();
         let writer = match &mut *writer {
             Some(writer) if writer.process == process => writer,
-            stale => stale.insert(Writer::new(process)?),
+            stale => stale.insert(Writer { process, chain: Chain::new()?, file: None }),
         };
-        let id = writer.next;
-        if let Some(path) = self.path.as_ref().filter(|_| self.enabled) {
+        if let Some(path) = self.file() {
             self.append(writer, path, now, fill).map_err(failed("write", path))?;
-            self.recent.add(|buffer| buffer + &writer.buffer);
+            self.recent.add(|buffer| buffer + &writer.chain.line);
         } else {
-            self.recent.add(|buffer| {
-                let record = Object::reusing(buffer).text("ts", writer.timestamp(now));
-                fill(id.write("id", record)).finish()
-            });
+            self.recent
+                .add(|buffer| fill(writer.chain.stamp(now, Object::reusing(buffer))).finish());
         }
-        writer.next.sequence += 1;
-        Ok(id)
+        Ok(writer.chain.advance())
+    }
+
+    pub(super) fn append_to_stream(
+        &self,
+        redis: &Redis,
+        gate: &Gate,
+        now: SystemTime,
+        fill: impl FnOnce(Object) -> Object,
+    ) -> Result<Result<EventId, Barrier>, Error> {
+        let most_bytes = self.max_bytes.saturating_mul(self.keep_files as u64 + 1);
+        let keep = |line: &str| self.recent.add(|buffer| buffer + line);
+        redis.append(gate, most_bytes, |chain| chain.draft(now, false, fill), keep)
     }
 
     fn append(
@@ -157,18 +190,11 @@ impl AuditLog {
             Some(opened) => opened,
             None => Opened { file: self.open(path)?, at: now, written: 0 },
         };
-        let record = Object::reusing(std::mem::take(&mut writer.buffer)).number("v", VERSION);
-        let record = record.text("ts", writer.timestamp(now));
-        let mut record = fill(writer.next.write("id", record));
-        if opened.written == 0 {
-            record = record.text("prev", as_text(&writer.previous_hash));
-        }
-        let hash = chain_hash(&writer.previous_hash, record.so_far().as_bytes());
-        writer.buffer = record.text("hash", as_text(&hash)).finish();
-        writer.buffer.push('\n');
-        opened.file.write_all(writer.buffer.as_bytes())?;
-        opened.written += writer.buffer.len() as u64;
-        (writer.file, writer.previous_hash) = (Some(opened), hash);
+        writer.chain.draft(now, opened.written == 0, fill);
+        writer.chain.line.push('\n');
+        opened.file.write_all(writer.chain.line.as_bytes())?;
+        opened.written += writer.chain.line.len() as u64;
+        writer.file = Some(opened);
         Ok(())
     }
 
@@ -200,42 +226,7 @@ impl AuditLog {
     }
 }
 
-impl Writer {
-    fn new(process: u32) -> Result<Self, Error> {
-        Ok(Self {
-            process,
-            next: EventId { chain: u64::from_le_bytes(crate::random()?), sequence: 1 },
-            previous_hash: [b'0'; 64],
-            file: None,
-            clock: (u64::MAX, String::new()),
-            buffer: String::new(),
-        })
-    }
-
-    /// RFC 3339 in UTC, to the millisecond.
-    fn timestamp(&mut self, now: SystemTime) -> &str {
-        let since = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let (millisecond, text) = &mut self.clock;
-        if std::mem::replace(millisecond, since.as_millis() as u64) != *millisecond {
-            text.clear();
-            let _ = write!(text, "{:.3}", jiff::Timestamp::try_from(now).unwrap_or_default());
-        }
-        text
-    }
-}
-
 fn ends_in_mid_line(file: &mut File) -> io::Result<bool> {
     let mut last = [0];
     Ok(file.seek(SeekFrom::End(-1)).is_ok() && file.read(&mut last)? == 1 && last != [b'\n'])
-}
-
-pub(crate) fn chain_hash(previous: &[u8], record: &[u8]) -> [u8; 64] {
-    let mut hash = [0; 64];
-    let digest = Sha256::new().chain_update(previous).chain_update(record).finalize();
-    let _ = hex::encode_to_slice(digest, &mut hash);
-    hash
-}
-
-fn as_text(hash: &[u8; 64]) -> &str {
-    std::str::from_utf8(hash).unwrap_or_default()
 }

@@ -10,9 +10,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, SystemTime};
 
 use memmap2::{MmapMut, MmapRaw};
-use sha2::{Digest, Sha256};
 
-use super::{check_version, failed, open_private};
+use super::{Key, Take, check_version, failed, open_private};
 use crate::Error;
 
 const VERSION: u64 = 1;
@@ -22,22 +21,7 @@ const PAIRS: usize = 1 << 16;
 const REACH: usize = 64;
 const WORDS: usize = HEADER_WORDS + 2 * (PAIRS + REACH);
 
-pub(crate) struct Counters(MmapRaw);
-
-/// Names a bucket or a mark alike in every process.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Key(u64);
-
-impl Key {
-    pub fn of(parts: &[&str]) -> Self {
-        let mut hasher = Sha256::new();
-        for part in parts {
-            hasher.update((part.len() as u64).to_le_bytes());
-            hasher.update(part);
-        }
-        Self(hasher.finalize().iter().take(8).fold(0, |key, &byte| key << 8 | u64::from(byte)))
-    }
-}
+pub(super) struct Counters(MmapRaw);
 
 impl Counters {
     pub fn open(path: Option<&Path>) -> Result<Self, Error> {
@@ -88,19 +72,10 @@ impl Counters {
         }
     }
 
-    /// Takes a token from a bucket that refills with `tokens` in each `period`, or says how long
-    /// to wait. The pair holds the time at which the bucket is full again.
-    pub fn take(
-        &self,
-        key: Key,
-        tokens: f64,
-        period: Duration,
-        now: SystemTime,
-    ) -> Result<(), Duration> {
-        let now = nanos(now);
-        let cost = ((period.as_nanos() as f64 / tokens) as u64).min(u64::MAX / 4);
-        let capacity = cost.max(period.as_nanos() as u64);
-        let full_at = self.find_or_claim(key, now).ok_or(Duration::from_secs(1))?;
+    /// Takes a token, or says how long to wait.
+    pub fn take(&self, take: Take, now: SystemTime) -> Result<(), Duration> {
+        let (now, (cost, capacity)) = (nanos(now), take.cost_and_capacity());
+        let full_at = self.find_or_claim(take.key, now).ok_or(Duration::from_secs(1))?;
         let mut wait = 0;
         let _ = full_at.fetch_update(SeqCst, SeqCst, |full_at| {
             // The cap keeps a clock that was set back from emptying the bucket for longer.
@@ -118,8 +93,17 @@ impl Counters {
         Ok(())
     }
 
-    pub fn is_marked(&self, key: Key, now: SystemTime) -> bool {
-        self.find(key).is_some_and(|until| until.load(SeqCst) > nanos(now))
+    pub fn lasts_beyond(&self, key: Key, time: SystemTime) -> bool {
+        self.find(key).is_some_and(|until| until.load(SeqCst) > nanos(time))
+    }
+
+    /// The buckets that are not full and the marks that stand, with how long each will.
+    pub fn in_force(&self, now: SystemTime) -> Vec<(Key, Duration)> {
+        let left = |[key, time]: &[AtomicU64; 2]| {
+            let left = time.load(SeqCst).checked_sub(nanos(now))?;
+            Some((Key(key.load(SeqCst)), Duration::from_nanos(left)))
+        };
+        self.words()[HEADER_WORDS..].as_chunks().0.iter().filter_map(left).collect()
     }
 
     /// Clears a mark, unless it has been renewed to last beyond `until`.

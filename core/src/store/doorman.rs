@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use super::{check_version, failed, pin_file};
+use super::{check_version, failed, pins};
 use crate::Error;
 use crate::config::Config;
 use crate::json::{Edits, Json, Object, Value};
@@ -77,7 +77,7 @@ impl DoormanPins {
         };
         match parse(&text) {
             Ok(pins) => check_version(path, pins.version, VERSION).map(|()| pins),
-            Err(_) if pin_file::parse(path, &text).is_ok() => Ok(Self::default()),
+            Err(_) if pins::parse(path, &text).is_ok() => Ok(Self::default()),
             Err(error) => Err(failed("read", path)(error)),
         }
     }

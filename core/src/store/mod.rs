@@ -1,78 +1,150 @@
-//! The only I/O in the core: pins, the audit log, a database and shared counters. Any number of
-//! processes may use one folder. Nothing is opened until it is needed.
+//! The only I/O in the core: pins, the audit log, tables of rows, rate buckets and marks. They are
+//! kept in memory, in a folder that any number of processes may use, or in Redis. A store makes no
+//! decision, and opens nothing until it is needed.
 
 mod audit;
+mod chain;
 mod counters;
 mod database;
 mod doorman;
+mod expiring;
+mod gate;
+mod local;
 mod log_reader;
 pub(crate) mod paths;
 mod pin_file;
+mod pins;
 mod recent;
+mod redis;
 mod rows;
+mod transfer;
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use crate::Error;
-use crate::config::{Config, IN_MEMORY, path_variable};
+use crate::config::{Config, Location};
+use crate::json::Object;
 
-pub(crate) use audit::{AuditLog, EventId, chain_hash};
-pub(crate) use counters::{Counters, Key};
+use audit::{AuditLog, Sink};
+use local::Local;
+use redis::Redis;
 
-pub(crate) use database::{Database, millis};
+pub(crate) use chain::{EventId, chain_hash};
 pub(crate) use doorman::DoormanPins;
-pub(crate) use pin_file::{Pin, PinFile, Pins};
+pub(crate) use expiring::{Expiring, Row};
+pub(crate) use gate::{Barrier, Gate, Key, Take, hash_parts};
+pub(crate) use pin_file::PinFile;
+pub(crate) use pins::{Pin, Pins};
 pub(crate) use recent::MOST_RECENT;
 pub(crate) use rows::Rows;
+pub use transfer::Moved;
 
 pub(crate) struct Store {
-    /// Absent when state is kept in memory.
+    /// With Redis, the folder for what stays on this machine. Absent when state is kept in memory.
     pub folder: Option<PathBuf>,
-    pub pins: Arc<PinFile>,
+    /// Absent when pins are in Redis.
+    pub pin_file: Option<Arc<PinFile>>,
     /// Where mcp-doorman's pins are, or would be.
     pub doorman_pins: Option<PathBuf>,
     pub audit: AuditLog,
-    pub database: Arc<Database>,
-    counters: Arc<OnceLock<Counters>>,
+    kind: Kind,
+}
+
+#[derive(Clone)]
+enum Kind {
+    Local(Arc<Local>),
+    Redis(Arc<Redis>),
+}
+
+type Work<'a> = &'a mut dyn FnMut(&mut dyn Rows) -> Result<(), Error>;
+
+/// What every kind of store does atomically. [`Store`] describes each.
+trait Backend {
+    fn transact(&self, work: Work) -> Result<(), Error>;
+    fn may_have_rows(&self) -> bool;
+    fn pass(&self, gate: &Gate, now: SystemTime) -> Result<Result<(), Barrier>, Error>;
+    fn unmark(&self, key: Key, until: SystemTime) -> Result<(), Error>;
+    fn changes(&self) -> Result<u64, Error>;
+    fn time(&self, now: SystemTime) -> Result<SystemTime, Error>;
+    fn check(&self) -> Result<(), Error>;
 }
 
 impl Store {
     /// It takes out of `config` the files that are only to be read.
     pub fn new(config: &mut Config) -> Result<Self, Error> {
         let doorman_pins = doorman::set_aside(config);
-        let folder = match config.state.clone().or_else(|| path_variable("CALLWARD_HOME")) {
-            Some(state) if state == Path::new(IN_MEMORY) => None,
-            Some(state) => Some(std::path::absolute(&state).map_err(failed("find", &state))?),
-            None => {
-                let platform = dirs::state_dir().or_else(dirs::data_local_dir);
-                let homeless = || Error::config("state", "there is no home folder; name a folder");
-                Some(platform.ok_or_else(homeless)?.join("callward"))
+        let (folder, redis) = match config.location()? {
+            Location::Memory => (None, None),
+            Location::Folder(folder) => (Some(folder), None),
+            Location::Redis { url, folder } => {
+                let redis = Redis::new(&url, &config.redis, folder.as_deref())?;
+                (folder, Some(Arc::new(redis)))
             }
         };
         let inside = |name: &str| folder.as_ref().map(|folder| folder.join(name));
-        let audit_file = config.audit.file.clone().or_else(|| inside("audit.jsonl"));
-        Ok(Self {
-            pins: PinFile::new(config.pinning.pin_file.clone().or_else(|| inside("pins.json")))
-                .into(),
-            doorman_pins,
-            audit: AuditLog::new(audit_file, &config.audit),
-            database: Database::new(inside("state.db")).into(),
-            counters: Arc::default(),
-            folder,
-        })
+        let (pin_file, audit_file) = (config.pinning.pin_file.clone(), config.audit.file.clone());
+        let (kind, pin_file, sink) = match redis {
+            Some(redis) => (
+                Kind::Redis(redis.clone()),
+                pin_file.map(|path| PinFile::new(Some(path))),
+                audit_file.map_or(Sink::Stream(redis), Sink::File),
+            ),
+            None => (
+                Kind::Local(Local::new(folder.as_deref()).into()),
+                Some(PinFile::new(pin_file.or_else(|| inside("pins.json")))),
+                audit_file.or_else(|| inside("audit.jsonl")).map_or(Sink::Nowhere, Sink::File),
+            ),
+        };
+        let audit = AuditLog::new(sink, &config.audit);
+        Ok(Self { folder, pin_file: pin_file.map(Arc::new), doorman_pins, audit, kind })
     }
 
     /// Takes over what `old` holds in memory, where both are the same state.
     pub fn inherit(&mut self, old: &Self) {
         self.audit.recent = old.audit.recent.clone();
-        if self.pins.path == old.pins.path {
-            self.pins = old.pins.clone();
+        if let (Some(file), Some(old)) = (&mut self.pin_file, &old.pin_file)
+            && file.path == old.path
+        {
+            *file = old.clone();
         }
-        if self.folder == old.folder {
-            (self.database, self.counters) = (old.database.clone(), old.counters.clone());
+        match (&self.kind, &old.kind) {
+            (Kind::Local(_), Kind::Local(_)) if self.folder == old.folder => {
+                self.kind = old.kind.clone();
+            }
+            (Kind::Redis(redis), Kind::Redis(old)) => redis.inherit(old),
+            _ => {}
+        }
+    }
+
+    fn backend(&self) -> &dyn Backend {
+        match &self.kind {
+            Kind::Local(local) => &**local,
+            Kind::Redis(redis) => &**redis,
+        }
+    }
+
+    fn redis(&self) -> Option<&Redis> {
+        match &self.kind {
+            Kind::Local(_) => None,
+            Kind::Redis(redis) => Some(redis),
+        }
+    }
+
+    /// Whether any use of it may wait for the network.
+    pub fn is_remote(&self) -> bool {
+        self.redis().is_some()
+    }
+
+    /// For a person to read. It holds no password.
+    pub fn place(&self) -> String {
+        match (self.redis(), &self.folder) {
+            (Some(redis), _) => redis.name().into(),
+            (None, Some(folder)) => folder.display().to_string(),
+            (None, None) => crate::config::IN_MEMORY.into(),
         }
     }
 
@@ -82,34 +154,75 @@ impl Store {
 
     pub fn check(&self) -> Result<(), Error> {
         self.doorman_pins()?;
-        self.counters()?;
-        self.pins.read()?;
-        self.audit.check()?;
-        self.database.transact(|_| Ok(()))
+        self.backend().check()?;
+        self.pins(None)?;
+        self.audit.check()
     }
 
     /// Does `work` as if nobody else used the store meanwhile; an error undoes it. It may be run
     /// more than once.
     pub fn transact<T>(
         &self,
-        mut work: impl FnMut(&mut dyn Rows) -> Result<T, Error>,
+        work: impl FnMut(&mut dyn Rows) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        self.database.transact(|mut db| {
-            db.execute_batch("SAVEPOINT work")?;
-            let outcome = work(&mut db);
-            db.execute_batch(if outcome.is_ok() { "RELEASE work" } else { "ROLLBACK TO work" })?;
-            Ok(outcome)
-        })?
+        transact(self.backend(), work)
     }
 
-    pub fn counters(&self) -> Result<&Counters, Error> {
-        if let Some(counters) = self.counters.get() {
-            return Ok(counters);
-        }
-        let path = self.folder.as_ref().map(|folder| folder.join("counters"));
-        let counters = Counters::open(path.as_deref())?;
-        Ok(self.counters.get_or_init(|| counters))
+    /// False if it is known at no cost that every table is empty.
+    pub fn may_have_rows(&self) -> bool {
+        self.backend().may_have_rows()
     }
+
+    /// Does what `gate` says, up to the first barrier.
+    pub fn pass(&self, gate: &Gate, now: SystemTime) -> Result<Result<(), Barrier>, Error> {
+        if gate.is_empty() { Ok(Ok(())) } else { self.backend().pass(gate, now) }
+    }
+
+    /// Passes `gate` and then appends a record, which in Redis is one round trip.
+    pub fn record(
+        &self,
+        gate: &Gate,
+        now: SystemTime,
+        fill: impl FnOnce(Object) -> Object,
+    ) -> Result<Result<EventId, Barrier>, Error> {
+        if let Some(redis) = self.audit.stream() {
+            return self.audit.append_to_stream(redis, gate, now, fill);
+        }
+        match self.pass(gate, now)? {
+            Ok(()) => self.audit.write(now, fill).map(Ok),
+            Err(barrier) => Ok(Err(barrier)),
+        }
+    }
+
+    /// Clears a mark, unless it has been renewed to last beyond `until` by the store's clock.
+    pub fn unmark(&self, key: Key, until: SystemTime) -> Result<(), Error> {
+        self.backend().unmark(key, until)
+    }
+
+    /// Differs after anyone's [`Rows::count_change`]. With Redis, that of another process may take
+    /// a quarter of a second to show.
+    pub fn changes(&self) -> Result<u64, Error> {
+        self.backend().changes()
+    }
+
+    /// The time by which rows and marks expire: `now`, or with Redis what its own clock says.
+    pub fn time(&self, now: SystemTime) -> Result<SystemTime, Error> {
+        self.backend().time(now)
+    }
+}
+
+fn transact<T>(
+    backend: &dyn Backend,
+    mut work: impl FnMut(&mut dyn Rows) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let mut outcome = None;
+    backend.transact(&mut |rows| work(rows).map(|done| outcome = Some(done)))?;
+    outcome.ok_or_else(|| Error::State("a transaction did not run".into()))
+}
+
+/// A time as rows hold it.
+pub(crate) fn millis(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }
 
 /// Opens a file that only its owner can read, creating it and its folders if need be.
@@ -142,6 +255,9 @@ fn failed<E: std::fmt::Display>(verb: &str, path: &Path) -> impl Fn(E) -> Error 
 }
 
 fn check_version(path: &Path, found: u64, known: u64) -> Result<(), Error> {
-    let problem = || format!("it has format version {found}, and this Callward reads {known}");
-    if found == known { Ok(()) } else { Err(failed("read", path)(problem())) }
+    if found == known { Ok(()) } else { Err(failed("read", path)(other_version(found, known))) }
+}
+
+fn other_version(found: impl std::fmt::Display, known: impl std::fmt::Display) -> String {
+    format!("it has format version {found}, and this Callward reads {known}")
 }

@@ -20,7 +20,7 @@ fn deploy(rig: &mut Rig) -> Out {
     rig.call("deploy", json!({ "target": "staging" }))
 }
 
-fn chose(decision: &str) -> Value {
+pub fn chose(decision: &str) -> Value {
     json!({ "action": "accept", "content": { "decision": decision } })
 }
 
@@ -200,14 +200,14 @@ fn the_fallback_can_allow_what_the_policy_asks_about_and_nothing_else() {
     );
 }
 
-fn modern(target: &str, round: Value) -> Value {
+pub fn modern(target: &str, round: Value) -> Value {
     let mut params = json!({ "name": "deploy", "arguments": { "target": target }, "_meta": modern_meta(json!({ "elicitation": {} })) });
     params.as_object_mut().unwrap().extend(round.as_object().unwrap().clone());
     params
 }
 
 /// What a modern client adds to its call once the person has answered.
-fn round_with(rig: &mut Rig, params: Value, answer: Value) -> Value {
+pub fn round_with(rig: &mut Rig, params: Value, answer: Value) -> Value {
     let result = rig.request("tools/call", params).client()["result"].take();
     assert_eq!(result["resultType"], "input_required");
     let (key, request) = result["inputRequests"].as_object().unwrap().iter().next().unwrap();

@@ -41,7 +41,9 @@ fn an_error_gives_its_place_and_the_nearest_spelling() {
         (r#"{"hooks":[{"tools":"*"}]}"#, "hooks[0]: give exactly one"),
         (r#"{"servers":{"a__b":{"command":"x"}}}"#, "servers.a__b: a server's name"),
         (r#"{"limits":{"maxDepth":100000}}"#, "limits.maxDepth: must be from 8 to 1024"),
-        (r#"{"state":"redis://localhost"}"#, "state: "),
+        (r#"{"state":"postgres://localhost"}"#, "state: a URL must"),
+        (r#"{"state":"redis://localhost/x"}"#, "state: expected redis://"),
+        (r#"{"redis":{"prefix":"{a}"}}"#, "redis.prefix: "),
         ("[]", "f:1:1: "),
     ];
     for (text, start) in cases {

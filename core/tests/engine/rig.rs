@@ -79,7 +79,8 @@ impl Rig {
 
     fn open(config: Value, folder: Arc<TempDir>, options: SessionOptions) -> Self {
         let mut parsed = Config::parse("test", &config.to_string()).unwrap();
-        parsed.state.get_or_insert(folder.path().join("state"));
+        parsed.state.get_or_insert(folder.path().join("state").into());
+        parsed.redis.folder = Some(folder.path().join("state"));
         let guard = Guard::serving_remote_hooks(parsed).unwrap();
         let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
         Self { session: guard.session(options).unwrap(), guard, now, folder, config, last_id: 0 }
@@ -113,7 +114,12 @@ impl Rig {
     }
 
     pub fn audit(&self) -> String {
-        std::fs::read_to_string(self.state("audit.jsonl")).unwrap_or_default()
+        let mut log = String::new();
+        let read = self.guard.read_audit(|line, _| {
+            log.extend([String::from_utf8_lossy(line).trim_end(), "\n"]);
+            Ok::<_, callward::Error>(())
+        });
+        read.map(|()| log).unwrap()
     }
 
     pub fn records(&self, event: &str) -> Vec<Value> {

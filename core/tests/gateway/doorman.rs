@@ -60,7 +60,7 @@ fn its_pins_hold_and_its_files_are_only_read() {
         // As `callward review` would, without the config.
         let state = folder.path().join("state");
         let reviewer =
-            Guard::new(Config { state: Some(state.clone()), ..Config::default() }).unwrap();
+            Guard::new(Config { state: Some(state.clone().into()), ..Config::default() }).unwrap();
         let changes = reviewer.changes(None).unwrap();
         assert_eq!(
             changes.iter().map(|one| (&*one.name, one.status)).collect::<Vec<_>>(),

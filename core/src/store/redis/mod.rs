@@ -1,0 +1,116 @@
+//! The store in Redis or Valkey. Each step is one run of `steps.lua`, so it is atomic, goes by the
+//! server's clock, and first checks that the store is the one that this process knows.
+
+mod address;
+mod filling;
+mod identity;
+mod link;
+mod rows;
+mod stream;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::{Backend, Barrier, Gate, Key, Work};
+use crate::{Error, config};
+
+use address::Address;
+use link::{Link, Reply, Step};
+
+pub(super) struct Redis {
+    link: Arc<Link>,
+}
+
+impl Redis {
+    /// `folder` is where this machine remembers which store it has used.
+    pub fn new(url: &str, config: &config::Redis, folder: Option<&Path>) -> Result<Self, Error> {
+        Ok(Self { link: Link::new(Address::new(url, config)?, folder) })
+    }
+
+    /// The URL without its password, and the prefix.
+    pub fn name(&self) -> &str {
+        &self.link.address.name
+    }
+
+    pub fn inherit(&self, old: &Self) {
+        self.link.inherit(&old.link);
+    }
+
+    pub fn accept(&self) -> Result<(), Error> {
+        self.link.run(Step::new("accept")).map(drop)
+    }
+
+    fn time_key(&self, key: Key) -> String {
+        self.link.address.key(format_args!("time:{:016x}", key.0))
+    }
+
+    /// The step that passes `gate`. A record may follow as a further argument.
+    fn passing(&self, gate: &Gate) -> Step {
+        let mut step = Step::new("pass");
+        let mut add = |what: &str, key: Key, first: u64, second: u64| {
+            step.keys.push(self.time_key(key));
+            step.add(what).add(first).add(second);
+        };
+        gate.not_renewed.inspect(|(key, until)| add("not_renewed", *key, micros(*until), 0));
+        for take in gate.takes {
+            let (cost, capacity) = take.cost_and_capacity();
+            add("take", take.key, cost / 1000, capacity / 1000);
+        }
+        gate.unmarked.inspect(|key| add("unmarked", *key, 0, 0));
+        gate.marks.iter().for_each(|(key, life)| add("mark", *key, life.as_micros() as u64, 0));
+        step
+    }
+
+    fn barrier(&self, gate: &Gate, reply: &Reply) -> Result<Result<(), Barrier>, Error> {
+        let empty = || {
+            let (index, wait) = reply.status.strip_prefix("empty ")?.split_once(' ')?;
+            let take = gate.takes.get(index.parse::<usize>().ok()?)?;
+            Some(Barrier::Empty(*take, Duration::from_micros(wait.parse().ok()?)))
+        };
+        Ok(match &*reply.status {
+            "ok" => Ok(()),
+            "renewed" => Err(Barrier::Renewed),
+            "marked" => Err(Barrier::Marked),
+            _ => Err(empty().ok_or_else(|| self.link.address.failed("its reply is unreadable"))?),
+        })
+    }
+}
+
+impl Backend for Redis {
+    fn transact(&self, work: Work) -> Result<(), Error> {
+        rows::transact(&self.link, work)
+    }
+
+    fn may_have_rows(&self) -> bool {
+        true
+    }
+
+    fn pass(&self, gate: &Gate, _: SystemTime) -> Result<Result<(), Barrier>, Error> {
+        self.barrier(gate, &self.link.run(self.passing(gate))?)
+    }
+
+    fn unmark(&self, key: Key, until: SystemTime) -> Result<(), Error> {
+        let mut step = Step::on("unmark", self.time_key(key));
+        step.add(micros(until));
+        self.link.run(step).map(drop)
+    }
+
+    fn changes(&self) -> Result<u64, Error> {
+        self.link.news().map(|news| news.changes)
+    }
+
+    fn time(&self, _: SystemTime) -> Result<SystemTime, Error> {
+        let news = self.link.news()?;
+        Ok(SystemTime::UNIX_EPOCH + Duration::from_micros(news.time_now()))
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        // Even this leaves a receipt, so a replica that cannot be written to fails it.
+        self.link.run(self.passing(&Gate::default())).map(drop)
+    }
+}
+
+fn micros(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_micros() as u64)
+}

@@ -1,0 +1,261 @@
+-- Every step that Callward takes in Redis. Times are microseconds by the server's clock.
+--
+-- The hash `meta` describes the store:
+--   format    the version of every key under this prefix
+--   identity  when it was made, which names it
+--   lost      set by a guard that has found it emptied, so that guards that never knew it stop too
+--   accepted  when a person last vouched for it, after which guards that knew an older one follow
+--   mover     the token of a move that has not finished
+--   changes   rises when running guards should look again
+--   bytes     the size of the records in the stream, and `dropped` once old ones have made room
+--   writes    counts writes to tables; the key of each table that has rows holds its last
+
+local FORMAT = '1'
+local RECEIPT_MS = 60000
+local MOST_DROPPED = 100
+
+local call = redis.call
+local meta, stream, receipt = KEYS[1], KEYS[2], KEYS[3]
+local step, known, last_seen, may_create = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
+local mover, serial, deadline = ARGV[5], tonumber(ARGV[6]), tonumber(ARGV[7])
+local FIRST_KEY, argument = 4, 7
+
+local clock = call('TIME')
+local now = clock[1] * 1000000 + clock[2]
+local format, identity, lost, accepted, moving, changes =
+  unpack(call('HMGET', meta, 'format', 'identity', 'lost', 'accepted', 'mover', 'changes'))
+identity, changes = tonumber(identity), tonumber(changes) or 0
+
+local function next_argument()
+  argument = argument + 1
+  return ARGV[argument]
+end
+
+local function digits(number)
+  return string.format('%d', number)
+end
+
+local function refusal(status, values)
+  return { status, now, changes, 0, values or {} }
+end
+
+local function create()
+  -- Starting the counts at the time makes them differ from those of a store that stood here before.
+  identity, changes = now, now
+  local start = digits(now)
+  call('HSET', meta, 'format', FORMAT, 'identity', start, 'changes', start, 'writes', start)
+end
+
+local function lose()
+  call('HSET', meta, 'lost', 1)
+  return 'lost'
+end
+
+local function accept()
+  if not identity then create() end
+  call('HSET', meta, 'accepted', digits(now))
+  call('HDEL', meta, 'lost')
+  changes = call('HINCRBY', meta, 'changes', 1)
+  return 'ok'
+end
+
+-- Nothing if the table has been evicted or deleted behind our back.
+local function version_of(rows)
+  local version = call('HGET', meta, rows)
+  if version and call('EXISTS', rows) == 0 then
+    call('HDEL', meta, rows)
+    return nil
+  end
+  return version or '0'
+end
+
+local function set_time(key, time)
+  call('SET', key, digits(time), 'PX', digits((time - now) / 1000 + 1))
+end
+
+local function append(record)
+  call('XADD', stream, '*', 'record', record)
+  return call('HINCRBY', meta, 'bytes', #record)
+end
+
+local function drop_oldest(bytes, most)
+  local oldest = call('XRANGE', stream, '-', '+', 'COUNT', MOST_DROPPED)
+  if #oldest < MOST_DROPPED then
+    -- These are all, whatever someone may have deleted by hand.
+    bytes = 0
+    for _, entry in ipairs(oldest) do bytes = bytes + #entry[2][2] end
+  end
+  local first = 1
+  while first < #oldest and bytes > most - most / 256 do
+    bytes, first = bytes - #oldest[first][2][2], first + 1
+  end
+  call('XTRIM', stream, 'MINID', oldest[first][1])
+  call('HSET', meta, 'bytes', digits(bytes))
+  if first > 1 then call('HSET', meta, 'dropped', 1) end
+end
+
+local function pass()
+  -- Its sender has given up, and has refused the call.
+  if deadline > 0 and now > deadline then return 'late' end
+  local takes = 0
+  for index = FIRST_KEY, #KEYS do
+    local key, what = KEYS[index], next_argument()
+    local first, second = tonumber(next_argument()), tonumber(next_argument())
+    local time = tonumber(call('GET', key)) or 0
+    if what == 'take' then
+      local cost, capacity = first, second
+      -- The cap keeps a clock that was set back from emptying the bucket for longer.
+      if time - now > capacity then set_time(key, now + capacity) end
+      local used = math.min(math.max(time - now, 0), capacity) + cost
+      if used > capacity then return 'empty ' .. takes .. ' ' .. digits(used - capacity) end
+      set_time(key, now + used)
+      takes = takes + 1
+    elseif what == 'not_renewed' and time > first then
+      return 'renewed'
+    elseif what == 'unmarked' and time > now then
+      return 'marked'
+    elseif what == 'mark' and time < now + first then
+      set_time(key, now + first)
+    end
+  end
+  local most = tonumber(next_argument())
+  if most then
+    local bytes = append(next_argument())
+    if bytes > most then drop_oldest(bytes, most) end
+  end
+  return 'ok'
+end
+
+-- A row's key and value, which is false for a row that is absent.
+local function next_row()
+  local key, is_present, value = next_argument(), next_argument(), next_argument()
+  return key, is_present == '1' and value
+end
+
+local function commit()
+  for index = FIRST_KEY, #KEYS do
+    local version, expected = version_of(KEYS[index]), next_argument()
+    if not version then return lose() end
+    if expected ~= '' and expected ~= version then return 'conflict' end
+    for _ = 1, tonumber(next_argument()) do
+      local key, value = next_row()
+      if call('HGET', KEYS[index], key) ~= value then return 'conflict' end
+    end
+  end
+  for index = FIRST_KEY, #KEYS do
+    local rows, count = KEYS[index], tonumber(next_argument())
+    if count > 0 then
+      -- First, since a full Redis refuses only a script that has not written yet.
+      local version = digits(call('HINCRBY', meta, 'writes', 1))
+      for _ = 1, count do
+        local key, value = next_row()
+        if value then call('HSET', rows, key, value) else call('HDEL', rows, key) end
+      end
+      if call('EXISTS', rows) == 1 then
+        call('HSET', meta, rows, version)
+      else
+        call('HDEL', meta, rows)
+      end
+    end
+  end
+  if next_argument() == '1' then changes = call('HINCRBY', meta, 'changes', 1) end
+  return 'ok'
+end
+
+local function append_all()
+  for index = argument + 1, #ARGV do append(ARGV[index]) end
+  return 'ok'
+end
+
+-- The records, oldest first, and then the id of the last.
+local function page()
+  local cursor, count, lines = next_argument(), next_argument(), {}
+  local is_last = cursor == ''
+  local entries = is_last and call('XREVRANGE', stream, '+', '-', 'COUNT', count)
+    or call('XRANGE', stream, '(' .. cursor, '+', 'COUNT', count)
+  for index = 1, #entries do
+    local entry = entries[is_last and #entries + 1 - index or index]
+    lines[index], lines[index + 1] = entry[2][2], entry[1]
+  end
+  return 'ok', lines
+end
+
+local function tables()
+  local keys = {}
+  for _, field in ipairs(call('HKEYS', meta)) do
+    if field:sub(1, 1) == '{' then keys[#keys + 1] = field end
+  end
+  return keys
+end
+
+local function start_move()
+  if not moving and (#tables() > 0 or call('EXISTS', stream) == 1) then return 'occupied' end
+  accept()
+  call('HSET', meta, 'mover', mover, 'bytes', 0)
+  call('DEL', stream)
+  for index = FIRST_KEY, #KEYS do
+    call('DEL', KEYS[index])
+    call('HDEL', meta, KEYS[index])
+  end
+  return 'ok'
+end
+
+-- Why this guard may not use this store, if it may not.
+local function distrust()
+  if not identity then
+    if known == 0 and may_create == '0' then return 'absent' end
+    create()
+    return known > 0 and lose()
+  end
+  if mover ~= (moving or '') then return mover == '' and 'moving' or 'overtaken' end
+  if lost then return 'lost' end
+  if known > 0 and known ~= identity and (tonumber(accepted) or 0) <= known then
+    -- If it was made since we last saw ours, a guard that knew none has taken a loss for a first use.
+    return last_seen > 0 and identity > last_seen and lose() or 'replaced'
+  end
+end
+
+-- Does a write once, however often its sender has had to send it.
+local function once(write)
+  local done, status = (call('GET', receipt) or ''):match('^(%d+) (.*)$')
+  if done and tonumber(done) >= serial then return status end
+  status = write()
+  if status ~= 'late' then call('SET', receipt, ARGV[6] .. ' ' .. status, 'PX', RECEIPT_MS) end
+  return status
+end
+
+if format and format ~= FORMAT then return refusal('format', { format, FORMAT }) end
+if step == 'tables' then return refusal('ok', tables()) end
+local why = step ~= 'accept' and step ~= 'start_move' and distrust()
+if why then return refusal(why) end
+
+local key, status, values = KEYS[FIRST_KEY], 'ok', nil
+if step == 'pass' then
+  status = once(pass)
+elseif step == 'commit' then
+  status = once(commit)
+elseif step == 'get' or step == 'all' then
+  local version = version_of(key)
+  if not version then return refusal(lose()) end
+  values = step == 'all' and call('HGETALL', key) or { call('HGET', key, next_argument()) or nil }
+  if step == 'all' then values[#values + 1] = version end
+elseif step == 'unmark' then
+  if (tonumber(call('GET', key)) or 0) <= tonumber(next_argument()) then call('DEL', key) end
+elseif step == 'page' then
+  status, values = page()
+elseif step == 'has_dropped' then
+  status = call('HGET', meta, 'dropped') and 'yes' or 'no'
+elseif step == 'accept' then
+  if moving then return refusal('moving') end
+  status = accept()
+elseif step == 'start_move' then
+  status = start_move()
+  if status ~= 'ok' then return refusal(status) end
+elseif step == 'append' then
+  status = once(append_all)
+elseif step == 'finish_move' then
+  if next_argument() == '1' then call('HSET', meta, 'dropped', 1) end
+  call('HDEL', meta, 'mover')
+  status = accept()
+end
+return { status, now, changes, identity, values or {} }

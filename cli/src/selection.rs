@@ -7,6 +7,7 @@ use callward::Guard;
 
 use crate::relay::{Launch, Target};
 use crate::remote::Address;
+use crate::setup::expand;
 
 #[derive(clap::Args, Default)]
 pub struct Selection {
@@ -14,22 +15,25 @@ pub struct Selection {
     #[arg(long)]
     name: Option<String>,
     /// The URL of a remote server, in place of a command
-    #[arg(long, conflicts_with = "command")]
+    #[arg(long, group = "address", conflicts_with = "command")]
     url: Option<String>,
+    /// An environment variable with that URL, which keeps a key in it off the command line
+    #[arg(long, value_name = "VARIABLE", group = "address", conflicts_with = "command")]
+    url_env: Option<String>,
     /// A header for that server. ${NAME} stands for an environment variable
     #[arg(
         long,
         short = 'H',
         value_name = "NAME: VALUE",
-        requires = "url",
+        requires = "address",
         conflicts_with = "command"
     )]
     header: Vec<String>,
     /// A header whose value is in an environment variable
-    #[arg(long, value_name = "NAME=VARIABLE", requires = "url", conflicts_with = "command")]
+    #[arg(long, value_name = "NAME=VARIABLE", requires = "address", conflicts_with = "command")]
     header_env: Vec<String>,
     /// An environment variable with a bearer token for that server
-    #[arg(long, value_name = "VARIABLE", requires = "url", conflicts_with = "command")]
+    #[arg(long, value_name = "VARIABLE", requires = "address", conflicts_with = "command")]
     bearer_env: Option<String>,
     /// The server's command line [default: that of NAME in the config's `servers`]
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
@@ -42,12 +46,17 @@ impl Selection {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.name.is_none() && self.url.is_none() && self.command.is_empty()
+        self.name.is_none()
+            && self.url.is_none()
+            && self.url_env.is_none()
+            && self.command.is_empty()
     }
 
     /// The server's name, and how to reach it.
     pub fn choose(&self, guard: &Guard) -> Result<(String, Target)> {
-        if let Some(url) = &self.url {
+        let read = |variable| expand(&format!("${{{variable}}}"), "--url-env");
+        let from_environment = self.url_env.as_ref().map(read).transpose()?;
+        if let Some(url) = self.url.as_ref().or(from_environment.as_ref()) {
             let address = Address::from_options(url, &self.headers()?)?;
             return Ok((self.name.clone().unwrap_or_else(|| address.name()), Target::Url(address)));
         }

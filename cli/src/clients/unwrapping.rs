@@ -29,24 +29,48 @@ impl Entry<'_> {
                 .map(|at| at + 1)
                 .filter(|at| *at < words.len())
         };
-        match (after("--"), after("--url")) {
+        let env = table.member("env");
+        let variable = after("--url-env").and_then(|at| env?.value.member(words[at].text()?));
+        let url = after("--url").map(|at| &words[at]).or(variable.map(|member| &member.value));
+        match (after("--"), url) {
             (Some(at), _) => {
                 splices.put(&command.value.span, self.raw(&words[at].span));
                 let had_list = before.is_none_or(|before| matches!(before.reach(), Reach::Command(table, _) if table.get("args").is_some()));
                 match words.get(at + 1) {
                     Some(next) => splices.put(&(words[0].span.start..next.span.start), ""),
-                    None if !had_list => splices.put(&without(table, list), ""),
+                    None if !had_list => self.remove(table, &[list], &mut splices),
                     None if self.text[words[at].span.end..].trim_start().starts_with(',') => {
                         splices.put(&list.value.span, "[]")
                     }
                     None => splices.put(&(words[0].span.start..words[at].span.end), ""),
                 }
             }
-            (None, Some(at)) => {
+            (None, Some(url)) => {
                 let before = before.filter(|before| matches!(before.reach(), Reach::Url(_)));
-                splices.put(&command.span(), self.url_member(&words[at], before, client));
-                splices.put(&without(table, list), "");
+                splices.put(&command.span(), self.url_member(url, before, client));
+                let had_table = before.is_some_and(|before| {
+                    ["env", "headers", "http_headers"]
+                        .iter()
+                        .any(|key| before.node.get(key).is_some())
+                });
+                match env.zip(variable) {
+                    Some((env, _))
+                        if env.value.members().len() == 1
+                            && !had_table
+                            && env.value.style() != Some(Style::TomlLines) =>
+                    {
+                        self.remove(table, &[list, env], &mut splices)
+                    }
+                    Some((env, variable)) => {
+                        self.remove(table, &[list], &mut splices);
+                        self.remove(&env.value, &[variable], &mut splices);
+                    }
+                    None => self.remove(table, &[list], &mut splices),
+                }
                 self.restore_headers(words, before, &mut splices)?;
+            }
+            (None, None) if after("--url-env").is_some() => {
+                return Err("its `env` no longer has the variable with its URL");
             }
             (None, None) => {
                 return Err("it runs servers from a Callward config, which `wrap` does not write");
@@ -102,7 +126,8 @@ impl Entry<'_> {
                 old.map_or(style.key(name), |(before, old)| before.raw(&old.key_span).into())
             };
             splices.put(&env.key_span, spelled(key, old(key)));
-            for variable in env.value.members() {
+            let is_url = |member: &Member| values("--url-env").any(|name| name == member.key);
+            for variable in env.value.members().iter().filter(|member| !is_url(member)) {
                 let (header, _) = moved
                     .iter()
                     .find(|(_, name)| *name == variable.key)
@@ -170,13 +195,33 @@ impl Entry<'_> {
         }
         found
     }
-}
 
-/// The text to cut so that `member` leaves `table`, with one separator.
-fn without(table: &Node, member: &Member) -> Range<usize> {
-    let (members, start) = (table.members(), member.key_span.start);
-    match members.iter().rfind(|other| other.key_span.start < start) {
-        Some(previous) => previous.value.span.end..member.value.span.end,
-        None => start..members.get(1).map_or(member.value.span.end, |next| next.key_span.start),
+    /// Cuts members out of `table`, each with one separator.
+    fn remove(self, table: &Node, unwanted: &[&Member], splices: &mut Splices) {
+        let (members, mut any_kept) = (table.members(), false);
+        for (index, member) in members.iter().enumerate() {
+            let Range { start, end } = member.span();
+            if !unwanted.iter().any(|other| other.key_span == member.key_span) {
+                any_kept = true;
+            } else if any_kept {
+                // In TOML, the comments before a member's line are not its own.
+                let previous = members[index - 1].value.span.end;
+                let gap = self
+                    .text
+                    .get(previous..start)
+                    .filter(|_| table.style() == Some(Style::TomlLines));
+                let kept = gap.and_then(|gap| gap.rsplit_once('\n')).map_or("", |(kept, _)| kept);
+                splices.put(&(previous + kept.trim_end_matches('\r').len()..end), "");
+            } else if table.style() == Some(Style::TomlLines) {
+                let line_start = self.text[..start].rfind('\n').map_or(0, |newline| newline + 1);
+                let rest = self.text[end..].split_inclusive('\n').next().unwrap_or_default();
+                splices.put(&(line_start..end + rest.len()), "");
+            } else {
+                splices.put(
+                    &(start..members.get(index + 1).map_or(end, |next| next.key_span.start)),
+                    "",
+                );
+            }
+        }
     }
 }

@@ -9,6 +9,8 @@ use super::syntax::{Kind, Member, Node, Splices, Style, quoted};
 /// Starts the names of the variables that carry a remote server's headers. They go in `env` since
 /// anyone on the machine can read a command line.
 pub(super) const HEADER_VARIABLE: &str = "CALLWARD_HEADER_";
+/// Carries a URL that may hold a key, for the same reason.
+const URL_VARIABLE: &str = "CALLWARD_URL";
 /// Keys with which a client logs in to a remote server in a way of its own.
 const CLIENTS_OWN_LOGIN: [&str; 7] = [
     "oauth",
@@ -136,12 +138,19 @@ impl Wrapper<'_> {
         if clashes.chain(URL_KEYS).any(|key| key != url.key && node.get(key).is_some()) {
             return Err("it mixes the keys of a local and a remote server");
         }
-        let mut words =
-            [self.options(entry), vec![quoted("--url"), entry.raw(&url.value.span).into()]]
-                .concat();
+        let (mut words, mut new_env) = (self.options(entry), None);
+        if may_hold_a_key(address) {
+            words.extend(["--url-env", URL_VARIABLE].map(quoted));
+            let variable = style.member(URL_VARIABLE, entry.raw(&url.value.span));
+            match headers.or(node.member("env")) {
+                Some(env) => add_variable(entry, env, variable, splices)?,
+                None => new_env = Some(style.member("env", &format!("{{ {variable} }}"))),
+            }
+        } else {
+            words.extend([quoted("--url"), entry.raw(&url.value.span).into()]);
+        }
         if let Some(headers) = headers {
-            // A dotted key is written once for each header, and a tree shows only the first.
-            if entry.text[headers.key_span.end..].trim_start().starts_with('.') {
+            if is_dotted(entry, headers) {
                 return Err("its headers are dotted keys; write them as one table first");
             }
             splices.put(&headers.key_span, style.key("env"));
@@ -157,13 +166,47 @@ impl Wrapper<'_> {
         if let Some(kind) = node.get("type") {
             splices.put(&kind.span, quoted("stdio"));
         }
-        let members = [
+        let mut members = vec![
             style.member("command", &self.quoted_program()),
             style.member("args", &format!("[{}]", words.join(", "))),
         ];
+        members.extend(new_env);
         splices.put(&url.span(), members.join(&style.separator(entry.text, url.key_span.start)));
         Ok(())
     }
+}
+
+/// Whether a URL has more than short words and numbers, in its host as well. A variable counts,
+/// since the client would put its value on the command line.
+fn may_hold_a_key(url: &str) -> bool {
+    let is_word = |part: &str| match part.len() {
+        0..=5 => part.bytes().all(|byte| byte.is_ascii_alphanumeric()),
+        length => length <= 15 && part.bytes().all(|byte| byte.is_ascii_lowercase()),
+    };
+    !url.split(['/', '.', ':', '-', '_']).all(is_word)
+}
+
+/// A dotted key is written once for each of its members, and a tree shows only the first.
+fn is_dotted(entry: Entry, table: &Member) -> bool {
+    entry.text[table.key_span.end..].trim_start().starts_with('.')
+}
+
+fn add_variable(
+    entry: Entry,
+    env: &Member,
+    variable: String,
+    splices: &mut Splices,
+) -> Result<(), &'static str> {
+    let style = env.value.style().filter(|_| !is_dotted(entry, env));
+    let (at, text) = match (style, env.value.members().first().map(|first| first.key_span.start)) {
+        (Some(style), Some(first)) => (first, variable + &style.separator(entry.text, first)),
+        (Some(Style::Json | Style::TomlInline), None) => (env.value.span.start + 1, variable),
+        _ => {
+            return Err("its URL has to move to `env`; write its headers or `env` in braces first");
+        }
+    };
+    splices.put(&(at..at), text);
+    Ok(())
 }
 
 /// Some clients split such a command, and `callward run` does not. A path may hold spaces too.

@@ -61,8 +61,7 @@ fn unwrapping_keeps_edits_made_since_even_without_a_backup() {
         let wrapped: Value = serde_json::from_str(&edited(&read(&home, ".claude.json"))).unwrap();
         let docs = &wrapped["projects"]["/work/shop"]["mcpServers"]["docs"];
         assert!(
-            docs["type"] == "stdio"
-                && docs["env"] == json!({ "CALLWARD_HEADER_1": "Bearer ${NEW_TOKEN}" }),
+            docs["type"] == "stdio" && docs["env"]["CALLWARD_HEADER_1"] == "Bearer ${NEW_TOKEN}",
             "{docs}"
         );
         home.write(".claude.json", format!("{wrapped:#}"));
@@ -197,4 +196,25 @@ fn scanning_a_config_reports_poison_shadowing_and_secrets_and_stores_nothing() {
     );
     assert!(found[2]["error"].as_str().unwrap().contains("${input:server}"));
     assert!(ran.status == 1 && !ran.out.contains(&secret) && !home.path("state").exists());
+}
+
+#[test]
+fn a_url_that_may_hold_a_key_moves_to_the_environment() {
+    let (home, key) = (Home::new(json!({})), token());
+    let url = format!("ftp://h.example/{key}/mcp");
+    let text = json!({ "mcpServers": { "a": { "url": url.replace("ftp", "https") } } }).to_string();
+    home.write("a.json", &text);
+    assert!(!home.run("wrap --yes a.json").out.contains(&key));
+    let entry =
+        serde_json::from_str::<Value>(&read(&home, "a.json")).unwrap()["mcpServers"]["a"].take();
+    assert!(entry["args"].to_string().ends_with(r#""--url-env","CALLWARD_URL"]"#), "{entry}");
+    assert_eq!(entry["env"], json!({ "CALLWARD_URL": url.replace("ftp", "https") }));
+    home.run("unwrap --yes a.json");
+    assert_eq!(read(&home, "a.json"), text);
+
+    // The wrong scheme shows that the variable is read, and nobody is contacted.
+    let mut run = std::process::Command::new(PROGRAM);
+    run.args(["run", "--url-env", "CALLWARD_URL"]).env_clear().env("HOME", home.path(""));
+    let said = String::from_utf8(run.env("CALLWARD_URL", url).output().unwrap().stderr).unwrap();
+    assert!(said.contains("https://") && !said.contains(&key), "{said}");
 }

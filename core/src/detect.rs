@@ -3,9 +3,12 @@
 use sha2::{Digest, Sha256};
 
 use crate::config::{Config, Exception};
+use crate::json::Value;
 use crate::scan::injection::{InjectionScanner, Surface};
-use crate::scan::secret::SecretScanner;
+use crate::scan::secret::{SecretScanner, is_telling_name};
 use crate::{Error, Finding, glob};
+
+const LONGEST_NAME: usize = 256;
 
 pub(crate) struct Detectors {
     secrets: SecretScanner,
@@ -31,13 +34,18 @@ impl Detectors {
         })
     }
 
+    /// `place` is the string or number of a document that `text` was read from, if any.
     #[inline]
-    pub fn secrets(&self, text: &str, key: Option<&str>, source: Source) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        // Every element of a list has its key, so reading all of a huge one would be quadratic.
-        self.secrets.scan(text, key.filter(|key| key.len() <= 256), &mut findings);
-        findings.retain(|finding| !self.lets_secret_through(finding, text, source));
-        findings
+    pub fn secrets<'a>(
+        &'a self,
+        text: &'a str,
+        place: Option<Value>,
+        source: Source<'a>,
+    ) -> impl Iterator<Item = Finding> + use<'a> {
+        let is_number = place.is_some_and(Value::is_number);
+        let name = place.filter(|_| text.len() >= 4).and_then(name_of);
+        let findings = self.secrets.in_value(text, name, is_number);
+        findings.filter(move |finding| !self.lets_secret_through(finding, text, source))
     }
 
     #[inline]
@@ -51,6 +59,45 @@ impl Detectors {
     pub fn lets_secret_through(&self, finding: &Finding, text: &str, source: Source) -> bool {
         excepted(&self.secret_exceptions, finding, text, source)
     }
+}
+
+/// What a document calls this value: its key, unless that only points to a name nearby, as in
+/// `{"name": "DB_PASSWORD", "value": …}` and `{"card": {"number": …}}`.
+#[inline]
+fn name_of(value: Value<'_>) -> Option<&str> {
+    // Every element of a list has its key, so reading all of a huge one would be quadratic.
+    let key = value.label().filter(|key| key.len() <= LONGEST_NAME)?;
+    let is_vague = matches!(key.bytes().last(), Some(b'e' | b'E' | b's' | b'r' | b'l' | b't'))
+        && (ends_in(key, &["value", "values"])
+            || matches!(key, "val" | "default" | "number" | "Number"));
+    is_vague.then(|| name_nearby(value, key)).flatten().or(Some(key))
+}
+
+#[cold]
+fn name_nearby<'j>(value: Value<'j>, key: &str) -> Option<&'j str> {
+    const MEMBERS_READ: usize = 16;
+    let object = value.ancestors().take(2).find(|parent| parent.is_object())?;
+    let is_naming =
+        |key: &str| ends_in(key, &["name", "key", "variable", "field", "label"]) || key == "id";
+    let members = object.members().take(MEMBERS_READ).filter(|(key, _)| is_naming(key));
+    let names = members.filter_map(|(_, name)| name.as_str()).chain(object.label());
+    let mut names = names.filter(|name| name.len() <= LONGEST_NAME);
+    match key {
+        _ if is_telling_name(key) => None,
+        "number" | "Number" => {
+            names.find(|name| is_telling_name(name) && ends_in(name, &["card", "cards", "cc"]))
+        }
+        // A vendor's name tells only together with the shape of the value.
+        _ => names
+            .clone()
+            .find(|name| is_telling_name(name))
+            .or(names.next().filter(|name| !ends_in(name, &["id"]))),
+    }
+}
+
+fn ends_in(name: &str, endings: &[&str]) -> bool {
+    let tail = |length| &name.as_bytes()[name.len().saturating_sub(length)..];
+    endings.iter().any(|ending| tail(ending.len()).eq_ignore_ascii_case(ending.as_bytes()))
 }
 
 fn checked(section: &str, exceptions: &[Exception]) -> Result<Vec<Exception>, Error> {

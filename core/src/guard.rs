@@ -243,11 +243,11 @@ impl Shared {
     fn scan(
         &self,
         text: &str,
-        key: Option<&str>,
+        place: Option<Value>,
         surface: Surface,
         source: Source,
     ) -> Vec<Finding> {
-        let mut findings = self.detectors.secrets(text, key, source);
+        let mut findings: Vec<_> = self.detectors.secrets(text, place, source).collect();
         if self.config.injection.action != InjectionAction::Off {
             findings.extend(self.detectors.injections(text, surface, source));
         }
@@ -267,7 +267,7 @@ impl Shared {
     ) -> Vec<Finding> {
         let source = Source { server, tool: definition.text_of("name") };
         let in_string = |(string, text): (Value, &str)| {
-            let mut findings = self.scan(text, string.label(), Surface::Definition, source);
+            let mut findings = self.scan(text, Some(string), Surface::Definition, source);
             if !findings.is_empty() {
                 unit.recount(text, &mut findings);
                 let pointer = string.pointer_from(definition, str::to_owned);

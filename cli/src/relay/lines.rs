@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Read};
 use callward::Outline;
 
 const FIRST_SIZE: usize = 64 << 10;
+const LARGEST_STEP: usize = 1 << 20;
 /// A buffer that one large message grew past this is given back.
 const KEPT_SIZE: usize = 4 << 20;
 
@@ -68,7 +69,8 @@ impl<R: Read> Lines<R> {
             (self.start, self.end) = (0, self.end - self.start);
         }
         if self.end == self.buffer.len() {
-            self.buffer.resize((2 * self.end).min(self.end + self.limit + FIRST_SIZE), 0);
+            // Only the capacity doubles, which takes no memory until it is written to.
+            self.buffer.resize(self.end + self.end.min(LARGEST_STEP), 0);
         } else if self.end == 0 && self.buffer.len() > KEPT_SIZE {
             self.buffer = vec![0; FIRST_SIZE];
         }

@@ -10,7 +10,9 @@ use super::{Value, quoted};
 /// Splices collected in any order. Of two that overlap, the outer or earlier one holds.
 #[derive(Default)]
 pub(crate) struct Edits {
-    splices: Vec<(Range<usize>, String)>,
+    /// Each part of the document, and the part of `new` that takes its place.
+    splices: Vec<(Range<u32>, Range<usize>)>,
+    new: String,
 }
 
 impl Edits {
@@ -18,11 +20,22 @@ impl Edits {
         self.splices.is_empty()
     }
 
-    pub fn replace(&mut self, value: Value, raw: impl Into<String>) {
-        self.splices.push((value.span(), raw.into()));
+    pub fn replace(&mut self, value: Value, raw: impl AsRef<str>) {
+        self.put(value.span(), raw.as_ref());
+    }
+
+    fn put(&mut self, span: Range<usize>, raw: &str) {
+        self.write(span, |new| new.push_str(raw));
+    }
+
+    fn write(&mut self, span: Range<usize>, write: impl FnOnce(&mut String)) {
+        let start = self.new.len();
+        write(&mut self.new);
+        self.splices.push((span.start as u32..span.end as u32, start..self.new.len()));
     }
 
     /// Replaces parts of a string's decoded text. The parts rise and do not overlap.
+    /// A number can only be replaced whole, and becomes a string.
     pub fn splice<S: AsRef<str>>(
         &mut self,
         string: Value,
@@ -30,9 +43,11 @@ impl Edits {
     ) {
         let mut offsets = Offsets::new(&string.json.text, string.span().start + 1);
         for (part, text) in parts {
-            let mut raw = String::with_capacity(text.as_ref().len());
-            escape(text.as_ref(), &mut raw);
-            self.splices.push((offsets.advance_to(part.start)..offsets.advance_to(part.end), raw));
+            if string.is_number() {
+                return self.replace(string, quoted(text.as_ref()));
+            }
+            let span = offsets.advance_to(part.start)..offsets.advance_to(part.end);
+            self.write(span, |new| escape(text.as_ref(), new));
         }
     }
 
@@ -49,16 +64,16 @@ impl Edits {
         for child in container.children(container.kind()) {
             let (start, end) = (child.key_node().unwrap_or(child).span().start, child.span().end);
             if remove(child) {
-                self.splices.push((previous_end.unwrap_or(start)..end, String::new()));
+                self.put(previous_end.unwrap_or(start)..end, "");
             } else if !std::mem::replace(&mut any_kept, true) {
-                self.splices.extend(previous_end.map(|comma| (comma..start, String::new())));
+                previous_end.into_iter().for_each(|comma| self.put(comma..start, ""));
             }
             previous_end = Some(end);
         }
         if !added.is_empty() {
             let end = container.span().end - 1;
             let comma = if any_kept { "," } else { "" };
-            self.splices.push((end..end, format!("{comma}{}", added.join(","))));
+            self.put(end..end, &format!("{comma}{}", added.join(",")));
         }
     }
 
@@ -102,14 +117,13 @@ impl Edits {
     pub fn apply(mut self, value: Value) -> String {
         let (text, whole) = (&*value.json.text, value.span());
         self.splices.sort_by_key(|(span, _)| (span.start, !span.is_empty(), Reverse(span.end)));
-        let added: usize = self.splices.iter().map(|(_, raw)| raw.len()).sum();
-        let mut out = String::with_capacity(whole.len() + added + 1);
+        let mut out = String::with_capacity(whole.len() + self.new.len() + 1);
         let mut at = whole.start;
-        for (span, raw) in self.splices.iter().filter(|(span, _)| span.end <= whole.end) {
-            if let Some(kept) = text.get(at..span.start) {
+        for (span, raw) in self.splices.iter().filter(|(span, _)| span.end as usize <= whole.end) {
+            if let Some(kept) = text.get(at..span.start as usize) {
                 out.push_str(kept);
-                out.push_str(raw);
-                at = span.end;
+                out.push_str(&self.new[raw.clone()]);
+                at = span.end as usize;
             }
         }
         out.push_str(text.get(at..whole.end).unwrap_or_default());

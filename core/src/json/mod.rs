@@ -5,6 +5,7 @@ mod edit;
 mod outline;
 mod parse;
 mod string;
+mod table;
 mod write;
 
 use std::borrow::Cow;
@@ -13,6 +14,7 @@ use std::ops::Range;
 pub(crate) use edit::Edits;
 pub use outline::Outline;
 pub(crate) use parse::Malformed;
+use table::{Node, Table};
 pub(crate) use write::{Object, quoted};
 
 /// The most that `limits.maxDepth` may be, which bounds every recursion over a document.
@@ -22,24 +24,11 @@ pub(crate) const DEPTH_CEILING: usize = 1024;
 #[derive(Clone)]
 pub(crate) struct Json<'a> {
     text: Cow<'a, str>,
-    nodes: Vec<Node>,
+    nodes: Table,
     /// The contents of the strings that hold escapes, one after another.
     decoded: String,
     /// Where each of those strings ends in `decoded`, after a leading zero.
     decoded_ends: Vec<u32>,
-}
-
-#[derive(Clone, Copy)]
-struct Node {
-    start: u32,
-    end: u32,
-    parent: u32,
-    /// The position among the parent's members or elements.
-    ordinal: u32,
-    /// For a container, the node after its last descendant. For a string, its place in
-    /// `decoded_ends`, or zero if it holds no escape.
-    link: u32,
-    kind: Type,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,6 +67,13 @@ impl<'a> Json<'a> {
         Json { text: Cow::Owned(text.into_owned()), nodes, decoded, decoded_ends }
     }
 
+    /// Frees all but the text, which leaves a root without members.
+    pub fn forget_values(&mut self) {
+        let root = Node { kind: Type::Word, ..self.root().node() };
+        (self.nodes, self.decoded, self.decoded_ends) = (Table::new(1), String::new(), Vec::new());
+        self.nodes.push(root);
+    }
+
     fn decoded_text(&self, link: usize) -> Option<&str> {
         let ends = &self.decoded_ends;
         self.decoded.get(ends[link - 1] as usize..ends[link] as usize)
@@ -85,8 +81,9 @@ impl<'a> Json<'a> {
 }
 
 impl<'j> Value<'j> {
-    fn node(self) -> &'j Node {
-        &self.json.nodes[self.index as usize]
+    #[inline(always)]
+    fn node(self) -> Node {
+        self.json.nodes.get(self.index)
     }
 
     fn sibling(self, index: u32) -> Self {
@@ -95,8 +92,8 @@ impl<'j> Value<'j> {
 
     /// The index of the first node that is not part of this value.
     fn after(self) -> u32 {
-        match self.kind() {
-            Type::Object | Type::Array => self.node().link,
+        match self.node() {
+            Node { kind: Type::Object | Type::Array, link, .. } => link,
             _ => self.index + 1,
         }
     }
@@ -106,7 +103,8 @@ impl<'j> Value<'j> {
     }
 
     pub fn span(self) -> Range<usize> {
-        self.node().start as usize..self.node().end as usize
+        let node = self.node();
+        node.start as usize..node.end as usize
     }
 
     /// The value as it was written.
@@ -122,6 +120,10 @@ impl<'j> Value<'j> {
         self.kind() == Type::Array
     }
 
+    pub fn is_number(self) -> bool {
+        self.kind() == Type::Number
+    }
+
     pub fn is_key(self) -> bool {
         self.kind() == Type::Key
     }
@@ -135,13 +137,17 @@ impl<'j> Value<'j> {
     }
 
     pub fn as_f64(self) -> Option<f64> {
-        (self.kind() == Type::Number).then(|| self.raw().parse().ok()).flatten()
+        self.is_number().then(|| self.raw().parse().ok()).flatten()
     }
 
     /// The decoded text of a string or key. A lone surrogate reads as U+FFFD.
     #[inline]
     pub fn as_str(self) -> Option<&'j str> {
-        let node = self.node();
+        self.string_at(self.node())
+    }
+
+    #[inline]
+    fn string_at(self, node: Node) -> Option<&'j str> {
         match (node.kind, node.link) {
             (Type::String | Type::Key, 0) => {
                 self.json.text.get(node.start as usize + 1..node.end as usize - 1)
@@ -195,6 +201,16 @@ impl<'j> Value<'j> {
     /// Every string and key inside this value, decoded, in reading order.
     pub fn strings(self) -> impl Iterator<Item = (Self, &'j str)> + Clone {
         self.descendants().filter_map(|value| Some((value, value.as_str()?)))
+    }
+
+    /// As [`Value::strings`], with every number as it was written.
+    pub fn texts(self) -> impl Iterator<Item = (Self, &'j str)> + Clone {
+        self.descendants().filter_map(|value| match value.node() {
+            Node { kind: Type::Number, start, end, .. } => {
+                Some((value, value.json.text.get(start as usize..end as usize)?))
+            }
+            node => Some((value, value.string_at(node)?)),
+        })
     }
 
     pub fn parent(self) -> Option<Self> {

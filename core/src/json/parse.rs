@@ -1,8 +1,10 @@
 //! The strict parser: RFC 8259, with repeated keys refused because peers disagree on which wins.
 
 use std::borrow::Cow;
+use std::hash::BuildHasher;
 
-use super::{DEPTH_CEILING, Json, Node, Type, Value, string};
+use super::table::{Node, PLAIN_NODES, Table};
+use super::{DEPTH_CEILING, Json, Type, Value, string};
 
 /// Why a text is not a document that can be inspected. It never quotes the text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -23,26 +25,32 @@ impl<'a> Json<'a> {
     /// Parses text that we made, stored or found inside a message that was within the limits.
     pub fn parse(text: impl Into<Cow<'a, str>>) -> Result<Self, Malformed> {
         // Room for the envelopes that we put around a document of the greatest depth.
-        Self::parse_within(text.into(), DEPTH_CEILING + 8)
+        Self::parse_within(text.into(), DEPTH_CEILING + 8, PLAIN_NODES)
     }
 
     pub fn from_bytes(bytes: &'a [u8], max_depth: usize) -> Result<Self, Malformed> {
         let text = simdutf8::basic::from_utf8(bytes).map_err(|_| Malformed::Encoding)?;
-        Self::parse_within(text.into(), max_depth)
+        Self::parse_within(text.into(), max_depth, PLAIN_NODES)
     }
 
-    fn parse_within(text: Cow<'a, str>, max_depth: usize) -> Result<Self, Malformed> {
+    /// `plain_nodes` is at least one, and changes only the cost.
+    pub fn parse_within(
+        text: Cow<'a, str>,
+        max_depth: usize,
+        plain_nodes: usize,
+    ) -> Result<Self, Malformed> {
         if u32::try_from(text.len()).is_err() {
             return Err(Malformed::TooLarge(u32::MAX as usize));
         }
         let mut parser = Parser {
             bytes: text.as_bytes(),
             at: 0,
-            nodes: Vec::with_capacity(32),
+            nodes: Table::new(plain_nodes),
             decoded: Vec::new(),
             decoded_ends: Vec::new(),
         };
         parser.document(max_depth)?;
+        parser.nodes.finish();
         let Parser { nodes, decoded, decoded_ends, .. } = parser;
         let decoded = String::from_utf8(decoded).map_err(|_| Malformed::Encoding)?;
         let json = Self { text, nodes, decoded, decoded_ends };
@@ -64,17 +72,24 @@ fn repeats_a_key(object: Value) -> bool {
         }
         few[count] = key;
     }
-    let mut rest = keys.peekable();
-    rest.peek().is_some() && {
-        let mut seen: foldhash::HashSet<&str> = few.into_iter().collect();
-        rest.any(|key| !seen.insert(key))
+    keys.next().is_some() && {
+        // Eight bytes for each key, where a set would take five times as many.
+        let hasher = foldhash::quality::RandomState::default();
+        let hashed =
+            |(key, value): (&str, Value)| hasher.hash_one(key) << 32 | u64::from(value.index);
+        let mut hashes: Vec<_> = object.members().map(hashed).collect();
+        hashes.sort_unstable();
+        let key = |hashed: &u64| object.sibling(*hashed as u32).key();
+        hashes.chunk_by(|a, b| a >> 32 == b >> 32).any(|alike| {
+            (1..alike.len()).any(|at| alike[..at].iter().any(|other| key(other) == key(&alike[at])))
+        })
     }
 }
 
 struct Parser<'a> {
     bytes: &'a [u8],
     at: usize,
-    nodes: Vec<Node>,
+    nodes: Table,
     decoded: Vec<u8>,
     decoded_ends: Vec<u32>,
 }
@@ -83,8 +98,9 @@ impl Parser<'_> {
     /// A loop instead of recursion: the open containers are the chain of `parent` links.
     fn document(&mut self, max_depth: usize) -> Result<(), Malformed> {
         let (mut parent, mut ordinal, mut depth) = (0, 0, 0);
+        let mut container = Type::Array;
         loop {
-            if depth > 0 && self.nodes[parent as usize].kind == Type::Object {
+            if container == Type::Object {
                 if self.peek() != Some(b'"') {
                     return Err(self.unexpected());
                 }
@@ -106,7 +122,7 @@ impl Parser<'_> {
                 }
                 let start = self.at as u32;
                 self.nodes.push(Node { start, end: 0, parent, ordinal, link: 0, kind });
-                (parent, ordinal, depth) = (self.nodes.len() as u32 - 1, 0, depth + 1);
+                (parent, container, ordinal, depth) = (self.nodes.len() - 1, kind, 0, depth + 1);
                 self.at += 1;
                 if self.peek() != Some(closer(kind)) {
                     continue;
@@ -122,13 +138,12 @@ impl Parser<'_> {
                     ordinal += 1;
                     break;
                 }
-                if !self.eat(closer(self.nodes[parent as usize].kind)) {
+                if !self.eat(closer(container)) {
                     return Err(self.unexpected());
                 }
-                let after = self.nodes.len() as u32;
-                let closed = &mut self.nodes[parent as usize];
-                (closed.end, closed.link) = (self.at as u32, after);
-                (parent, ordinal, depth) = (closed.parent, closed.ordinal, depth - 1);
+                let (closed, outer) = self.nodes.close(parent, self.at as u32);
+                (parent, container, ordinal, depth) =
+                    (closed.parent, outer, closed.ordinal, depth - 1);
             }
         }
     }

@@ -1,9 +1,12 @@
 //! The protocol's base64 fields: text in them is inspected, images and audio are not.
 
 use std::borrow::Cow;
+use std::io::Write;
+use std::ops::Range;
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, general_purpose::PAD};
+use base64::write::EncoderStringWriter;
 
 use crate::json::Value;
 
@@ -15,7 +18,7 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 /// How much is decoded to tell text from other data. A shorter field that is not encoded text is
 /// scanned as it stands, since a token can pass for base64.
 const HEAD: usize = 256;
-/// Bytes that are not UTF-8 are carried as the last 256 code points, so that a file in a legacy
+/// Bytes that are not text are carried as the last 256 code points, so that a file in a legacy
 /// encoding comes through masking and writing back unchanged.
 const STRAY_BYTES: u32 = 0x10_ff00;
 /// How each of those code points begins in UTF-8.
@@ -24,7 +27,7 @@ const STRAY_LEAD: u8 = 0xf4;
 /// What the scanners read of one string.
 pub(super) enum Contents<'j> {
     Plain(&'j str),
-    Encoded(String),
+    Encoded(Decoded),
     Binary,
 }
 
@@ -44,7 +47,7 @@ impl<'j> Contents<'j> {
     pub fn text(&self) -> &str {
         match self {
             Self::Plain(text) => text,
-            Self::Encoded(text) => text,
+            Self::Encoded(decoded) => &decoded.text,
             Self::Binary => "",
         }
     }
@@ -77,48 +80,146 @@ pub(super) fn is_base64(text: &str) -> bool {
     text.as_bytes().chunks(256).all(|chunk| chunk.iter().fold(true, |all, &b| all & is_digit(b)))
 }
 
+/// The text of a file, and how to make its bytes again.
+pub(super) struct Decoded {
+    pub text: String,
+    encoding: Encoding,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Encoding {
+    Utf8,
+    Utf16Little,
+    Utf16Big,
+}
+
 /// The text that base64 holds, unless it begins like binary data.
-pub(super) fn decode_text(encoded: &str) -> Option<String> {
+pub(super) fn decode_text(encoded: &str) -> Option<Decoded> {
     let digits = || encoded.bytes().filter(|byte| !byte.is_ascii_whitespace());
     let head = BASE64.decode(digits().take(HEAD).collect::<Vec<_>>()).ok()?;
-    let is_odd =
-        |c: &char| *c == char::REPLACEMENT_CHARACTER || (c.is_control() && !c.is_whitespace());
+    let (encoding, most_odd) = (Encoding::of(&head), head.len() / 10);
+    let is_odd = |c: &char| stray_byte(*c).is_some() || (c.is_control() && !c.is_whitespace());
     // Some text has a few stray bytes, such as accents in a legacy encoding or colour codes.
-    if String::from_utf8_lossy(&head).chars().filter(is_odd).count() * 10 > head.len() {
+    if encoding.decode(head).chars().filter(is_odd).count() > most_odd {
         return None;
     }
     let unwrapped = match memchr::memchr2(b'\r', b'\n', encoded.as_bytes()) {
         Some(_) => Cow::Owned(digits().collect()),
         None => Cow::Borrowed(encoded.as_bytes()),
     };
-    let bytes = BASE64.decode(unwrapped).ok()?;
-    let mut text = String::with_capacity(bytes.len());
-    let stray = |byte: &u8| char::from_u32(STRAY_BYTES + u32::from(*byte));
-    for chunk in bytes.utf8_chunks() {
-        match memchr::memchr(STRAY_LEAD, chunk.valid().as_bytes()) {
-            None => text.push_str(chunk.valid()),
-            Some(_) => chunk.valid().chars().for_each(|c| match stray_byte(c) {
-                Some(_) => text.extend(c.to_string().as_bytes().iter().filter_map(stray)),
-                None => text.push(c),
-            }),
+    Some(Decoded { text: encoding.decode(BASE64.decode(unwrapped).ok()?), encoding })
+}
+
+impl Decoded {
+    /// The base64 of the file with rising, separate parts of its text replaced.
+    pub fn encode_with<S: AsRef<str>>(
+        &self,
+        parts: impl IntoIterator<Item = (Range<usize>, S)>,
+    ) -> String {
+        let mut out = std::io::BufWriter::new(EncoderStringWriter::new(&BASE64));
+        let mut at = 0;
+        for (part, new) in parts {
+            self.encoding.encode(self.text.get(at..part.start).unwrap_or_default(), &mut out);
+            self.encoding.encode(new.as_ref(), &mut out);
+            at = part.end;
         }
-        text.extend(chunk.invalid().iter().filter_map(stray));
+        self.encoding.encode(self.text.get(at..).unwrap_or_default(), &mut out);
+        out.into_inner().map(EncoderStringWriter::into_inner).unwrap_or_default()
     }
-    Some(text)
+}
+
+impl Encoding {
+    /// Without a byte order mark, UTF-16 shows by the zero in most of its units.
+    fn of(head: &[u8]) -> Self {
+        let (units, _) = head.as_chunks::<2>();
+        let is_high = |side: usize| {
+            let is_latin = |unit: &&[u8; 2]| unit[side] == 0 && unit[1 - side] != 0;
+            2 * units.iter().filter(is_latin).count() > units.len()
+        };
+        match head {
+            [0xff, 0xfe, ..] => Self::Utf16Little,
+            [0xfe, 0xff, ..] => Self::Utf16Big,
+            _ if is_high(1) => Self::Utf16Little,
+            _ if is_high(0) => Self::Utf16Big,
+            _ => Self::Utf8,
+        }
+    }
+
+    /// Turns a unit's bytes from the file's order into big-endian, and back.
+    fn ordered(self, [first, second]: [u8; 2]) -> [u8; 2] {
+        if self == Self::Utf16Little { [second, first] } else { [first, second] }
+    }
+
+    fn decode(self, bytes: Vec<u8>) -> String {
+        let mut text = String::new();
+        let bytes = match String::from_utf8(bytes) {
+            Ok(text)
+                if self == Self::Utf8 && memchr::memchr(STRAY_LEAD, text.as_bytes()).is_none() =>
+            {
+                return text;
+            }
+            Ok(text) => text.into_bytes(),
+            Err(error) => error.into_bytes(),
+        };
+        if self == Self::Utf8 {
+            for chunk in bytes.utf8_chunks() {
+                chunk.valid().chars().for_each(|c| self.push(c, &mut text));
+                push_stray(chunk.invalid(), &mut text);
+            }
+            return text;
+        }
+        let (units, rest) = bytes.as_chunks::<2>();
+        for c in
+            char::decode_utf16(units.iter().map(|unit| u16::from_be_bytes(self.ordered(*unit))))
+        {
+            match c {
+                Ok(c) => self.push(c, &mut text),
+                Err(half) => {
+                    push_stray(&self.ordered(half.unpaired_surrogate().to_be_bytes()), &mut text)
+                }
+            }
+        }
+        push_stray(rest, &mut text);
+        text
+    }
+
+    /// A character that would be taken for a stray byte is carried as its own bytes.
+    fn push(self, c: char, text: &mut String) {
+        match stray_byte(c) {
+            Some(_) => self.with_bytes(c, |bytes| push_stray(bytes, text)),
+            None => text.push(c),
+        }
+    }
+
+    fn with_bytes(self, c: char, mut take: impl FnMut(&[u8])) {
+        match self {
+            Self::Utf8 => take(c.encode_utf8(&mut [0; 4]).as_bytes()),
+            _ => c
+                .encode_utf16(&mut [0; 2])
+                .iter()
+                .for_each(|unit| take(&self.ordered(unit.to_be_bytes()))),
+        }
+    }
+
+    fn encode(self, text: &str, out: &mut impl Write) {
+        // Writing to a string cannot fail.
+        let mut write = |bytes: &[u8]| drop(out.write_all(bytes));
+        if self == Self::Utf8 && memchr::memchr(STRAY_LEAD, text.as_bytes()).is_none() {
+            return write(text.as_bytes());
+        }
+        for c in text.chars() {
+            match stray_byte(c) {
+                Some(byte) => write(&[byte]),
+                None => self.with_bytes(c, &mut write),
+            }
+        }
+    }
+}
+
+fn push_stray(bytes: &[u8], text: &mut String) {
+    text.extend(bytes.iter().filter_map(|byte| char::from_u32(STRAY_BYTES + u32::from(*byte))));
 }
 
 fn stray_byte(c: char) -> Option<u8> {
     u32::from(c).checked_sub(STRAY_BYTES).map(|byte| byte as u8)
-}
-
-/// The reverse of [`decode_text`].
-pub(super) fn encode(text: &str) -> String {
-    let mut bytes = Vec::with_capacity(text.len());
-    for c in text.chars() {
-        match stray_byte(c) {
-            Some(byte) => bytes.push(byte),
-            None => bytes.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes()),
-        }
-    }
-    BASE64.encode(bytes)
 }

@@ -289,6 +289,13 @@ impl<'a> Targets<'a> {
         }
     }
 
+    /// Whether `string` is a value inside an argument, and not an argument that has to be text.
+    pub(super) fn is_data(&self, string: Value<'a>) -> bool {
+        !string.is_key()
+            && string.parent() != Some(self.arguments)
+            && self.declared.role(string, self.arguments).is_none()
+    }
+
     /// The document that `string` is text of, if it is any document's.
     pub(super) fn part(&self, string: Value<'a>) -> Option<(&Document, Part<'a>)> {
         if self.documents.is_empty() || self.declared.is_posting || string.is_key() {

@@ -48,15 +48,15 @@ impl Known {
     pub fn learn(
         &mut self,
         server: &str,
-        (text, findings): (&str, &[Finding]),
+        (text, findings): (&str, impl Iterator<Item = Finding>),
         capacity: usize,
         room: &mut usize,
     ) {
         let (server, mut queue) = self.queues.remove_entry(server).unwrap_or_else(|| {
             (server.into(), Queue { number: self.queues.len(), values: VecDeque::new(), bytes: 0 })
         });
-        for finding in findings.iter().filter(|finding| finding.kind == Kind::Secret) {
-            let value = found(text, finding);
+        for finding in findings.filter(|finding| finding.kind == Kind::Secret) {
+            let value = found(text, &finding);
             if *room == 0 {
                 break;
             }
@@ -110,15 +110,16 @@ impl Known {
     }
 
     #[inline]
-    pub fn find(&self, text: &str) -> Vec<Finding> {
+    pub fn find<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Finding> {
         let mut spans = Vec::new();
         if !self.is_empty() {
             self.searcher.find(text, &mut spans);
         }
-        let again = |span: std::ops::Range<usize>| {
+        spans.sort_unstable_by_key(|span| (span.start, std::cmp::Reverse(span.end)));
+        let again = move |span: std::ops::Range<usize>| {
             Some(seen_before(self.values.get(text.get(span.clone())?)?.rule.clone(), span))
         };
-        spans.into_iter().filter_map(again).collect()
+        spans.into_iter().filter_map(again)
     }
 }
 

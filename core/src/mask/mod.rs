@@ -3,9 +3,11 @@
 
 mod blob;
 mod document;
+mod hits;
 mod known;
 mod lead;
 pub(crate) mod notice;
+mod number;
 mod placeholder;
 mod restore;
 mod rewrite;
@@ -26,6 +28,8 @@ use crate::{Error, Finding};
 
 pub(crate) use blob::is_binary_field;
 pub(crate) use document::{ArgumentNames, Declared, Document, Targets};
+use hits::merged;
+use number::Nesting;
 pub(crate) use restore::{Misplaced, Restored, Writing};
 pub(crate) use sweep::{Reading, Screening, Swept};
 
@@ -67,37 +71,62 @@ pub(crate) struct Masker<'a> {
     pub source: Source<'a>,
 }
 
-impl Masker<'_> {
-    fn server(&self) -> &str {
+impl<'a> Masker<'a> {
+    fn server(&self) -> &'a str {
         self.source.server.unwrap_or_default()
     }
 
-    pub fn find(&self, text: &str, key: Option<&str>, reach: Reach) -> Vec<Finding> {
-        let mut findings = match reach {
-            Reach::All => self.detectors.secrets(text, key, self.source),
-            Reach::Known => Vec::new(),
-        };
-        self.add_known(&self.vault.known.read(), text, &mut findings);
-        findings
+    /// The secrets in a string or number of a document.
+    pub fn find(&self, text: &str, place: Value, reach: Reach) -> Vec<Finding> {
+        self.find_with(&self.vault.known.read(), text, place, reach).collect()
     }
 
-    fn add_known(&self, known: &known::Known, text: &str, findings: &mut Vec<Finding>) {
-        let mut again = known.find(text);
-        again.retain(|finding| !self.detectors.lets_secret_through(finding, text, self.source));
-        merge(findings, again);
+    #[inline]
+    fn find_with<'t>(
+        &'t self,
+        known: &'t known::Known,
+        text: &'t str,
+        place: Value<'t>,
+        reach: Reach,
+    ) -> impl Iterator<Item = Finding> + 't {
+        let scanned =
+            (reach == Reach::All).then(|| self.detectors.secrets(text, Some(place), self.source));
+        let again = self.find_known(known, text).filter(move |found| is_maskable(place, found));
+        merged(scanned.into_iter().flatten(), again)
+    }
+
+    #[inline]
+    fn find_known<'t>(
+        &'t self,
+        known: &'t known::Known,
+        text: &'t str,
+    ) -> impl Iterator<Item = Finding> + 't {
+        known
+            .find(text)
+            .filter(|found| !self.detectors.lets_secret_through(found, text, self.source))
     }
 
     /// One message adds no more values than can be kept: the rest would only evict its own.
-    fn learn<'f>(&self, texts: impl IntoIterator<Item = (&'f str, &'f [Finding])>) {
-        let mut room = self.vault.capacity;
-        for text in texts.into_iter().filter(|(_, findings)| !findings.is_empty()) {
-            self.vault.known.write().learn(self.server(), text, self.vault.capacity, &mut room);
-        }
+    fn learn(&self, text: &str, findings: impl Iterator<Item = Finding>, room: &mut usize) {
+        self.vault.known.write().learn(self.server(), (text, findings), self.vault.capacity, room);
     }
 
-    fn placeholder(&self, text: &str, finding: &Finding, document: Option<&Document>) -> String {
-        let origin = (self.server(), document.map_or(0, Document::id));
-        placeholder::make(&self.vault.key, origin, &finding.rule, found(text, finding))
+    /// Makes the masks for one text, from its start to its end.
+    fn masks<'t>(
+        self,
+        text: &'t str,
+        place: Option<Value>,
+    ) -> impl FnMut(&Finding, Option<&Document>) -> Mask + use<'a, 't> {
+        let (mut nesting, is_number) = (Nesting::new(text), place.is_some_and(Value::is_number));
+        let (key, server) = (&self.vault.key, self.server());
+        move |finding, document| {
+            let quote = nesting.quote_for(finding.start..finding.end);
+            let (origin, value) =
+                ((server, document.map_or(0, Document::id)), found(text, finding));
+            let placeholder =
+                placeholder::make(key, origin, &finding.rule, value, is_number || quote.is_some());
+            Mask { placeholder, quote: quote.unwrap_or_default() }
+        }
     }
 
     /// Masks text that is never written back, and remembers its values.
@@ -107,10 +136,13 @@ impl Masker<'_> {
     }
 
     pub fn redactions(&self, text: &str) -> Vec<(std::ops::Range<usize>, String)> {
-        let mut findings = self.detectors.secrets(text, None, self.source);
-        self.learn([(text, &*findings)]);
-        self.add_known(&self.vault.known.read(), text, &mut findings);
-        findings.iter().map(|f| (f.start..f.end, self.placeholder(text, f, None))).collect()
+        let findings: Vec<_> = self.detectors.secrets(text, None, self.source).collect();
+        if !findings.is_empty() {
+            self.learn(text, findings.iter().cloned(), &mut { self.vault.capacity });
+        }
+        let (known, mut mask) = (self.vault.known.read(), self.masks(text, None));
+        let findings = merged(findings.into_iter(), self.find_known(&known, text));
+        findings.map(|found| (found.start..found.end, mask(&found, None).into_text())).collect()
     }
 
     /// Adds the edits that mask `value`, and tells `masked` of each placeholder and its value.
@@ -122,12 +154,12 @@ impl Masker<'_> {
         edits: &mut Edits,
         mut masked: impl FnMut(&Finding, &str, &str),
     ) {
-        for (string, text) in value.strings() {
-            let findings = self.find(text, string.label(), reach);
-            let parts = findings.iter().map(|finding| {
-                let placeholder = self.placeholder(text, finding, None);
-                masked(finding, &placeholder, found(text, finding));
-                (finding.start..finding.end, placeholder)
+        for (string, text) in value.texts() {
+            let (known, mut mask) = (self.vault.known.read(), self.masks(text, Some(string)));
+            let parts = self.find_with(&known, text, string, reach).map(|finding| {
+                let mask = mask(&finding, None);
+                masked(&finding, &mask.placeholder, found(text, &finding));
+                (finding.start..finding.end, mask.into_text())
             });
             edits.splice(string, parts);
         }
@@ -144,8 +176,8 @@ impl Masker<'_> {
     /// between processes.
     pub fn definition(&self, definition: Value) -> String {
         let mut edits = Edits::default();
-        for (string, text) in definition.strings() {
-            let findings = self.find(text, string.label(), Reach::All);
+        for (string, text) in definition.texts() {
+            let findings = self.find(text, string, Reach::All);
             // Keys must stay apart.
             let apart = if string.is_key() { format!("-{}", string.ordinal()) } else { "".into() };
             let mask = |f: &Finding| (f.start..f.end, format!("[REDACTED:{}{apart}]", f.rule));
@@ -181,20 +213,22 @@ fn found<'t>(text: &'t str, finding: &Finding) -> &'t str {
     text.get(finding.start..finding.end).unwrap_or_default()
 }
 
-/// Adds `more` to `findings`, in order, making one of any that overlap.
-fn merge(findings: &mut Vec<Finding>, more: Vec<Finding>) {
-    if more.is_empty() {
-        return;
+/// A part of a number, such as its decimals, is no value.
+fn is_maskable(place: Value, finding: &Finding) -> bool {
+    !place.is_number() || finding.end - finding.start == place.span().len()
+}
+
+/// A placeholder, and the quote that it stands between if it takes a number's place in a text.
+struct Mask {
+    placeholder: String,
+    quote: String,
+}
+
+impl Mask {
+    fn into_text(self) -> String {
+        let Self { placeholder, quote } = self;
+        if quote.is_empty() { placeholder } else { format!("{quote}{placeholder}{quote}") }
     }
-    findings.extend(more);
-    findings.sort_by_key(|finding| (finding.start, std::cmp::Reverse(finding.end)));
-    findings.dedup_by(|later, earlier| {
-        let overlaps = later.start < earlier.end;
-        if overlaps {
-            earlier.end = earlier.end.max(later.end);
-        }
-        overlaps
-    });
 }
 
 /// `text` with rising, separate parts replaced.
@@ -216,8 +250,13 @@ fn spliced<S: AsRef<str>>(
 pub(crate) fn unhide(value: Value, hidden: &HashMap<String, Arc<str>>) -> String {
     let mut edits = Edits::default();
     for (string, text) in value.strings() {
-        let known = |span: std::ops::Range<usize>| Some((span.clone(), hidden.get(&text[span])?));
-        edits.splice(string, placeholder::find(text).filter_map(known));
+        let known = |span: std::ops::Range<usize>| {
+            Some((number::with_quotes(text, span.clone()), hidden.get(&text[span])?))
+        };
+        match hidden.get(text).filter(|_| placeholder::is_for_number(text) && !string.is_key()) {
+            Some(number) => edits.replace(string, number),
+            None => edits.splice(string, placeholder::find(text).filter_map(known)),
+        }
     }
     edits.apply(value)
 }

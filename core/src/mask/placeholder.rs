@@ -9,6 +9,8 @@ use sha2::{Digest, Sha256};
 pub(super) const TAG_LENGTH: usize = 16;
 const WORD: &str = "REDACTED";
 const LONGEST_RULE: usize = 64;
+/// Ends the tag of a JSON number, and no other.
+const NUMBER_MARK: char = 'u';
 
 static WORDS: LazyLock<Finder> = LazyLock::new(|| Finder::new(WORD));
 
@@ -30,16 +32,30 @@ pub(super) fn tag(key: &[u8; 16], (server, document): (&str, u128), value: &str)
     std::array::from_fn(|index| ALPHABET[digest[index] as usize % 32] as char)
 }
 
-pub(super) fn make(key: &[u8; 16], origin: (&str, u128), rule: &str, value: &str) -> String {
+pub(super) fn make(
+    key: &[u8; 16],
+    origin: (&str, u128),
+    rule: &str,
+    value: &str,
+    is_number: bool,
+) -> String {
     let mut text = String::with_capacity(rule.len() + 28);
     text.push_str("[REDACTED:");
     // A custom rule may have any name, and the shape has to stay recognisable.
     let plain = |byte| if is_rule_byte(byte) { byte as char } else { '-' };
     text.extend(rule.bytes().take(LONGEST_RULE).map(plain));
     text.push_str(if rule.is_empty() { "custom:" } else { ":" });
-    text.extend(tag(key, origin, value));
+    let mut tag = tag(key, origin, value);
+    if is_number {
+        tag[TAG_LENGTH - 1] = NUMBER_MARK;
+    }
+    text.extend(tag);
     text.push(']');
     text
+}
+
+pub(super) fn is_for_number(placeholder: &str) -> bool {
+    tag_of(placeholder).ends_with(NUMBER_MARK)
 }
 
 pub(super) fn tag_of(placeholder: &str) -> &str {

@@ -12,7 +12,7 @@ use super::document::Part;
 use super::lead::{self, Lead};
 use super::placeholder::{self, Shape};
 use super::shelf::{Masked, Shelf};
-use super::{Document, Masker, Targets, blob, notice, spliced};
+use super::{Document, Masker, Targets, blob, notice, number, spliced};
 use crate::json::{Edits, Value, quoted};
 
 /// A value that went back to its server.
@@ -107,23 +107,28 @@ impl Masker<'_> {
                 let is_whole = matches!(part, Some((_, Part::Whole)));
                 let decoded = (is_whole && blob::is_base64(text)).then(|| blob::decode_text(text));
                 let decoded = decoded.flatten();
-                let text = decoded.as_deref().unwrap_or(text);
+                let text = decoded.as_ref().map_or(text, |decoded| &decoded.text);
                 let cleaned = match &part {
                     Some((document, Part::Whole | Part::NewText(_))) => {
                         self.without_notices(shelf, document, text)?
                     }
                     _ => text.into(),
                 };
-                if decoded.is_none() {
+                let Some(decoded) = &decoded else {
                     let values = writing.values(shelf, text, part.as_ref())?;
-                    writing.edits.splice(string, values);
+                    let is_number = placeholder::is_for_number(text) && targets.is_data(string);
+                    match &values[..] {
+                        [(span, number)] if is_number && span.len() == text.len() => {
+                            writing.edits.replace(string, number)
+                        }
+                        _ => writing.edits.splice(string, values),
+                    }
                     return Ok(());
-                }
+                };
                 let values = writing.values(shelf, &cleaned, part.as_ref())?;
                 if !values.is_empty() || cleaned.len() < text.len() {
-                    writing
-                        .edits
-                        .replace(string, quoted(&blob::encode(&spliced(&cleaned, values))));
+                    let encoded = decoded.encode_with([(0..text.len(), spliced(&cleaned, values))]);
+                    writing.edits.replace(string, quoted(&encoded));
                 }
                 Ok(())
             })?;
@@ -204,7 +209,10 @@ impl Writing {
                 }
             };
             self.restored.push(Restored { value: value.clone(), rule: masked.rule.clone() });
-            values.push((span, value));
+            // Quotes that two placeholders share are nobody's.
+            let quoted = number::with_quotes(text, span.clone());
+            let is_apart = values.last().is_none_or(|(last, _)| last.end <= quoted.start);
+            values.push((if is_apart { quoted } else { span }, value));
         }
         match part {
             Some((document, Part::Whole | Part::NewText(_)))

@@ -2,24 +2,28 @@
 
 use std::ops::Range;
 
-use super::blob::{self, Contents};
+use super::blob::Contents;
+use super::hits::{Hit, Hits};
 use super::schema::Schema;
 use super::sections::Library;
 use super::shelf::Sighting;
-use super::sweep::Hit;
 use super::{Masker, Reading, found, notice, spliced};
 use crate::Finding;
-use crate::json::{Edits, Json, Value, quoted};
+use crate::json::{Edits, Value, quoted};
+use crate::printable::head;
+use serde::de::IgnoredAny;
 
 const SCHEMA_BROKEN: &str = "Callward masked a secret in this result, and the tool's output schema \
     allows no mask in its place, so the structured content was left out. The tool itself did not fail.";
+const ZEROED: &str = "Callward put 0 in place of a secret number in the structured content, since the \
+    tool's output schema allows no mask there. Do not write that 0 back.";
 
 impl Masker<'_> {
     pub(super) fn rewrite(
         &self,
         message: Value,
         reading: &Reading,
-        hits: &[Hit],
+        hits: &Hits,
         mut library: Library,
     ) -> Edits {
         let (notice, mut edits) = (notice::make(self.vault), Edits::default());
@@ -27,35 +31,47 @@ impl Masker<'_> {
         let mut bodies = message.get("result").into_iter().flat_map(|r| [Some(r), r.get("result")]);
         let structured = bodies.find_map(|body| body?.get("structuredContent"));
         let (mut needs_block, mut breaks_schema, mut copy) = (false, false, None);
+        let mut has_zero = false;
         let mut room = self.vault.capacity;
-        for hit in hits {
-            let (string, text) = (hit.string, hit.contents.text());
+        for hit in hits.iter() {
+            let contents = hit.contents();
+            let (string, text) = (hit.string, contents.text());
             let this_copy = structured.is_some_and(|structured| structured.contains(string));
             let is_new_copy = copy.replace(this_copy) != Some(this_copy);
-            let masks = self.shelve(hit, &mut library, is_new_copy, &mut room);
-            let spans = hit.secrets.iter().map(|finding| finding.start..finding.end);
-            let mut parts: Parts = spans.zip(masks.iter().map(|m| &**m)).collect();
+            let masks = self.shelve(&hit, text, &mut library, is_new_copy, &mut room);
             let mut schema = schema.as_mut().filter(|schema| schema.instance.contains(string));
             let is_flagged = !hit.injections.is_empty()
                 && !reading.is_definition(string)
                 && !text.contains(&notice);
 
-            if let Contents::Encoded(_) = hit.contents {
-                if !parts.is_empty() {
-                    let encoded = blob::encode(&spliced(text, parts));
+            if let Contents::Encoded(decoded) = &contents {
+                if !hit.secrets.is_empty() {
+                    let encoded = decoded.encode_with(masks);
                     match schema.is_none_or(|schema| schema.allows_base64(string, &encoded)) {
-                        true => edits.replace(string, quoted(&encoded)),
+                        true => edits
+                            .splice(string, [(0..string.as_str().map_or(0, str::len), encoded)]),
                         false => breaks_schema = true,
                     }
                 }
                 needs_block |= is_flagged;
                 continue;
             }
+            if schema.is_none() && !is_flagged {
+                edits.splice(string, masks);
+                continue;
+            }
+            let (spans, masks): (Vec<_>, Vec<_>) = masks.unzip();
+            let mut parts: Parts = spans.into_iter().zip(masks.iter().map(|m| &**m)).collect();
             if let Some(schema) = &mut schema
                 && !parts.is_empty()
                 && !schema.allows(string, &spliced(text, parts.iter().cloned()))
             {
-                match schema.stand_in(string, &hit.secrets, &masks) {
+                match schema.stand_in(string, &Vec::from_iter(hit.secrets.iter()), &masks) {
+                    // A zero that is written back would pass for the value, so the model is told.
+                    Some(zero) if string.is_number() => {
+                        edits.replace(string, zero.text);
+                        has_zero = true;
+                    }
                     Some(stand_in) => {
                         self.note_stand_ins(reading, &stand_in.masks);
                         edits.replace(string, quoted(&stand_in.text));
@@ -66,7 +82,7 @@ impl Masker<'_> {
                 continue;
             }
             if is_flagged {
-                let flagged = with_notices(hit, &parts, &notice).filter(|(flagged, _)| {
+                let flagged = with_notices(&hit, text, &parts, &notice).filter(|(flagged, _)| {
                     schema.is_none_or(|s| s.allows(string, &spliced(text, flagged.iter().cloned())))
                 });
                 needs_block |= flagged.as_ref().is_none_or(|(_, is_left_out)| *is_left_out);
@@ -75,6 +91,7 @@ impl Masker<'_> {
             edits.splice(string, parts);
         }
         let mut blocks = Vec::from_iter(needs_block.then_some(notice));
+        blocks.extend((has_zero && !breaks_schema).then(|| ZEROED.into()));
         if let Some((_, instance)) = reading.schema.filter(|_| breaks_schema) {
             blocks.push(SCHEMA_BROKEN.into());
             fail_without(instance, &mut edits);
@@ -98,46 +115,59 @@ impl Masker<'_> {
     fn shelve(
         &self,
         hit: &Hit,
+        text: &str,
         library: &mut Library,
         is_new_copy: bool,
         room: &mut usize,
-    ) -> Vec<String> {
-        let text = if hit.secrets.is_empty() { "" } else { hit.contents.text() };
-        let sections = library.sections(hit.string, text);
-        let keeps_leads = !sections.is_empty() && *room > 0;
-        let is_in_json = keeps_leads && Json::parse(text).is_ok();
-        let (mut before, mut at) = (String::new(), 0);
-        self.with_shelf(|shelf| {
-            if is_new_copy {
-                shelf.begin_reading();
-            }
-            let shelved = |finding: &Finding| {
-                let (document, value) = (sections.at(finding.start), found(text, finding));
-                let placeholder = self.placeholder(text, finding, document);
-                if *room > 0 {
-                    if keeps_leads {
-                        before.push_str(text.get(at..finding.start).unwrap_or_default());
-                    }
-                    let rule = &finding.rule;
-                    let sighting = Sighting { rule, value, document, before: &before, is_in_json };
-                    *room -= usize::from(shelf.put(&placeholder, &sighting));
-                    before.push_str(if keeps_leads { &placeholder } else { "" });
-                    at = finding.end;
+    ) -> impl Iterator<Item = (Range<usize>, String)> {
+        let sections = library.sections(hit.string, if hit.secrets.is_empty() { "" } else { text });
+        let keeps_leads = !sections.is_empty() && *room > 0 && !hit.secrets.is_empty();
+        let is_in_json = keeps_leads && serde_json::from_str::<IgnoredAny>(text).is_ok();
+        let (mut before, mut at, mut mask) = (String::new(), 0, self.masks(text, Some(hit.string)));
+        if is_new_copy {
+            self.with_shelf(|shelf| shelf.begin_reading());
+        }
+        hit.secrets.iter().map(move |finding: Finding| {
+            let (document, value) = (sections.at(finding.start), found(text, &finding));
+            let mask = mask(&finding, document);
+            if *room > 0 {
+                let (rule, placeholder, quote) = (&finding.rule, &*mask.placeholder, &*mask.quote);
+                if keeps_leads {
+                    keep_end(&mut before, [text.get(at..finding.start).unwrap_or_default(), quote]);
                 }
-                placeholder
-            };
-            hit.secrets.iter().map(shelved).collect()
+                let sighting = Sighting { rule, value, document, before: &before, is_in_json };
+                *room -= usize::from(self.with_shelf(|shelf| shelf.put(placeholder, &sighting)));
+                if keeps_leads {
+                    keep_end(&mut before, [placeholder, quote]);
+                }
+                at = finding.end;
+            }
+            (finding.start..finding.end, mask.into_text())
         })
     }
+}
+
+/// Appends to the masked text so far, of which only the end is ever read.
+fn keep_end(text: &mut String, more: [&str; 2]) {
+    const KEPT: usize = 64 << 10;
+    let cut = |text: &str| head(text, text.len().saturating_sub(KEPT)).len();
+    if text.len() > 2 * KEPT {
+        text.drain(..cut(text));
+    }
+    text.extend(more.map(|part| &part[cut(part)..]));
 }
 
 type Parts<'t> = Vec<(Range<usize>, &'t str)>;
 
 /// `masks` with notices among them, and whether a finding was left without one. Nothing if the
 /// string can take no notice.
-fn with_notices<'t>(hit: &Hit, masks: &Parts<'t>, notice: &'t str) -> Option<(Parts<'t>, bool)> {
+fn with_notices<'t>(
+    hit: &Hit,
+    text: &str,
+    masks: &Parts<'t>,
+    notice: &'t str,
+) -> Option<(Parts<'t>, bool)> {
     const MOST_NOTICES: usize = 64;
-    let text = hit.contents.text();
     if notice::must_stay_whole(hit.string) {
         return None;
     }
@@ -151,7 +181,7 @@ fn with_notices<'t>(hit: &Hit, masks: &Parts<'t>, notice: &'t str) -> Option<(Pa
         parts.push((place..place, notice));
     }
     parts.sort_by_key(|(span, _)| (span.start, span.end));
-    Some((parts, is_left_out || hit.injections.len() > MOST_NOTICES))
+    Some((parts, is_left_out || hit.injections.iter().len() > MOST_NOTICES))
 }
 
 /// Removes `structuredContent`. Clients accept that of a tool with a schema only in an error.

@@ -12,6 +12,8 @@ const URIS: &str = "uri url uri-reference uri-template iri iri-reference";
 /// Formats that validators check, beside those of URIs. Others are only annotations.
 const OTHER_FORMATS: &str = "email idn-email hostname idn-hostname ipv4 ipv6 uuid date time \
     date-time duration byte json-pointer regex";
+/// In place of formats, marks a candidate that is a number.
+const NUMBER: &str = "#";
 /// Bounds on the work for one string and one message, whatever a schema refers to.
 const STEPS: usize = 2000;
 const DEPTH: usize = 128;
@@ -60,7 +62,10 @@ impl<'a> Schema<'a> {
     }
 
     fn allows_candidate(&mut self, string: Value, new: Candidate) -> bool {
-        let old = Candidate { text: string.as_str().unwrap_or_default(), formats: "*" };
+        let old = match string.as_str() {
+            Some(text) => Candidate { text, formats: "*" },
+            None => Candidate { text: string.raw(), formats: NUMBER },
+        };
         let path = string.path_from(self.instance);
         let is_key = string.is_key();
         self.steps = 0;
@@ -75,6 +80,12 @@ impl<'a> Schema<'a> {
         findings: &[Finding],
         masks: &[String],
     ) -> Option<StandIn> {
+        if string.is_number() {
+            let zero = Candidate { text: "0", formats: NUMBER };
+            return self
+                .allows_candidate(string, zero)
+                .then(|| StandIn { text: "0".into(), masks: Vec::new() });
+        }
         let text = string.as_str().filter(|_| self.visits_left > 0)?;
         let tag = placeholder::tag_of(masks.first()?);
         let with = |mask: &dyn Fn(&Finding, &str) -> String| {
@@ -167,6 +178,7 @@ impl<'a> Schema<'a> {
             fits &= self.accepts(target, path, is_key, (old, new), depth + 1);
         }
         let below = match path {
+            [] if new.formats == NUMBER => return fits && accepts_number(schema, new.text),
             [] => return fits && self.accepts_string(schema, new),
             [_] if is_key => {
                 let is_named = |key| schema.at(&["properties", key]).is_some();
@@ -245,4 +257,17 @@ impl<'a> Schema<'a> {
             .and_then(Option::as_ref)
             .is_some_and(|regex| regex.is_match(text))
     }
+}
+
+fn accepts_number(schema: Value, digits: &str) -> bool {
+    let number = digits.parse::<f64>().unwrap_or_default();
+    schema.members().all(|(keyword, value)| match (keyword, value.as_f64()) {
+        ("type", _) => value.strings().any(|(_, name)| matches!(name, "number" | "integer")),
+        ("enum" | "const", _) => value.descendants().any(|one| one.as_f64() == Some(number)),
+        ("minimum", Some(least)) => number >= least,
+        ("exclusiveMinimum", Some(bound)) => number > bound,
+        ("maximum", Some(most)) => number <= most,
+        ("exclusiveMaximum", Some(bound)) => number < bound,
+        _ => true,
+    })
 }

@@ -1,18 +1,22 @@
-//! Inspects every string and key of a message from a server for secrets and injections.
+//! Inspects every string, key and number of a message from a server for secrets and injections.
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use foldhash::HashSet;
 
 use super::blob::Contents;
+use super::hits::{Hit, Hits, merged};
 use super::known::seen_before;
 use super::sections::Library;
-use super::{Document, Masker, Restored, merge, notice, placeholder};
+use super::{Document, Masker, Restored, is_maskable, notice, placeholder};
 use crate::json::{Edits, Value};
 use crate::scan::injection::Surface;
 use crate::{Finding, Level};
 
 /// How many findings of one message are reported with their places. All are acted on.
 const FINDINGS_REPORTED: usize = 256;
+
+/// No rule takes fewer digits for a secret.
+const SHORTEST_NUMBER: usize = 4;
 
 /// What is known about a message before it is swept.
 #[derive(Default)]
@@ -44,14 +48,6 @@ pub(crate) struct Swept {
     /// The first injection of level `block` in a result, and in a definition.
     pub injected: Option<Finding>,
     pub poisoned: Option<Finding>,
-}
-
-/// A string with findings.
-pub(super) struct Hit<'j> {
-    pub string: Value<'j>,
-    pub contents: Contents<'j>,
-    pub secrets: Vec<Finding>,
-    pub injections: Vec<Finding>,
 }
 
 impl Reading<'_> {
@@ -97,7 +93,8 @@ fn is_protocol_field(string: Value) -> bool {
         matches!(value.key(), Some("structuredContent" | "data" | "arguments" | "input"))
     };
     match string.key() {
-        Some("id" | "method") => string.ancestors().count() == 1,
+        Some("id" | "method") => string.ancestors().take(2).count() == 1,
+        Some("code") => string.is_number() && string.ancestors().take(3).count() == 2,
         Some(key) => OPAQUE.contains(&key) && !string.ancestors().any(is_free_form),
         None => false,
     }
@@ -108,7 +105,10 @@ impl Masker<'_> {
         let mut hits = self.detect(message, reading);
         let mut library = Library::new(reading.documents);
         if reading.masks {
-            self.learn(hits.iter().map(|hit| (hit.contents.text(), &*hit.secrets)));
+            let mut room = self.vault.capacity;
+            for hit in hits.iter().filter(|hit| !hit.secrets.is_empty()) {
+                self.learn(hit.contents().text(), hit.secrets.iter(), &mut room);
+            }
             hits = self.find_again(message, reading, hits);
         }
         if !reading.documents.is_empty() {
@@ -117,54 +117,49 @@ impl Masker<'_> {
         let mut swept = Swept::default();
         if !hits.is_empty() {
             swept.edits = self.rewrite(message, reading, &hits, library);
-            self.report(message, reading, hits, &mut swept);
+            self.report(message, reading, &hits, &mut swept);
         }
         swept
     }
 
-    fn detect<'j>(&self, message: Value<'j>, reading: &Reading) -> Vec<Hit<'j>> {
-        let mut hits = Vec::new();
+    fn detect<'j>(&self, message: Value<'j>, reading: &Reading) -> Hits<'j> {
+        let mut hits = Hits::default();
         // `structuredContent` usually repeats the text.
-        let mut last_long: Option<(&str, Vec<Finding>, Vec<Finding>)> = None;
-        for (string, written) in message.strings() {
-            let contents = Contents::of(string, written);
-            let (text, key) = (contents.text(), string.label());
-            let surface = reading.screening.as_ref().and_then(|s| s.surface(string, written));
+        let mut last_long: Option<(&str, Option<usize>)> = None;
+        for (string, written) in message.texts() {
+            let is_number = string.is_number();
+            if is_number && written.len() < SHORTEST_NUMBER {
+                continue;
+            }
+            let screening = reading.screening.as_ref().filter(|_| !is_number);
+            let surface = screening.and_then(|screening| screening.surface(string, written));
             let is_long_prose = written.len() > 256
                 && surface != Some(Surface::Definition)
-                && matches!(key, Some("text" | "content" | "result" | "output"));
-            let (secrets, injections) = match &last_long {
-                Some((last, secrets, injections)) if is_long_prose && *last == written => {
-                    (secrets.clone(), injections.clone())
-                }
-                _ => (
-                    if reading.masks {
-                        self.detectors.secrets(text, key, self.source)
-                    } else {
-                        Vec::new()
-                    },
-                    surface
-                        .map(|s| self.detectors.injections(text, s, self.source))
-                        .unwrap_or_default(),
-                ),
-            };
-            if is_long_prose {
-                last_long = Some((written, secrets.clone(), injections.clone()));
+                && matches!(string.label(), Some("text" | "content" | "result" | "output"));
+            if let Some((_, hit)) = last_long.filter(|(last, _)| is_long_prose && *last == written)
+            {
+                hit.into_iter().for_each(|earlier| hits.repeat(string, earlier));
+                continue;
             }
-            if !(secrets.is_empty() && injections.is_empty() || is_protocol_field(string)) {
-                hits.push(Hit { string, contents, secrets, injections });
+            let contents = Contents::of(string, written);
+            let text = contents.text();
+            let secrets =
+                reading.masks.then(|| self.detectors.secrets(text, Some(string), self.source));
+            let injections = surface
+                .map(|s| self.detectors.injections(text, s, self.source))
+                .unwrap_or_default();
+            let may_have_secrets = secrets.as_ref().is_some_and(|all| all.size_hint().1 != Some(0));
+            let hit = ((may_have_secrets || !injections.is_empty()) && !is_protocol_field(string))
+                .then(|| hits.add(string, secrets.into_iter().flatten(), injections));
+            if is_long_prose {
+                last_long = Some((written, hit.flatten()));
             }
         }
         hits
     }
 
     /// Adds the places where known and restored values stand without the context that gave them away.
-    fn find_again<'j>(
-        &self,
-        message: Value<'j>,
-        reading: &Reading,
-        hits: Vec<Hit<'j>>,
-    ) -> Vec<Hit<'j>> {
+    fn find_again<'j>(&self, message: Value<'j>, reading: &Reading, hits: Hits<'j>) -> Hits<'j> {
         let known = self.vault.known.read();
         if known.is_empty() && reading.restored.is_empty() {
             return hits;
@@ -173,30 +168,38 @@ impl Masker<'_> {
             let values = reading.restored.iter().map(|restored| restored.value.as_bytes());
             AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(values).ok()
         });
-        let mut detected = hits.into_iter().peekable();
-        let with_known = |(string, written)| {
-            let mut hit = detected.next_if(|hit| hit.string == string).unwrap_or_else(|| {
-                let (secrets, injections) = Default::default();
-                Hit { string, contents: Contents::of(string, written), secrets, injections }
-            });
-            let text = hit.contents.text();
-            self.add_known(&known, text, &mut hit.secrets);
+        let (mut all, mut detected) = (Hits::default(), hits.iter().peekable());
+        for (string, written) in message.texts() {
+            let hit = detected.next_if(|hit| hit.string == string);
+            let (secrets, injections) =
+                hit.map(|hit| (hit.secrets, hit.injections)).unwrap_or_default();
+            let contents = Contents::of(string, written);
+            let text = contents.text();
             // A short password such as `text` must not take the protocol's own words with it.
-            if let Some(Some(restored)) = &restored
-                && !string.is_key()
-                && !matches!(string.key(), Some("type" | "jsonrpc" | "resultType" | "mimeType"))
+            let restored = restored.as_ref().and_then(Option::as_ref).filter(|_| {
+                !string.is_key()
+                    && !matches!(string.key(), Some("type" | "jsonrpc" | "resultType" | "mimeType"))
+            });
+            let again = self.find_known(&known, text);
+            if restored.is_none()
+                && again.size_hint().1 == Some(0)
+                && secrets.is_empty()
+                && injections.is_empty()
+                || is_protocol_field(string)
             {
-                let rule = |found: aho_corasick::Match| {
-                    reading.restored[found.pattern().as_usize()].rule.clone()
-                };
-                let echoes =
-                    restored.find_iter(text).map(|found| seen_before(rule(found), found.range()));
-                merge(&mut hit.secrets, echoes.collect());
+                continue;
             }
-            let is_clean = hit.secrets.is_empty() && hit.injections.is_empty();
-            (!is_clean && !is_protocol_field(string)).then_some(hit)
-        };
-        message.strings().filter_map(with_known).collect()
+            let echoes = restored.into_iter().flat_map(|restored| restored.find_iter(text));
+            let echoes = echoes.map(|found| {
+                seen_before(
+                    reading.restored[found.pattern().as_usize()].rule.clone(),
+                    found.range(),
+                )
+            });
+            let again = merged(again, echoes).filter(|found| is_maskable(string, found));
+            all.add(string, merged(secrets.iter(), again), injections.iter());
+        }
+        all
     }
 
     fn note_literals(&self, message: Value, library: &mut Library) {
@@ -216,22 +219,22 @@ impl Masker<'_> {
         }
     }
 
-    fn report(&self, message: Value, reading: &Reading, hits: Vec<Hit>, swept: &mut Swept) {
+    fn report(&self, message: Value, reading: &Reading, hits: &Hits, swept: &mut Swept) {
         let (mut secrets_left, mut injections_left) = (FINDINGS_REPORTED, FINDINGS_REPORTED);
-        for Hit { string, secrets, injections, .. } in hits {
+        for Hit { string, secrets, injections } in hits.iter() {
             let is_definition = reading.is_definition(string);
             let first = if is_definition { &mut swept.poisoned } else { &mut swept.injected };
             if first.is_none() {
-                *first = injections.iter().find(|finding| finding.level == Level::Block).cloned();
+                *first = injections.iter().find(|finding| finding.level == Level::Block);
             }
             for (findings, left) in
                 [(secrets, &mut secrets_left), (injections, &mut injections_left)]
             {
-                let count = findings.len().min(*left);
+                let count = findings.iter().len().min(*left);
                 *left -= count;
                 let pointer = (count > 0).then(|| self.pointer(string, message));
                 let placed = |finding| Finding { pointer: pointer.clone(), ..finding };
-                swept.findings.extend(findings.into_iter().take(count).map(placed));
+                swept.findings.extend(findings.iter().take(count).map(placed));
             }
         }
     }

@@ -275,7 +275,7 @@ impl Judge<'_> {
 /// A name that holds a secret is stored as a hash. Known values play no part in this, or a server
 /// could shed a pin by making its name one.
 pub(crate) fn stored_name(detectors: &Detectors, name: &str) -> String {
-    match detectors.secrets(name, None, Source::default()).is_empty() {
+    match detectors.secrets(name, None, Source::default()).next().is_none() {
         true => name.into(),
         false => format!("sha256:{}", hex::encode(Sha256::digest(name))),
     }

@@ -38,9 +38,8 @@ pub(crate) fn credential_in(
     masker: Masker,
     arguments: Value,
 ) -> Option<Cow<'static, str>> {
-    let mut findings = arguments
-        .strings()
-        .flat_map(|(string, text)| masker.find(text, string.label(), Reach::All));
+    let mut findings =
+        arguments.strings().flat_map(|(string, text)| masker.find(text, string, Reach::All));
     // A custom pattern may as well stand for a ticket number or a host name.
     let is_custom = |rule: &str| config.redaction.custom.iter().any(|custom| custom.name == rule);
     findings

@@ -29,7 +29,7 @@ pub enum Kind {
 }
 
 /// How sure the detector is. Secrets and personal data always have level `block`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     Flag,

@@ -145,6 +145,8 @@ impl<'a> Message<'a> {
 
     pub fn edit(&mut self, edits: Edits) -> Result<(), &'static str> {
         if !edits.is_empty() {
+            // Or a large message would be in memory twice over.
+            self.json.forget_values();
             *self = Message::made(edits.apply(self.root()))?;
         }
         Ok(())

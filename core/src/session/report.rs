@@ -1,5 +1,6 @@
 //! Audit records and the events that go with them. Everything in either is masked first.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -181,8 +182,11 @@ impl Context {
             return whole(&masked);
         }
         // A long text must not crowd out the path that follows it.
-        let json = Json::parse(&*masked).ok();
-        let shorter = |length| Some(with_short_strings(json.as_ref()?.root(), length));
+        let may_fit = value.descendants().nth(EXCERPT_BYTES).is_none();
+        let is_changed = matches!(masked, Cow::Owned(_));
+        let json = (may_fit && is_changed).then(|| Json::parse(&*masked).ok()).flatten();
+        let root = json.as_ref().map(Json::root).or((may_fit && !is_changed).then_some(value));
+        let shorter = |length| Some(with_short_strings(root?, length));
         let fitting =
             [1024, 128].into_iter().filter_map(shorter).find(|json| json.len() <= EXCERPT_BYTES);
         fitting

@@ -20,5 +20,6 @@ mod rig;
 mod services;
 mod shared_redis;
 mod stores;
+mod values;
 mod wire;
 mod write_back;

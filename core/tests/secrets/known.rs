@@ -1,5 +1,5 @@
 use aho_corasick::{AhoCorasick, MatchKind};
-use callward::scan::secret::{KnownValues, is_credential, is_distinctive};
+use callward::scan::secret::{KnownValues, credentials_in, is_distinctive};
 
 use super::*;
 
@@ -76,6 +76,6 @@ fn a_servers_environment_is_sorted_into_credentials_and_settings() {
         ("AUTH_MODE", "service-account", false),
         ("PATH", "/usr/local/bin:/usr/bin", false),
     ] {
-        assert_eq!(is_credential(name, &fill(value)), expected, "{name}={value}");
+        assert_eq!(!credentials_in(name, &fill(value)).is_empty(), expected, "{name}={value}");
     }
 }

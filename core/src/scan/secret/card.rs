@@ -5,13 +5,28 @@ use super::coded::Coded;
 use super::pass::Pass;
 
 impl Pass<'_> {
+    /// A JSON number is a card's only under a name that says so.
+    pub fn named_card(&mut self) {
+        if self.text.len() >= 12 && is_announced(self.key) && !is_mere_number(self.key) {
+            self.card(0);
+        }
+    }
+
     #[inline(never)]
     pub fn card(&mut self, start: usize) {
         let text = self.text;
-        // Part of a decimal, an identifier or a longer row of numbers.
+        // Part of a decimal, an identifier, a longer row of numbers or a negative number.
         let lead = before(text, start, 1);
         if is_any(lead, b"_+#/]")
             || is_any(lead, b".-") && before(text, start, 2).is_ascii_alphanumeric()
+        {
+            return;
+        }
+        if lead == b'-'
+            && is_any(
+                before(text, skip_back(text, start - 1, 64, |byte| byte.is_ascii_whitespace()), 1),
+                b":[,",
+            )
         {
             return;
         }
@@ -77,7 +92,7 @@ fn is_rarely_issued(digits: &[u8]) -> bool {
     matches!((issuer(digits), digits.len()), (4000..=4999, 13 | 19) | (3500..=3599, 15..=19) | (1800 | 2131, 15) | (5000..=5099 | 5600..=6999 | 600..=699, _))
 }
 
-fn is_announced(lead: &[u8]) -> bool {
+pub(super) fn is_announced(lead: &[u8]) -> bool {
     bytes::parts(lead).any(|part| {
         is_one_of(
             &lead[part],

@@ -134,21 +134,45 @@ impl SecretScanner {
     /// Appends the values in `text`, in order and without overlaps. `key` names the JSON member
     /// whose value `text` is, if any. Time is linear in the length of `text`.
     pub fn scan(&self, text: &str, key: Option<&str>, findings: &mut Vec<Finding>) {
-        let mut pass = Pass::new(self, text, 0);
-        pass.key = key.unwrap_or_default().as_bytes();
-        pass.run();
-        pass.member();
-        let mut hits = pass.hits;
-        if hits.is_empty() {
-            return;
-        }
-        hits::settle(text, &mut hits);
-        findings.extend(hits.into_iter().map(|Hit { span, rule, .. }| {
-            let RuleInfo { name: rule, description: reason, kind, .. } = self.describe(rule);
-            let (start, end) = (span.start, span.end);
-            Finding { kind, rule, start, end, level: Level::Block, reason, pointer: None }
-        }));
+        findings.extend(self.in_value(text, key, false));
     }
+
+    /// As [`Self::scan`]. Of a JSON number, only its name can tell that it is a secret.
+    #[inline]
+    pub(crate) fn in_value(
+        &self,
+        text: &str,
+        key: Option<&str>,
+        is_number: bool,
+    ) -> impl Iterator<Item = Finding> + use<'_> {
+        self.hits(text, key.unwrap_or_default(), is_number).into_iter().map(
+            |Hit { span, rule, .. }| {
+                let RuleInfo { name: rule, description: reason, kind, .. } = self.describe(rule);
+                let (start, end) = (span.start, span.end);
+                Finding { kind, rule, start, end, level: Level::Block, reason, pointer: None }
+            },
+        )
+    }
+
+    fn hits(&self, text: &str, key: &str, is_number: bool) -> Vec<Hit> {
+        let mut pass = Pass::new(self, text, 0);
+        pass.key = key.as_bytes();
+        if is_number {
+            pass.number();
+        } else {
+            pass.run();
+            pass.member();
+        }
+        if !pass.hits.is_empty() {
+            hits::settle(text, &mut pass.hits);
+        }
+        pass.hits
+    }
+}
+
+/// Whether a name says that its value is a credential or a card number.
+pub(crate) fn is_telling_name(name: &str) -> bool {
+    context::has_meaning(name.as_bytes()) || card::is_announced(name.as_bytes())
 }
 
 /// Whether a masked value is unlike enough to ordinary text to be masked wherever it appears.
@@ -156,13 +180,10 @@ pub fn is_distinctive(value: &str) -> bool {
     value.chars().nth(11).is_some() && looks::is_distinctive(value.as_bytes())
 }
 
-/// Whether an environment variable or header that we hand to a server holds a credential: its
-/// name says so or its value has a known format, and the value is no ordinary word, path or URL.
-pub fn is_credential(name: &str, value: &str) -> bool {
-    !credentials_in(name, value).is_empty()
-}
-
-/// The credentials in such a setting. A server repeats the token of `Bearer TOKEN` without its
+/// The credentials in an environment variable or header that we hand to a server: its name says so
+/// or its value has a known format, and the value is no ordinary word, path or URL.
+///
+/// A server repeats the token of `Bearer TOKEN` without its
 /// scheme, and the password of a URL without the URL, so those count by themselves.
 pub fn credentials_in<'v>(name: &str, value: &'v str) -> Vec<&'v str> {
     let mut findings = Vec::new();

@@ -61,6 +61,16 @@ impl Pass<'_> {
         }
     }
 
+    /// Judges the whole text as a JSON number.
+    pub fn number(&mut self) {
+        if self.text.iter().all(u8::is_ascii_digit) {
+            self.named_card();
+            if name::may_have_meaning(self.key) && judge::is_secret_number(self.key, self.text) {
+                self.report(Coded::Generic, 0..self.text.len());
+            }
+        }
+    }
+
     fn named_member(&mut self) {
         let (key, whole) = (self.key, 0..self.text.len());
         if bytes::ends_with(key, "cookie") {
@@ -97,6 +107,12 @@ impl Pass<'_> {
         let Some((span, setting)) = assignment.read() else { return };
         self.done.reread += if is_nested { span.len() } else { 0 };
         self.done.value = self.done.value.max(span.end);
+        if let Some(number) = assignment.json_number(&span) {
+            if judge::is_secret_number(&text[name.clone()], &text[number.clone()]) {
+                self.report(Coded::Generic, number);
+            }
+            return;
+        }
 
         let is_call = before(text, assignment.opening(), 1) == b'(';
         if is_call && meaning == Meaning::Token && !bytes::contains(&text[name.clone()], "token") {

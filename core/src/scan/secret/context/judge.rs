@@ -2,8 +2,8 @@
 
 use super::name::{Meaning, is_in, word_set};
 use crate::scan::secret::bytes::{
-    ahead, contains, from, has_any, is_any, is_mixed, is_name, is_one_of, is_word, longest_piece,
-    parts, skip,
+    ahead, contains, ends_with, from, has_any, is_any, is_mixed, is_name, is_one_of, is_word,
+    longest_piece, parts, skip,
 };
 use crate::scan::secret::looks::{self, has_both_cases, has_digit};
 
@@ -71,6 +71,18 @@ pub(super) fn is_secret(meaning: Meaning, value: &[u8], setting: Setting) -> boo
         Meaning::Key | Meaning::BareKey => false,
     };
     is_plausible && !looks::is_template(value) && !looks::is_location(value)
+}
+
+/// Numbers under such names are mostly counts, as in `"tests_pass"` and `"tokens"`.
+pub(super) fn is_secret_number(name: &[u8], digits: &[u8]) -> bool {
+    let fewest = match super::name::meaning(name) {
+        Some(Meaning::Password | Meaning::Secret) if ends_with(name, "pass") => 8,
+        Some(Meaning::Password) => 4,
+        Some(Meaning::Secret) => 8,
+        Some(Meaning::Token) => 20,
+        _ => return false,
+    };
+    digits.len() >= fewest && digits.iter().all(u8::is_ascii_digit)
 }
 
 pub(super) fn shortest(meaning: Meaning, setting: Setting) -> usize {

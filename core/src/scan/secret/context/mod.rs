@@ -17,6 +17,10 @@ pub(super) use self::command::CommandSearch;
 use self::judge::Setting;
 use super::looks;
 
+pub(super) fn has_meaning(name: &[u8]) -> bool {
+    name::may_have_meaning(name) && name::meaning(name).is_some()
+}
+
 /// Whether a name that the user chose suggests that its generated value is a credential.
 pub(super) fn names_credential(name: &[u8], value: &[u8]) -> bool {
     let is_named = name::meaning(name).is_some() || name::is_hint(name);

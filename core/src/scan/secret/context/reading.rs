@@ -31,15 +31,19 @@ impl<'a> Assignment<'a> {
             };
             return Some((span?, self.quoted_setting()));
         }
-        let (span, setting) = match self.link {
+        Some(match self.link {
             _ if self.meaning == Meaning::Phrase => self.words(),
             Link::Element => self.element(),
             Link::Space => self.after_space(),
             _ => self.environment_line().unwrap_or_else(|| self.after_operator()),
-        };
-        // A JSON number has no string for a placeholder to stand in.
-        let is_number = || text[span.clone()].iter().all(|&byte| is_any(byte, b"0123456789.-+eE"));
-        (!(self.is_name_quoted() && is_number())).then_some((span, setting))
+        })
+    }
+
+    /// The number, if the value that was read at `span` is a bare one after a quoted name.
+    pub fn json_number(&self, span: &Range<usize>) -> Option<Range<usize>> {
+        let end = skip(self.text, span.start, span.len(), |byte| is_any(byte, b"0123456789.-+eE"));
+        let is_whole = end == span.end || is_any(self.text[end], b",]}");
+        (span.start == self.start && is_whole && self.is_name_quoted()).then_some(span.start..end)
     }
 
     /// Steps over `b"`, `@"`, `String::from("` and their like, up to the quote.
@@ -175,8 +179,14 @@ impl<'a> Assignment<'a> {
         (is_variable && value::starts_line(text, self.name.start) == Some(LineStart::Real))
             .then_some(())?;
         let span = self.start..skip(text, self.start, value::LONGEST_VALUE, |byte| byte > b' ');
+        let goes_on = |at: usize| {
+            from(text, at).starts_with(b"\\n")
+                && (at + 2 == span.end
+                    || is_any(text[at + 2], b"#\\\"'")
+                    || value::starts_pair(text, at + 2))
+        };
         let is_longer_syntax =
-            is_any(before(text, span.end, 1), b",;") || bytes::contains(&text[span.clone()], "\\n");
+            is_any(before(text, span.end, 1), b",;") || span.clone().any(goes_on);
         (!is_longer_syntax).then_some((span, Setting::Environment))
     }
 

@@ -2,6 +2,7 @@
 
 use super::judge::{self, Setting};
 use super::name::Meaning;
+use super::value::inner_mark;
 use crate::scan::secret::bytes::{
     at, before, from, has_any, is_mixed, is_one_of, is_quote, skip, skip_back,
 };
@@ -14,6 +15,23 @@ const LONGEST_AUTHORITY: usize = 512;
 /// People do not escape the signs in their passwords, so most are allowed.
 fn is_in_authority(byte: u8) -> bool {
     byte > b' ' && !matches!(byte, b'/' | b'\\' | b'<' | b'>') && !is_quote(byte)
+}
+
+fn authority_end(text: &[u8], start: usize) -> usize {
+    let mut end = start;
+    loop {
+        end = skip(text, end, (start + LONGEST_AUTHORITY).saturating_sub(end), is_in_authority);
+        let is_mark = at(text, end) == b'\\' || is_quote(at(text, end));
+        // Only a password holds one, and that ends at the `@`.
+        let is_in_password =
+            || text[start..end].contains(&b':') && !text[start..end].contains(&b'@');
+        match (is_mark && is_in_password()).then(|| inner_mark(text, start, end)).flatten() {
+            Some(after) if at(text, after) != b'/' && after < start + LONGEST_AUTHORITY => {
+                end = after
+            }
+            _ => return end,
+        }
+    }
 }
 
 impl Pass<'_> {
@@ -41,7 +59,7 @@ impl Pass<'_> {
         if self.done.at_sign - start > LONGEST_AUTHORITY {
             return;
         }
-        let mut end = skip(text, start, LONGEST_AUTHORITY, is_in_authority);
+        let mut end = authority_end(text, start);
         let Some(colon) = text[start..end]
             .iter()
             .position(|&byte| byte == b':' || byte == b'@')

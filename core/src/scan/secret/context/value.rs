@@ -112,16 +112,18 @@ pub(super) fn may_follow_json_string(text: &[u8], index: usize) -> bool {
     next >= text.len() || is_any(text[next], b",:]}")
 }
 
-/// The unquoted value at `start`: up to a space, a quote, an escaped one, or one of `stops`.
+/// The unquoted value at `start`: up to a space, a closing quote, an escaped line break or one of
+/// `stops`.
 pub(super) fn unquoted(text: &[u8], start: usize, stops: &[u8]) -> Range<usize> {
     let mut end = start;
     while end - start < LONGEST_VALUE {
         end = skip(text, end, LONGEST_VALUE, is_word);
         match at(text, end) {
-            b'\\' if at(text, end + 1) == b'/' => end += 2,
-            byte if byte <= b' ' || byte == b'\\' || is_quote(byte) || stops.contains(&byte) => {
-                break;
-            }
+            b'\\' | b'"' | b'\'' | b'`' => match inner_mark(text, start, end) {
+                Some(after) => end = after,
+                None => break,
+            },
+            byte if byte <= b' ' || stops.contains(&byte) => break,
             b'&' | b';' | b',' if end > start && starts_pair(text, end + 1) => break,
             _ => end += 1,
         }
@@ -129,8 +131,51 @@ pub(super) fn unquoted(text: &[u8], start: usize, stops: &[u8]) -> Range<usize> 
     start..end
 }
 
+/// Where the backslashes or the quote at `index` end, if they are part of the value at `start`.
+#[cold]
+pub(super) fn inner_mark(text: &[u8], start: usize, index: usize) -> Option<usize> {
+    let next = skip(text, index, 256, |byte| byte == b'\\');
+    let is_inside = match at(text, next) {
+        b'/' => true,
+        _ if index == start => false,
+        // No string ends right before a letter, and none starts after a word longer than `rb`.
+        quote if is_quote(quote) => {
+            let previous = before(text, index, 1);
+            let is_prefix = text[start..index].len() < 3;
+            let is_possessive = at(text, next + 1) == b's' && !is_word(at(text, next + 2));
+            let follows_word = previous.is_ascii_alphanumeric() || is_any(previous, b"!@#$%^&*");
+            return (follows_word
+                && !is_prefix
+                && !is_possessive
+                && at(text, next + 1).is_ascii_alphanumeric())
+            .then_some(next + 1);
+        }
+        b'n' | b'r' | b't' => (next - index).is_multiple_of(2 * escape_width(text, start)),
+        // What such an escape stands for is read when it is opened.
+        b'u' => !from(text, next).starts_with(b"u00") || at(text, next + 3) >= b'8',
+        byte => byte > b' ',
+    };
+    is_inside.then_some(next)
+}
+
+/// How many backslashes an escape has in the string around `index`: one, and twice as many with
+/// each further level of JSON in JSON. The last line break or opening quote shows it.
+fn escape_width(text: &[u8], index: usize) -> usize {
+    let width = |at: usize| {
+        let start = skip_back(text, at, 256, |byte| byte == b'\\');
+        let opens = || is_any(before(text, skip_back(text, start, 1, is_blank), 1), b":[,");
+        match text[at] {
+            b'\n' => Some(1),
+            b'n' if start < at => Some(1 << (at - start).trailing_zeros()),
+            b'"' if opens() => Some(1 << (at - start).trailing_ones()),
+            _ => None,
+        }
+    };
+    (index.saturating_sub(256)..index).rev().find_map(width).unwrap_or(1)
+}
+
 /// Whether another `name=` follows, as in a query or a connection string.
-fn starts_pair(text: &[u8], index: usize) -> bool {
+pub(super) fn starts_pair(text: &[u8], index: usize) -> bool {
     let index = if from(text, index).starts_with(b"amp;") { index + 4 } else { index };
     let end = skip(text, index, 32, |byte| is_name(byte) || byte == b' ');
     end > index && at(text, end) == b'='

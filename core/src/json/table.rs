@@ -1,0 +1,239 @@
+//! Where the values of a document stand, in reading order.
+//!
+//! A node takes 24 bytes, and a value as few as two. So only the first nodes are kept as they are,
+//! which is all of them in an ordinary message. Later ones are packed a block at a time, into about
+//! as many bytes as their text has, and each can still be read in constant time.
+
+use super::Type;
+
+/// How many nodes stay unpacked.
+pub(super) const PLAIN_NODES: usize = 1 << 17;
+const BLOCK: usize = 64;
+const COLUMNS: usize = 8;
+const TYPES: [Type; 6] =
+    [Type::Object, Type::Array, Type::Key, Type::String, Type::Number, Type::Word];
+
+#[derive(Clone, Copy)]
+pub(super) struct Node {
+    pub start: u32,
+    /// Zero while a container is open.
+    pub end: u32,
+    pub parent: u32,
+    /// The position among the parent's members or elements.
+    pub ordinal: u32,
+    /// For a container, the node after its last descendant. For a string, its place in
+    /// `decoded_ends`, or zero if it holds no escape.
+    pub link: u32,
+    pub kind: Type,
+}
+
+#[derive(Clone)]
+pub(super) struct Table {
+    plain: Vec<Node>,
+    most_plain: usize,
+    rest: Option<Box<Packed>>,
+}
+
+#[derive(Clone, Default)]
+struct Packed {
+    /// The indexes of its first node, and of the one after its last.
+    first: u32,
+    end: u32,
+    blocks: Vec<Block>,
+    bits: Vec<u64>,
+    /// For each block's nodes whose parent is outside it: that parent, and their first ordinal.
+    families: Vec<(u32, u32)>,
+    /// The block that is being filled and those with an open container, by their first indexes.
+    unfinished: Vec<(u32, Vec<Node>)>,
+}
+
+/// Rows of bits. A cell is zero for zero, and otherwise counts from its column's base.
+#[derive(Clone, Copy, Default)]
+struct Block {
+    first_word: u32,
+    row_bits: u16,
+    bases: [u32; COLUMNS],
+    widths: [u8; COLUMNS],
+}
+
+impl Table {
+    pub fn new(most_plain: usize) -> Self {
+        Self { plain: Vec::with_capacity(32), most_plain, rest: None }
+    }
+
+    #[inline]
+    pub fn len(&self) -> u32 {
+        self.rest.as_ref().map_or(self.plain.len() as u32, |rest| rest.end)
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, node: Node) {
+        if self.plain.len() < self.most_plain {
+            return self.plain.push(node);
+        }
+        let first = self.plain.len() as u32;
+        self.rest
+            .get_or_insert_with(|| Packed { first, end: first, ..Packed::default() }.into())
+            .push(node);
+    }
+
+    /// Ends the innermost open container. Returns it, and the type of the one around it.
+    #[inline]
+    pub fn close(&mut self, index: u32, end: u32) -> (Node, Type) {
+        let after = self.len();
+        let node = self.unpacked(index);
+        (node.end, node.link) = (end, after);
+        let closed = *node;
+        let outer = self.unpacked(closed.parent).kind;
+        self.rest.iter_mut().for_each(|rest| rest.pack_if_finished(index));
+        (closed, outer)
+    }
+
+    #[inline]
+    fn unpacked(&mut self, index: u32) -> &mut Node {
+        match self.rest.as_mut().filter(|rest| index >= rest.first) {
+            None => &mut self.plain[index as usize],
+            Some(rest) => {
+                let place = rest.unfinished_with(index);
+                let (first, nodes) = &mut rest.unfinished[place];
+                &mut nodes[(index - *first) as usize]
+            }
+        }
+    }
+
+    /// Makes every node readable, once the document has ended.
+    pub fn finish(&mut self) {
+        if let Some(rest) = &mut self.rest {
+            std::mem::take(&mut rest.unfinished)
+                .iter()
+                .for_each(|(first, nodes)| rest.pack(*first, nodes));
+            rest.bits.extend([0, 0]);
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: u32) -> Node {
+        match (self.plain.get(index as usize), &self.rest) {
+            (Some(node), _) => *node,
+            (None, Some(rest)) => rest.get(index),
+            (None, None) => unreachable!("every value has a node"),
+        }
+    }
+}
+
+impl Packed {
+    #[inline(never)]
+    fn push(&mut self, node: Node) {
+        if ((self.end - self.first) as usize).is_multiple_of(BLOCK) {
+            self.blocks.push(Block::default());
+            self.unfinished.push((self.end, Vec::with_capacity(BLOCK)));
+            if self.end > self.first {
+                self.pack_if_finished(self.end - 1);
+            }
+        }
+        self.unfinished.last_mut().into_iter().for_each(|(_, nodes)| nodes.push(node));
+        self.end += 1;
+    }
+
+    fn unfinished_with(&self, index: u32) -> usize {
+        self.unfinished.iter().rposition(|(first, _)| *first <= index).unwrap_or_default()
+    }
+
+    #[inline(never)]
+    fn pack_if_finished(&mut self, index: u32) {
+        let place = self.unfinished_with(index);
+        if index >= self.first
+            && place + 1 < self.unfinished.len()
+            && self.unfinished[place].1.iter().all(|node| node.end != 0)
+        {
+            let (first, nodes) = self.unfinished.remove(place);
+            self.pack(first, &nodes);
+        }
+    }
+
+    /// Each column holds numbers that are close to each other, or zero, in any shape of document.
+    fn row(&mut self, block: u32, index: u32, node: &Node) -> [u32; COLUMNS] {
+        let (size, escaped) = match node.kind {
+            Type::Object | Type::Array => (node.link - index, 0),
+            _ => (0, node.link),
+        };
+        let (distance, family, ordinal) = if node.parent >= block {
+            (index - node.parent, 0, node.ordinal)
+        } else {
+            let is_known = |(parent, first): &(u32, u32)| {
+                *parent == node.parent
+                    && node.ordinal.wrapping_sub(*first) < BLOCK as u32
+                    && index > block
+            };
+            let known = self.families.last().copied().filter(is_known);
+            self.families.extend(known.is_none().then_some((node.parent, node.ordinal)));
+            (0, self.families.len() as u32, known.map_or(0, |(_, first)| node.ordinal - first))
+        };
+        [
+            node.start,
+            node.end - node.start,
+            node.kind as u32,
+            size,
+            escaped,
+            distance,
+            family,
+            ordinal,
+        ]
+    }
+
+    fn pack(&mut self, first: u32, nodes: &[Node]) {
+        let rows: Vec<_> =
+            (first..).zip(nodes).map(|(index, node)| self.row(first, index, node)).collect();
+        let mut block = Block { first_word: self.bits.len() as u32, ..Block::default() };
+        for column in 0..COLUMNS {
+            let cells = rows.iter().map(|row| row[column]);
+            // Zero wraps around, and so is never the least.
+            let base = cells.clone().map(|cell| cell.wrapping_sub(1)).min().unwrap_or_default();
+            let width =
+                u32::BITS - cells.max().unwrap_or_default().saturating_sub(base).leading_zeros();
+            (block.bases[column], block.widths[column]) = (base, width as u8);
+            block.row_bits += width as u16;
+        }
+        let (mut pending, mut count) = (0u128, 0);
+        for row in rows {
+            for ((cell, base), width) in row.into_iter().zip(block.bases).zip(block.widths) {
+                pending |= u128::from(cell.saturating_sub(base)) << count;
+                count += width;
+                if count >= 64 {
+                    self.bits.push(pending as u64);
+                    (pending, count) = (pending >> 64, count - 64);
+                }
+            }
+        }
+        self.bits.extend((count > 0).then_some(pending as u64));
+        self.blocks[(first - self.first) as usize / BLOCK] = block;
+    }
+
+    #[inline(never)]
+    fn get(&self, index: u32) -> Node {
+        let place = (index - self.first) as usize;
+        let block = &self.blocks[place / BLOCK];
+        let mut bit = block.first_word as usize * 64 + place % BLOCK * usize::from(block.row_bits);
+        let [start, length, kind, size, escaped, distance, family, ordinal] =
+            std::array::from_fn(|column| {
+                let words = &self.bits[bit / 64..][..2];
+                let window = (u128::from(words[1]) << 64 | u128::from(words[0])) >> (bit % 64);
+                let cell = (window as u64 & ((1 << block.widths[column]) - 1)) as u32;
+                bit += usize::from(block.widths[column]);
+                if cell == 0 { 0 } else { block.bases[column] + cell }
+            });
+        let (parent, first_ordinal) = match family {
+            0 => (index - distance, 0),
+            _ => self.families[family as usize - 1],
+        };
+        let link = if size > 0 { index + size } else { escaped };
+        Node {
+            start,
+            end: start + length,
+            parent,
+            ordinal: first_ordinal + ordinal,
+            link,
+            kind: TYPES[kind as usize],
+        }
+    }
+}

@@ -9,6 +9,7 @@
 
 mod address;
 mod connection;
+mod event_parser;
 mod events;
 mod failure;
 mod http;

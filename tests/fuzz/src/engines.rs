@@ -1,0 +1,135 @@
+//! A session and a gateway behind one interface, so that the same conversations try both.
+
+use std::time::{Duration, SystemTime};
+
+use callward::config::Hook;
+use callward::gateway::{ConnectionId, Gateway, Order};
+use callward::{Ask, Body, Config, Guard, Reply, Session, SessionOptions, Side, Step, Ticket};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Peer {
+    Client,
+    /// By the number of its run.
+    Server(usize),
+}
+
+pub enum Effect {
+    Send(Peer, Body),
+    Ask(Ask),
+    Log(String),
+    Started(Peer),
+    Stopped(Peer),
+}
+
+pub enum Cause<'a> {
+    Sent(Peer, &'a [u8]),
+    Answered(Ticket, Reply),
+    TimePassed,
+    Gone(Peer),
+    Ending,
+}
+
+pub trait Engine {
+    /// What may stand before the names of tools.
+    const PREFIXES: &[&str];
+    fn start(config: Config, has_host: bool) -> (Self, Vec<Effect>)
+    where
+        Self: Sized;
+    fn turn(&mut self, cause: Cause, now: SystemTime) -> Vec<Effect>;
+}
+
+pub struct OneServer(Session);
+
+impl Engine for OneServer {
+    const PREFIXES: &[&str] = &[""];
+
+    fn start(config: Config, has_host: bool) -> (Self, Vec<Effect>) {
+        let guard = Guard::serving_remote_hooks(config).unwrap();
+        if has_host {
+            guard.add_hook(Hook { observer: true, ..Hook::default() }).unwrap();
+            guard
+                .add_tool(
+                    r#"{"name":"local","inputSchema":{"type":"object"}}"#,
+                    Duration::from_secs(5),
+                )
+                .unwrap();
+        }
+        let options = SessionOptions { host_approves: has_host, ..SessionOptions::named("a") };
+        (Self(guard.session(options).unwrap()), vec![Effect::Started(Peer::Server(0))])
+    }
+
+    fn turn(&mut self, cause: Cause, now: SystemTime) -> Vec<Effect> {
+        let Step { send, asks, events, .. } = match cause {
+            Cause::Sent(Peer::Client, bytes) => self.0.inspect(Side::Client, bytes, now),
+            Cause::Sent(_, bytes) => self.0.inspect(Side::Server, bytes, now),
+            Cause::Answered(ticket, reply) => self.0.resume(ticket, reply, now),
+            Cause::TimePassed => self.0.expire(now),
+            Cause::Gone(_) | Cause::Ending => self.0.close(now),
+        };
+        let peer = |side| if side == Side::Client { Peer::Client } else { Peer::Server(0) };
+        let sent = send.into_iter().map(|outgoing| Effect::Send(peer(outgoing.to), outgoing.body));
+        let logged = events.into_iter().map(|event| Effect::Log(event.message));
+        sent.chain(asks.into_iter().map(Effect::Ask)).chain(logged).collect()
+    }
+}
+
+pub struct TwoServers {
+    gateway: Gateway,
+    runs: Vec<ConnectionId>,
+}
+
+impl Engine for TwoServers {
+    const PREFIXES: &[&str] = &["a__", "b__"];
+
+    fn start(mut config: Config, _: bool) -> (Self, Vec<Effect>) {
+        config.servers =
+            serde_json::from_str(r#"{"a":{"command":"a"},"b":{"command":"b"}}"#).unwrap();
+        (Self { gateway: Gateway::new(config, None).unwrap(), runs: Vec::new() }, Vec::new())
+    }
+
+    fn turn(&mut self, cause: Cause, now: SystemTime) -> Vec<Effect> {
+        let gateway = &mut self.gateway;
+        let orders = match cause {
+            Cause::Sent(Peer::Server(run), bytes) => {
+                gateway.server_sent(self.runs[run], bytes, now)
+            }
+            Cause::Sent(Peer::Client, bytes) => gateway.client_sent(bytes, now),
+            Cause::Answered(ticket, reply) => gateway.resume(ticket, reply, now),
+            Cause::TimePassed => gateway.expire(now),
+            Cause::Gone(Peer::Server(run)) => gateway.ended(self.runs[run], "it has gone", now),
+            Cause::Gone(Peer::Client) | Cause::Ending => gateway.wind_down(now),
+        };
+        self.carry_out(orders, now)
+    }
+}
+
+impl TwoServers {
+    fn carry_out(&mut self, orders: Vec<Order>, now: SystemTime) -> Vec<Effect> {
+        let (mut effects, mut starting) = (Vec::new(), Vec::new());
+        for order in orders {
+            let peer = |id| Peer::Server(self.runs.iter().position(|run| *run == id).unwrap());
+            effects.push(match order {
+                Order::ToClient(body) => Effect::Send(Peer::Client, body),
+                Order::ToServer { connection, text, .. } => {
+                    Effect::Send(peer(connection), Body::Text(text))
+                }
+                Order::Start { connection, .. } => {
+                    self.runs.push(connection);
+                    starting.push(connection);
+                    Effect::Started(Peer::Server(self.runs.len() - 1))
+                }
+                Order::Stop(connection) => Effect::Stopped(peer(connection)),
+                Order::Ask(ask) => Effect::Ask(ask),
+                Order::Log(event) => Effect::Log(event.message),
+                Order::Withdraw(_) => continue,
+            });
+        }
+        for connection in starting {
+            if self.gateway.session_for(connection, Vec::new()).is_ok() {
+                let orders = self.gateway.started(connection, now);
+                effects.extend(self.carry_out(orders, now));
+            }
+        }
+        effects
+    }
+}

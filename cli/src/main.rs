@@ -1,9 +1,12 @@
 //! The `callward` command. It moves bytes and talks to people; every decision is the core's.
 
+mod admin;
 mod clients;
 mod commands;
 mod demo;
+mod drift;
 mod gateway;
+mod guardian;
 mod listing;
 mod relay;
 mod remote;
@@ -50,6 +53,7 @@ enum Command {
     Scan(commands::scan::Scan),
     Rules(commands::rules::Rules),
     Init(commands::init::Init),
+    Import(commands::import::Import),
     Check(commands::check::Check),
     State(commands::state::State),
     /// Watch a misbehaving server meet each guard in turn
@@ -80,6 +84,7 @@ fn main() -> ExitCode {
         Command::Scan(scan) => scan.run(&setup),
         Command::Rules(rules) => rules.run(&setup),
         Command::Init(init) => init.run(&setup),
+        Command::Import(import) => import.run(&setup),
         Command::Check(check) => check.run(&setup),
         Command::State(state) => state.run(&setup),
         Command::Demo => demo::run(),

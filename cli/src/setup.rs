@@ -1,9 +1,11 @@
 //! The options that every command shares, and the guard that they lead to.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use callward::{Config, Guard};
+
+use crate::guardian::{GuardianConfig, is_guardians};
 
 #[derive(clap::Args)]
 pub struct Setup {
@@ -14,12 +16,18 @@ pub struct Setup {
 
 impl Setup {
     pub fn config(&self) -> Result<Config> {
-        Ok(Config::discover(self.config.as_deref())?)
+        let named = Config::named_file(self.config.as_deref());
+        Ok(named.map_or_else(|| Config::discover(None), |file| load(&file))?)
     }
 
     pub fn guard(&self) -> Result<Guard> {
         Ok(Guard::serving_remote_hooks(self.config()?)?)
     }
+}
+
+/// Reads a config of ours, or MCP Guardian's.
+pub fn load(file: &Path) -> Result<Config, callward::Error> {
+    if is_guardians(file) { GuardianConfig::read(file)?.config() } else { Config::load(file) }
 }
 
 /// [`callward::config::expand`], with the command's kind of error.

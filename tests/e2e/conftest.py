@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from e2e.administered import Site
 from e2e.peers import Connection
 
 
@@ -33,3 +34,9 @@ def surface(request):
 @pytest.fixture
 def connect(connect_with, surface):
     return partial(connect_with, *surface)
+
+
+@pytest.fixture
+def site(tmp_path):
+    with Site(tmp_path) as site:
+        yield site

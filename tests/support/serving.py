@@ -12,12 +12,13 @@ LISTENING = re.compile(r"^callward: listening on (\S+)\n", re.MULTILINE)
 
 class Gateway:
     """Serves `config` on a free loopback port until the `with` block ends. Its config file,
-    state and log are in `folder`."""
+    state and log are in `folder`, unless `config` is the path of a file."""
 
     def __init__(self, folder, config, env=None):
         self.state = folder / "state"
-        self.config_file = folder / "callward.json"
-        self.config_file.write_text(json.dumps({"state": str(self.state)} | config))
+        self.config_file = folder / "callward.json" if isinstance(config, dict) else config
+        if isinstance(config, dict):
+            self.config_file.write_text(json.dumps({"state": str(self.state)} | config))
         # A file, since a pipe that nobody reads would fill and stop the gateway.
         self._log_file = folder / "serve.log"
         command = [CALLWARD, "serve", "--config", self.config_file, "--listen", "127.0.0.1:0"]

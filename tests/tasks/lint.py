@@ -55,8 +55,9 @@ def biome(options: Options) -> None:
 
 
 def tsc(_: Options) -> None:
-    """the types of TypeScript source"""
-    run(prepare.node_modules(ROOT) / ".bin/tsc", "--project", "bindings/node", "--noEmit")
+    """the types of TypeScript source, and of the admin page"""
+    for project in "bindings/node", "cli/src/admin/page":
+        run(prepare.node_modules(ROOT) / ".bin/tsc", "--project", project, "--noEmit")
 
 
 def generated(options: Options) -> None:

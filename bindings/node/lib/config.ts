@@ -8,6 +8,8 @@ export interface Server {
   cwd?: string | null;
   url?: string | null;
   headers?: Record<string, string>;
+  /** The minutes between checks for drift when `serve` first stores it; 0 for none. If absent, 60. */
+  checkFrequencyMinutes?: number | null;
 }
 
 export type Mode = "enforce" | "monitor";
@@ -158,6 +160,36 @@ export interface Tls {
   /** The chain, with the gateway's own certificate first. */
   certificate: string;
   key: string;
+}
+
+export interface NewService {
+  name: string;
+  /** It is stored as written. A server that needs headers or variables belongs in `servers`. */
+  upstreamUrl: string;
+  enabled?: boolean;
+  /** The minutes between checks for drift; 0 for none. */
+  checkFrequencyMinutes?: number;
+}
+
+export interface Polling {
+  /** How often to look for checks that are due. */
+  intervalSeconds?: number;
+  /** The fewest minutes that a service may have between checks. */
+  minCheckFrequency?: number;
+}
+
+export interface Drift {
+  /** Whether a resource that comes, goes or changes does. */
+  includeResources?: boolean;
+  /** Whether what clients are sent counts, besides what checks find. */
+  includeLiveTraffic?: boolean;
+}
+
+export interface Admin {
+  /** `${NAME}` stands for an environment variable. If absent: `CALLWARD_ADMIN_PASSWORD`, else one that is generated into a private file. */
+  password?: string | null;
+  /** Turns off both the page and the API. */
+  disableUi?: boolean;
 }
 
 export interface Limits {
@@ -347,6 +379,11 @@ export interface Config {
   audit?: Audit;
   gateway?: Gateway;
   serve?: Serve;
+  /** Remote servers that `callward serve` stores at start, as if added on the admin page. */
+  services?: ReadonlyArray<NewService>;
+  polling?: Polling;
+  drift?: Drift;
+  admin?: Admin;
   limits?: Limits;
   /** A folder, `memory`, or a `redis://` or `rediss://` URL, in which `${NAME}` stands for an environment variable. If absent: `CALLWARD_HOME`, else the platform's state folder. */
   state?: string | null;

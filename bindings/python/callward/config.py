@@ -11,6 +11,8 @@ Server = TypedDict("Server", {
     "cwd": str | None,
     "url": str | None,
     "headers": dict[str, str],
+    # The minutes between checks for drift when `serve` first stores it; 0 for none. If absent, 60.
+    "checkFrequencyMinutes": int | None,
 }, total=False)
 
 Mode = Literal["enforce"] | Literal["monitor"]
@@ -162,6 +164,37 @@ Tls = TypedDict("Tls", {
     # The chain, with the gateway's own certificate first.
     "certificate": str,
     "key": str,
+}, total=False)
+
+NewService = TypedDict("NewService", {
+    "name": str,
+    # It is stored as written. A server that needs headers or variables belongs in `servers`.
+    "upstreamUrl": str,
+    "enabled": bool,
+    # The minutes between checks for drift; 0 for none.
+    "checkFrequencyMinutes": int,
+}, total=False)
+
+Polling = TypedDict("Polling", {
+    # How often to look for checks that are due.
+    "intervalSeconds": int,
+    # The fewest minutes that a service may have between checks.
+    "minCheckFrequency": int,
+}, total=False)
+
+Drift = TypedDict("Drift", {
+    # Whether a resource that comes, goes or changes does.
+    "includeResources": bool,
+    # Whether what clients are sent counts, besides what checks find.
+    "includeLiveTraffic": bool,
+}, total=False)
+
+Admin = TypedDict("Admin", {
+    # `${NAME}` stands for an environment variable. If absent: `CALLWARD_ADMIN_PASSWORD`, else
+    # one that is generated into a private file.
+    "password": str | None,
+    # Turns off both the page and the API.
+    "disableUi": bool,
 }, total=False)
 
 Limits = TypedDict("Limits", {
@@ -356,6 +389,11 @@ Config = TypedDict("Config", {
     "audit": Audit,
     "gateway": Gateway,
     "serve": Serve,
+    # Remote servers that `callward serve` stores at start, as if added on the admin page.
+    "services": list[NewService],
+    "polling": Polling,
+    "drift": Drift,
+    "admin": Admin,
     "limits": Limits,
     # A folder, `memory`, or a `redis://` or `rediss://` URL, in which `${NAME}` stands for an
     # environment variable. If absent: `CALLWARD_HOME`, else the platform's state folder.

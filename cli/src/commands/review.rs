@@ -1,11 +1,13 @@
 //! `callward review`
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 use std::time::SystemTime;
 
 use anstyle::Style;
 use anyhow::Result;
-use callward::{Change, ChangeStatus, DefinitionKind, Difference, Topic, printable};
+use callward::services::{Service, Snapshot, Source};
+use callward::{Change, ChangeStatus, DefinitionKind, Difference, Guard, Topic, printable};
 use indexmap::IndexMap;
 use similar::{ChangeTag, TextDiff};
 
@@ -35,24 +37,37 @@ pub struct Review {
 impl Review {
     pub fn run(self, setup: &Setup) -> Result<ExitCode> {
         let guard = setup.guard()?;
+        let drifted = self.drifted(&guard)?;
         let mut changes = guard.changes(self.server.as_deref())?;
         changes.retain(|change| self.name.as_ref().is_none_or(|name| *name == change.name));
+        let in_snapshots = || drifted.iter().flat_map(|drift| &drift.changes);
+        let identity = |one: &Change| (one.server.clone(), one.kind, one.sha256.clone());
+        let covered: HashSet<_> = in_snapshots().map(identity).collect();
+        changes.retain(|change| !covered.contains(&identity(change)));
         if self.json {
+            let changes: Vec<_> = in_snapshots().chain(&changes).collect();
             say!("{}", serde_json::to_string_pretty(&changes)?);
             return Ok(ExitCode::SUCCESS);
         }
-        if changes.is_empty() {
+        if changes.is_empty() && drifted.is_empty() {
             say!("Nothing awaits review. If the guard runs with a --config, give the same here.");
         }
-        let mut unasked = Ok(());
+        let may_approve = match self.yes {
+            true => Ok(()),
+            false => {
+                terminal::require_person("nothing was approved; --yes approves what was shown")
+            }
+        };
+        for drift in &drifted {
+            drift.show()?;
+            if self.yes || (may_approve.is_ok() && drift.is_chosen()?) {
+                drift.approve(&guard)?;
+            }
+        }
         for changes in changes.chunk_by(|a, b| a.server == b.server) {
             say!("{BOLD}{}{BOLD:#}: {}\n", changes[0].server, count(changes.len(), "definition"));
             show_all(changes)?;
-            if !self.yes {
-                unasked =
-                    terminal::require_person("nothing was approved; --yes approves what was shown");
-            }
-            let chosen = match (self.yes, &unasked) {
+            let chosen = match (self.yes, &may_approve) {
                 (true, _) => changes.to_vec(),
                 (_, Ok(())) => choose(changes)?,
                 (_, Err(_)) => continue,
@@ -62,15 +77,68 @@ impl Review {
             }
             say!("Approved {} of {} for {}.", chosen.len(), changes.len(), changes[0].server);
         }
-        unasked.map(|()| ExitCode::SUCCESS)
+        match changes.is_empty() && drifted.is_empty() {
+            true => Ok(ExitCode::SUCCESS),
+            false => may_approve.map(|()| ExitCode::SUCCESS),
+        }
+    }
+
+    /// A snapshot is approved whole, so naming one definition leaves them out.
+    fn drifted(&self, guard: &Guard) -> Result<Vec<Drift>> {
+        let mut drifted = Vec::new();
+        for Service { name, waiting, approved, .. } in guard.services()? {
+            let is_meant = self.name.is_none() && self.server.iter().all(|only| *only == name);
+            if let Some(Snapshot { id, source, .. }) = waiting.filter(|_| is_meant) {
+                let changes = guard.snapshot_changes(&name, approved.map(|old| old.id), id)?;
+                let has_moved = source == Source::NewUrl;
+                drifted.push(Drift { service: name, snapshot: id, has_moved, changes });
+            }
+        }
+        Ok(drifted)
     }
 }
 
-fn choose(changes: &[Change]) -> Result<Vec<Change>> {
+/// The snapshot that keeps a service of `callward serve` disabled.
+struct Drift {
+    service: String,
+    snapshot: u64,
+    has_moved: bool,
+    changes: Vec<Change>,
+}
+
+impl Drift {
+    fn show(&self) -> Result<()> {
+        let Self { service, snapshot, has_moved, changes } = self;
+        let why = if *has_moved { "has a new URL" } else { "has drifted" };
+        let differing = count(changes.len(), "definition");
+        say!("{BOLD}{service}{BOLD:#} {why}; snapshot {snapshot} differs in {differing}\n");
+        show_all(changes)
+    }
+
+    fn is_chosen(&self) -> Result<bool> {
+        warn_of_injections(&self.changes)?;
+        Ok(ask_afresh("Approve the snapshot, and enable the service? [y]es, [N]o:")? == 'y')
+    }
+
+    fn approve(&self, guard: &Guard) -> Result<()> {
+        let Self { service: name, snapshot, .. } = self;
+        let (service, _) = guard.approve_snapshot(name, Some(*snapshot), SystemTime::now())?;
+        let state = if service.enabled { "is enabled" } else { "has changed again since" };
+        say!("Approved snapshot {snapshot}; {name} {state}.");
+        Ok(())
+    }
+}
+
+fn warn_of_injections(changes: &[Change]) -> Result<()> {
     let flagged = changes.iter().filter(|change| !change.findings.is_empty()).count();
     if flagged > 0 {
         say!("{YELLOW}Marked as a possible prompt injection: {flagged} of these.{YELLOW:#}");
     }
+    Ok(())
+}
+
+fn choose(changes: &[Change]) -> Result<Vec<Change>> {
+    warn_of_injections(changes)?;
     let question = match changes.len() {
         1 => "Approve? [y]es, [N]o:".into(),
         all => format!("Approve all {all}? [y]es, [o]ne by one, [N]o:"),

@@ -9,7 +9,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use callward::Config;
 use callward::gateway::Gateway;
 
 use crate::relay::{HELD_GRACE, Signals, own_streams};
@@ -18,7 +17,7 @@ use hub::Hub;
 
 /// Serves the client until it goes, and then ends every server.
 pub fn run(setup: &Setup, client: Option<String>) -> Result<ExitCode> {
-    let config = Config::discover(setup.config.as_deref())?;
+    let config = setup.config()?;
     ensure!(
         !config.servers.is_empty(),
         "give the server's command after `--`, its --url, or a --config that has `servers`"

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use callward::Config;
-
 use super::hub::Hub;
+use crate::setup;
 
 const LOOK_EVERY: Duration = Duration::from_millis(400);
 /// An editor may be halfway through saving.
@@ -29,7 +28,7 @@ impl Watched {
         thread::spawn(move || {
             loop {
                 self.wait_for_change();
-                hub.reconfigure(Config::load(&self.file));
+                hub.reconfigure(setup::load(&self.file));
             }
         });
     }

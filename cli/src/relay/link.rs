@@ -44,6 +44,7 @@ struct Driven {
     session: Session,
     /// When the timer will wake by itself.
     alarm: Option<SystemTime>,
+    is_stopped: bool,
 }
 
 impl Link {
@@ -55,7 +56,7 @@ impl Link {
         server: Sink,
     ) -> Arc<Self> {
         let link = Arc::new(Self {
-            driven: Mutex::new(Driven { session, alarm: None }),
+            driven: Mutex::new(Driven { session, alarm: None, is_stopped: false }),
             deadline_moved: Condvar::new(),
             outlets: [Outlet::new(client), Outlet::new(server)],
             hooks,
@@ -138,6 +139,9 @@ impl Link {
     fn keep_time(self: Arc<Self>) {
         loop {
             let mut driven = self.driven.lock();
+            if driven.is_stopped {
+                return;
+            }
             driven.alarm = driven.session.deadline();
             match driven.alarm.map(|alarm| alarm.duration_since(SystemTime::now())) {
                 None => self.deadline_moved.wait(&mut driven),
@@ -148,6 +152,13 @@ impl Link {
                 }
             }
         }
+    }
+
+    /// Ends its threads, without a word to either side.
+    pub fn stop(&self) {
+        self.driven.lock().is_stopped = true;
+        self.deadline_moved.notify_one();
+        self.outlets.iter().for_each(|outlet| outlet.end());
     }
 
     pub fn is_holding(&self) -> bool {

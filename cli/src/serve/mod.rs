@@ -32,6 +32,7 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use crate::relay::{Signals, log};
+use crate::{admin, drift, guardian};
 use access::Access;
 use civic::Alias;
 use endpoint::Endpoint;
@@ -79,9 +80,9 @@ async fn serve(guard: &Guard, alias: Option<Alias>) -> Result<()> {
         access.at(base_url, config.base_url.is_some() || !address.ip().is_unspecified())?;
 
     let lanes = Arc::new(Lanes::new(guard)?);
+    guardian::import_before_serving(guard)?;
     let services = Arc::new(Services::new(guard, lanes.clone())?);
-    // ADMIN: the admin page's router and the drift checks are wired in here.
-    let admin = axum::Router::new();
+    let admin = admin::router(guard, base_url)?;
     let endpoint = Endpoint::new(guard.config(), services.clone(), lanes.clone());
     let origins = Origins::new(config, is_loopback)?;
     let front = Arc::new(Front { origins, access, endpoint, alias, admin });
@@ -92,6 +93,10 @@ async fn serve(guard: &Guard, alias: Option<Alias>) -> Result<()> {
         log::write_now("callward: keys and passwords travel in the clear without `serve.tls` or a proxy that has TLS".into());
     }
     log::write_now(format!("callward: listening on {own_url}"));
+    if !guard.config().admin.disable_ui {
+        log::write_now(format!("callward: the admin page is at {base_url}/ADMIN/"));
+    }
+    drift::start(guard);
     tokio::spawn(async move {
         loop {
             sleep(LOOK_EVERY).await;

@@ -5,7 +5,7 @@ const WRAPPERS: &str = "sudo doas env exec eval command time timeout nohup nice 
     setsid stdbuf unbuffer expect ssh sh bash zsh dash fish cmd start pwsh powershell wsl npx npm pnpm \
     pnpx yarn bunx uv uvx pipx poetry python python3 py node cargo tmux screen if then else elif do \
     while until ! {";
-const TRUSTING: [&str; 6] = ["approve", "review", "pin", "unwrap", "accept", "move"];
+const TRUSTING: [&str; 7] = ["approve", "review", "pin", "import", "unwrap", "accept", "move"];
 const NESTING: usize = 4;
 
 /// The simple commands in `line`, as words without their quotes.

@@ -1,0 +1,76 @@
+//! The admin API and page. It turns requests into calls of the core, and its records into JSON.
+
+mod activity;
+mod answer;
+mod changes;
+mod door;
+mod page;
+mod password;
+mod services;
+mod snapshots;
+mod throttle;
+mod waiting;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::StatusCode;
+use axum::middleware::{from_fn_with_state, map_response};
+use axum::routing::{get, post};
+use callward::Guard;
+use parking_lot::Mutex;
+
+use answer::Refusal;
+
+const MOST_BODY_BYTES: usize = 64 << 10;
+
+struct Admin {
+    guard: Guard,
+    /// Without a slash at its end.
+    base_url: String,
+    password: password::Password,
+    throttle: throttle::Throttle,
+    log: Mutex<activity::Tail>,
+}
+
+type Shared = State<Arc<Admin>>;
+
+/// `/api/admin/…` and `/ADMIN/`. Each request must carry its peer's `ConnectInfo<SocketAddr>`.
+pub fn router(guard: &Guard, base_url: &str) -> Result<Router> {
+    let unknown = || async { Refusal::new(StatusCode::NOT_FOUND, "there is nothing here") };
+    if guard.config().admin.disable_ui {
+        return Ok(Router::new().fallback(unknown));
+    }
+    let admin = Arc::new(Admin {
+        guard: guard.clone(),
+        base_url: base_url.trim_end_matches('/').into(),
+        password: password::Password::find(guard)?,
+        throttle: throttle::Throttle::new(),
+        log: activity::Tail::new(guard).into(),
+    });
+    let service = get(services::show).patch(services::edit).delete(services::delete);
+    let api = Router::new()
+        .route("/session", post(door::sign_in).delete(door::sign_out))
+        .route("/overview", get(waiting::overview))
+        .route("/services", get(services::list).post(services::add))
+        .route("/services/{name}", service)
+        .route("/services/{name}/check", post(services::check))
+        .route("/services/{name}/client-config", get(services::client_config))
+        .route("/services/{name}/snapshots", get(snapshots::list))
+        .route("/services/{name}/snapshots/{id}", get(snapshots::show))
+        .route("/services/{name}/snapshots/{id}/changes", get(snapshots::changes))
+        .route("/services/{name}/diff", get(snapshots::diff))
+        .route("/services/{name}/approve", post(snapshots::approve))
+        .route("/approvals", get(waiting::calls))
+        .route("/approvals/{id}", post(waiting::decide))
+        .route("/changes", get(waiting::changes))
+        .route("/changes/approve", post(waiting::approve_change))
+        .route("/audit", get(activity::query))
+        .fallback(unknown)
+        .layer(from_fn_with_state(admin.clone(), door::admit))
+        .layer(DefaultBodyLimit::max(MOST_BODY_BYTES));
+    let all = page::routes().nest("/api/admin", api).fallback(unknown);
+    Ok(all.layer(map_response(page::protect)).with_state(admin))
+}

@@ -1,0 +1,124 @@
+//! Lists services for their snapshots: when they are added, on a schedule, and when asked.
+
+mod url;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Result;
+use callward::config::LogLevel;
+use callward::services::{Listing, Problem, Service};
+use callward::{Guard, SessionOptions};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::listing::{self, Visit};
+use crate::relay::{Target, log};
+
+pub use url::{at_url, shown_url};
+
+/// How many scheduled checks run at once.
+const MOST_RUNNING: usize = 16;
+/// How long a check may take. A launcher may have to download its server first.
+const REMOTE_PATIENCE: Duration = Duration::from_secs(25);
+const COMMAND_PATIENCE: Duration = Duration::from_secs(120);
+
+/// Runs the checks that are due, first snapshots among them, each on a thread of its own.
+pub fn start(guard: &Guard) {
+    let guard = guard.clone();
+    let interval = Duration::from_secs(guard.config().polling.interval_seconds.into());
+    thread::spawn(move || {
+        let (running, scheduler) = (Arc::new(Mutex::new(HashSet::new())), thread::current());
+        loop {
+            let room = MOST_RUNNING - running.lock().len();
+            let due = guard.claim_due_checks(room, SystemTime::now());
+            let due = due.inspect_err(|error| warn(&guard, &format!("cannot check: {error}")));
+            for service in due.into_iter().flatten() {
+                if !running.lock().insert(service.id) {
+                    continue;
+                }
+                let (guard, running, scheduler) =
+                    (guard.clone(), running.clone(), scheduler.clone());
+                thread::spawn(move || {
+                    if let Err(problem) = check(&guard, &service) {
+                        warn(&guard, &format!("{}: cannot check: {problem}", service.name));
+                    }
+                    running.lock().remove(&service.id);
+                    scheduler.unpark();
+                });
+            }
+            thread::park_timeout(interval);
+        }
+    });
+}
+
+/// Lists `service` and records the outcome, which may be a failure.
+pub fn check(guard: &Guard, service: &Service) -> Result<Service, Problem> {
+    let name = &service.name;
+    let listing = match &service.upstream_url {
+        Some(url) => at_url(guard, name, url),
+        None => guard.config().servers.get(name).map_or_else(
+            || Err(anyhow::anyhow!("it has left the config")),
+            |server| take(guard, name, &Target::configured(name, server)?),
+        ),
+    };
+    let checked = match listing {
+        Ok(listing) => guard.record_listing(service, &listing, SystemTime::now())?,
+        Err(error) => guard.record_failure(service, &format!("{error:#}"), SystemTime::now())?,
+    };
+    if let Some(why) = checked.last_check.as_ref().and_then(|check| check.failure.as_ref()) {
+        warn(guard, &format!("{name}: its check failed: {why}"));
+    } else if checked.waiting.is_some() {
+        let advice = format!("approve that on the admin page, or run `callward review {name}`");
+        warn(guard, &format!("{name}: it has drifted; {advice}"));
+    }
+    Ok(checked)
+}
+
+fn warn(guard: &Guard, message: &str) {
+    if guard.config().log_level <= LogLevel::Warn {
+        log::line(message);
+    }
+}
+
+/// What the server lists for a client that can do nothing, and for one that can do everything. A
+/// real client then sees only part of the snapshot, whatever its capabilities.
+fn take(guard: &Guard, name: &str, target: &Target) -> Result<Listing> {
+    let patience = match target {
+        Target::Command(_) => COMMAND_PATIENCE,
+        Target::Url(_) => REMOTE_PATIENCE,
+    };
+    let deadline = Instant::now() + patience;
+    let counts_resources = guard.config().drift.include_resources;
+    let list = |capabilities: Value, resource_pages| {
+        let options = SessionOptions { given: target.given(), ..SessionOptions::named(name) };
+        let resource_pages = if counts_resources { usize::MAX } else { resource_pages };
+        let visit = Visit { capabilities, deadline, resource_pages };
+        listing::visit(guard, guard.survey(options)?, target, visit).map(|(_, listing)| listing)
+    };
+    // Resources that count for nothing are only recorded, so their first pages will do.
+    let mut listing = list(json!({}), 20)?;
+    // Some servers turn away a client with capabilities that they do not know. A single failure
+    // must not pass for that, or tools would seem to have gone.
+    let richer = list(every_capability(), 0).or_else(|_| list(every_capability(), 0));
+    listing.merge(richer.or_else(|_| list(listing::usual_capabilities(), 0))?);
+    Ok(listing)
+}
+
+fn every_capability() -> Value {
+    json!({
+        "roots": { "listChanged": true },
+        "sampling": { "context": {}, "tools": {} },
+        "elicitation": { "form": {}, "url": {} },
+        "tasks": {
+            "list": {},
+            "cancel": {},
+            "requests": { "sampling": { "createMessage": {} }, "elicitation": { "create": {} } },
+        },
+        "extensions": {
+            "io.modelcontextprotocol/ui": { "mimeTypes": ["text/html;profile=mcp-app"] },
+        },
+    })
+}

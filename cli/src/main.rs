@@ -14,6 +14,7 @@ mod remote_hooks;
 mod selection;
 mod serve;
 mod setup;
+mod telemetry;
 mod terminal;
 
 use std::process::ExitCode;

@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use callward::{Config, Guard};
+use indexmap::IndexMap;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 
 use crate::guardian::{GuardianConfig, is_guardians};
 
@@ -33,4 +35,16 @@ pub fn load(file: &Path) -> Result<Config, callward::Error> {
 /// [`callward::config::expand`], with the command's kind of error.
 pub fn expand(text: &str, place: &str) -> Result<String> {
     Ok(callward::config::expand(text, place)?)
+}
+
+/// The headers of a request with a JSON body, and those at `place` in the config.
+pub fn json_headers(configured: &IndexMap<String, String>, place: &str) -> Result<HeaderMap> {
+    let mut headers =
+        HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+    for (name, value) in configured {
+        let place = format!("{place}.{name}");
+        let value = HeaderValue::try_from(expand(value, &place)?).context(place.clone())?;
+        headers.insert(HeaderName::try_from(name).context(place)?, value);
+    }
+    Ok(headers)
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -15,6 +15,7 @@ use crate::detect::{Detectors, Source};
 use crate::hooks::Chain;
 use crate::json::{Json, Value};
 use crate::mask::{ArgumentNames, Masker, Vault};
+use crate::observe::Observer;
 use crate::policy::Policy;
 use crate::policy::own_state::OwnState;
 use crate::scan::injection::Surface;
@@ -36,6 +37,7 @@ pub(crate) struct Shared {
     pub own_state: OwnState,
     pub argument_names: ArgumentNames,
     pub chain: RwLock<Arc<Chain>>,
+    pub observer: OnceLock<Observer>,
     pub trusted: crate::services::Trusted,
     local_vault: Arc<Vault>,
     vaults: RwLock<Vaults>,
@@ -78,6 +80,7 @@ impl Guard {
         let mut next = Self::serving_remote_hooks(config)?;
         if let Some(shared) = Arc::get_mut(&mut next.0) {
             shared.local_vault = self.0.local_vault.clone();
+            shared.observer = self.0.observer.clone();
             shared.vaults = self.0.vaults.read().clone().into();
             shared.store.inherit(&self.0.store);
         }
@@ -214,6 +217,7 @@ impl Shared {
             chain: RwLock::new(Arc::new(Chain::new(&config.hooks)?)),
             local_vault: Arc::new(Vault::new(config.limits.max_masked_values)?),
             vaults: RwLock::default(),
+            observer: OnceLock::new(),
             config,
         })
     }

@@ -32,6 +32,7 @@ pub mod http;
 mod json;
 mod mask;
 mod naming;
+pub mod observe;
 mod offsets;
 mod pins;
 mod policy;

@@ -3,10 +3,10 @@
 import { once } from "node:events";
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
-import { Client } from "@modelcontextprotocol/client";
+import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
-const { server, wrap, answers, mode } = JSON.parse(process.argv[2]);
+const { server, wrap, answers, mode, url } = JSON.parse(process.argv[2]);
 const tell = (kind, value) => console.log(JSON.stringify([kind, value]));
 
 const capabilities = Object.fromEntries(Object.keys(answers).map((name) => [name, {}]));
@@ -58,7 +58,7 @@ async function obey({ name, arguments: given, cancel, method, params, answer, ro
   }
 }
 
-let transport = new StdioClientTransport(server);
+let transport = url ? new StreamableHTTPClientTransport(new URL(url)) : new StdioClientTransport(server);
 if (wrap) {
   const { Guard } = createRequire(`${wrap.project}/`)("callward");
   transport = new Guard(wrap.config).wrap(transport, { name: wrap.name });

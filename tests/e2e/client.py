@@ -71,7 +71,7 @@ async def obey(client, order):
 
 
 async def main():
-    transport = stdio_client(StdioServerParameters(**setup["server"]))
+    transport = setup["url"] or stdio_client(StdioServerParameters(**setup["server"]))
     if setup["wrap"]:
         from callward import Guard
 

@@ -5,7 +5,9 @@ from functools import partial
 import pytest
 
 from e2e.administered import Site
-from e2e.peers import Connection
+from e2e.peers import NAME, Connection
+from e2e.web import Upstream
+from support.serving import Gateway
 
 
 @pytest.fixture
@@ -19,6 +21,10 @@ def connect_with(tmp_path, state):
     with ExitStack() as stack:
 
         def connect(sdk, way, command, config=None, **options):
+            if way == "serve":
+                server = {"command": str(command[0]), "args": [str(word) for word in command[1:]]}
+                gateway = Gateway(tmp_path, {"servers": {NAME: server}} | (config or {}))
+                options["url"] = stack.enter_context(gateway).endpoint(NAME)
             file = tmp_path / "config.json"
             file.write_text(json.dumps({"state": str(state)} | (config or {})))
             return stack.enter_context(closing(Connection(sdk, way, file, command, **options)))
@@ -40,3 +46,21 @@ def connect(connect_with, surface):
 def site(tmp_path):
     with Site(tmp_path) as site:
         yield site
+
+
+@pytest.fixture
+def upstream():
+    with Upstream() as server:
+        yield server
+
+
+@pytest.fixture
+def serve(tmp_path, upstream):
+    """Starts a gateway that offers `upstream` as `notes`."""
+    with ExitStack() as stack:
+
+        def start(env=None, **config):
+            config = {"servers": {"notes": {"url": upstream.url}}} | config
+            return stack.enter_context(Gateway(tmp_path, config, env))
+
+        yield start

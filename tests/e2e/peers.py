@@ -18,13 +18,14 @@ from pathlib import Path
 
 import psutil
 
-from tasks.shell import CALLWARD, ROOT
+from tasks.shell import BUILT, CALLWARD, EXE, ROOT
 
 HERE = Path(__file__).parent
 SERVERS = HERE / "node_modules/@modelcontextprotocol"
 NAME = "server"
 
 EVERYTHING = ["node", SERVERS / "server-everything/dist/index.js", "stdio"]
+FIXTURE = BUILT / f"examples/fixture{EXE}"
 
 
 def filesystem(folder):
@@ -45,10 +46,19 @@ class Installed:
 
 
 class Connection:
-    """`way` is `wrap`, `proxy` or `unguarded`; `answers` are what the client gives the server."""
+    """`way` is `wrap`, `proxy`, `serve` (at `url`) or `unguarded`; `answers` are for the server."""
 
     def __init__(
-        self, sdk, way, config, command, answers=None, env=None, installed=None, mode="auto"
+        self,
+        sdk,
+        way,
+        config,
+        command,
+        answers=None,
+        env=None,
+        installed=None,
+        mode="auto",
+        url=None,
     ):
         installed = installed or Installed()
         clients = {
@@ -63,6 +73,7 @@ class Connection:
             "wrap": wrap if way == "wrap" else None,
             "answers": answers or {},
             "mode": mode,
+            "url": url,
         }
         self.process = subprocess.Popen(
             [*clients[sdk], json.dumps(setup, default=str)],

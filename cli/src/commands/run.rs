@@ -8,6 +8,7 @@ use callward::SessionOptions;
 use crate::relay;
 use crate::selection::Selection;
 use crate::setup::Setup;
+use crate::telemetry::{Telemetry, Transport};
 
 /// Guard one server, or all of the config's as one, for the client on standard input and output
 #[derive(clap::Args, Default)]
@@ -31,6 +32,7 @@ impl Run {
             given: target.given(),
             ..SessionOptions::named(server)
         };
+        let _telemetry = Telemetry::start(&guard, Transport::Pipe)?;
         relay::over_stdio(&guard, guard.session(options)?, &target)
     }
 }

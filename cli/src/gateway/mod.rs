@@ -13,6 +13,7 @@ use callward::gateway::Gateway;
 
 use crate::relay::{HELD_GRACE, Signals, own_streams};
 use crate::setup::Setup;
+use crate::telemetry::{Telemetry, Transport};
 use hub::Hub;
 
 /// Serves the client until it goes, and then ends every server.
@@ -25,7 +26,9 @@ pub fn run(setup: &Setup, client: Option<String>) -> Result<ExitCode> {
     // A pipe, as from a shell's `<(…)`, can be read only once.
     let watched = config.file.clone().filter(|file| file.is_file()).map(watch::Watched::new);
     let (signals, (input, output)) = (Signals::catch()?, own_streams()?);
-    let hub = Hub::start(Gateway::new(config, client)?, Box::new(output))?;
+    let gateway = Gateway::new(config, client)?;
+    let _telemetry = Telemetry::start(gateway.guard(), Transport::Pipe)?;
+    let hub = Hub::start(gateway, Box::new(output))?;
     watched.into_iter().for_each(|watched| watched.follow(hub.clone()));
 
     let (tell, is_signalled) = channel();

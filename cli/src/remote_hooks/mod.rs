@@ -8,13 +8,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use callward::{Ask, Config, Reply, Responder, Ticket};
 use parking_lot::Mutex;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::HeaderMap;
 use reqwest::{Client, Url, redirect};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
-use crate::setup::expand;
+use crate::setup::json_headers;
 
 pub struct RemoteHooks {
     runtime: Handle,
@@ -39,15 +39,7 @@ impl RemoteHooks {
         for (index, hook) in config.hooks.iter().enumerate() {
             let Some(url) = &hook.url else { continue };
             let url = Url::parse(url).with_context(|| format!("hooks[{index}].url"))?;
-            let mut headers = HeaderMap::from_iter([(
-                CONTENT_TYPE,
-                HeaderValue::from_static("application/json"),
-            )]);
-            for (name, value) in &hook.headers {
-                let place = format!("hooks[{index}].headers.{name}");
-                let value = HeaderValue::try_from(expand(value, &place)?).context(place.clone())?;
-                headers.insert(HeaderName::try_from(name).context(place)?, value);
-            }
+            let headers = json_headers(&hook.headers, &format!("hooks[{index}].headers"))?;
             let (client, max_answer_bytes) = (client(&url)?, 2 * config.limits.max_message_bytes);
             endpoints.insert(index, Arc::new(Endpoint { client, url, headers, max_answer_bytes }));
         }

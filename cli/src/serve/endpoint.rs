@@ -150,7 +150,7 @@ fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
 fn protocol_headers(headers: &HeaderMap) -> Vec<(String, String)> {
     let own = headers
         .iter()
-        .filter(|(name, _)| name.as_str().starts_with("mcp-") && **name != SESSION_ID);
+        .filter(|(name, _)| name.as_str().starts_with("mcp-") || *name == "traceparent");
     own.map(|(name, value)| {
         (name.as_str().into(), String::from_utf8_lossy(value.as_bytes()).into())
     })

@@ -1,6 +1,7 @@
 //! Checks where a request comes from, and hands it to whatever its path names.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::ConnectInfo;
@@ -16,12 +17,15 @@ use super::civic::Alias;
 use super::endpoint::Endpoint;
 use super::origins::{Origins, share_with};
 use super::rejection::Rejection;
+use super::without_stalling;
+use crate::telemetry::Collector;
 
 pub struct Front {
     pub origins: Origins,
     pub access: Access,
     pub endpoint: Endpoint,
     pub alias: Option<Alias>,
+    pub metrics: Option<Arc<Collector>>,
     pub admin: axum::Router,
 }
 
@@ -43,6 +47,7 @@ impl Front {
                 None => StatusCode::NOT_FOUND.into_response(),
             },
             (Some(service), _) => self.for_service(service, path, request).await.into_response(),
+            _ if path == "/metrics" => self.scrape(request).await.into_response(),
             _ if path == "/health" => self.health().into_response(),
             _ => return Box::pin(self.for_admin(request, peer)).await,
         };
@@ -69,6 +74,13 @@ impl Front {
     ) -> Result<Response, Rejection> {
         let principal = self.access.principal(request.headers(), path).await?;
         self.endpoint.answer(name, principal, request).await
+    }
+
+    async fn scrape(&self, request: Request<Incoming>) -> Result<Response, Rejection> {
+        let absent = || Rejection::new(StatusCode::NOT_FOUND, "See `metrics` in the config.");
+        let metrics = self.metrics.as_ref().ok_or_else(absent)?;
+        self.access.principal(request.headers(), "/metrics").await?;
+        Ok(without_stalling(true, || metrics.scrape()))
     }
 
     /// Anyone may ask, so it does not say what is wrong.

@@ -33,6 +33,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::relay::{Signals, log};
 use crate::{admin, drift, guardian};
+use crate::telemetry::{Collector, Telemetry, Transport};
 use access::Access;
 use civic::Alias;
 use endpoint::Endpoint;
@@ -52,14 +53,17 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// Serves until a signal says to stop.
 pub fn run(guard: &Guard, alias: Option<Alias>) -> Result<()> {
+    let telemetry = Telemetry::start(guard, Transport::Tcp)?;
+    let is_ours = guard.config().metrics.as_ref().is_some_and(|metrics| metrics.listen.is_none());
+    let metrics = telemetry.as_ref().filter(|_| is_ours).map(|it| it.collector.clone());
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let served = runtime.block_on(serve(guard, alias));
+    let served = runtime.block_on(serve(guard, alias, metrics));
     runtime.shutdown_timeout(CLOSE_GRACE);
     log::flush();
     served
 }
 
-async fn serve(guard: &Guard, alias: Option<Alias>) -> Result<()> {
+async fn serve(guard: &Guard, alias: Option<Alias>, metrics: Option<Arc<Collector>>) -> Result<()> {
     let config = &guard.config().serve;
     let unusable = || format!("cannot listen on {}", config.listen);
     let mut addresses = tokio::net::lookup_host(&config.listen).await.with_context(unusable)?;
@@ -85,7 +89,7 @@ async fn serve(guard: &Guard, alias: Option<Alias>) -> Result<()> {
     let admin = admin::router(guard, base_url)?;
     let endpoint = Endpoint::new(guard.config(), services.clone(), lanes.clone());
     let origins = Origins::new(config, is_loopback)?;
-    let front = Arc::new(Front { origins, access, endpoint, alias, admin });
+    let front = Arc::new(Front { origins, access, endpoint, alias, metrics, admin });
 
     let (signalled, mut signals) = mpsc::unbounded_channel();
     Signals::catch()?.watch(move || _ = signalled.send(()));

@@ -9,6 +9,7 @@ mod servers;
 mod services;
 mod state;
 mod storage;
+mod telemetry;
 
 use std::path::{Path, PathBuf};
 
@@ -29,6 +30,7 @@ pub use servers::*;
 pub use services::*;
 pub use state::*;
 pub use storage::*;
+pub use telemetry::*;
 
 /// Callward's configuration. Every key is optional.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -53,6 +55,8 @@ pub struct Config {
     pub audit: Audit,
     pub gateway: Gateway,
     pub serve: Serve,
+    pub metrics: Option<Metrics>,
+    pub traces: Option<Traces>,
     /// Remote servers that `callward serve` stores at start, as if added on the admin page.
     pub services: Vec<NewService>,
     pub polling: Polling,
@@ -197,6 +201,10 @@ impl Config {
         }
         self.validate_services()?;
         self.redis.validate()?;
+        let ratio = self.traces.as_ref().and_then(|traces| traces.sample_ratio);
+        if ratio.is_some_and(|ratio| !(0.0..=1.0).contains(&ratio)) {
+            return Err(Error::config("traces.sampleRatio", "must be from 0 to 1"));
+        }
         self.servers.iter().try_for_each(|(name, server)| server.validate(name))
     }
 }

@@ -44,7 +44,7 @@ pub enum Clients {
 /// A client's POST.
 pub struct Post<'a> {
     pub stream: StreamId,
-    /// Those whose names start with `mcp-`, in lower case.
+    /// `traceparent`, and those whose names start with `mcp-`, in lower case.
     pub headers: Vec<(String, String)>,
     /// Whether the client accepts an event stream.
     pub takes_events: bool,

@@ -8,7 +8,7 @@ use super::status::{ACCEPTED, BAD_REQUEST, NOT_FOUND};
 use super::{Channel, Clients, Post, Routed, StreamId, without_bom};
 use crate::config::Stage;
 use crate::json::{Edits, Json};
-use crate::session::{Id, Message, Refusal, State, check_headers, param_headers};
+use crate::session::{Id, Message, Posted, Refusal, State, check_headers, param_headers};
 use crate::{Body, Outgoing, Side, Step, wire};
 
 impl Channel {
@@ -52,13 +52,20 @@ impl Channel {
             return;
         }
         let cancelled = message.field("requestId").filter(|_| is_cancellation).and_then(Id::of);
-        let mirrored = message.is_modern().then(|| param_headers(&post.headers));
+        let header =
+            |name| post.headers.iter().find(|(it, _)| it == name).map(|(_, value)| value.clone());
+        let posted = Posted {
+            mirrored: message.is_modern().then(|| param_headers(&post.headers)),
+            traceparent: header("traceparent"),
+            revision: header("mcp-protocol-version"),
+            id: message.root().get("id").map(|id| id.raw().into()),
+        };
         let mut message = message;
         if message.stage == Stage::Request {
             self.open_route(&mut message, post);
         }
         let original = if message.state == State::Borrowed { bytes.into() } else { Vec::new() };
-        let step = self.session.inspect_posted(message, mirrored, now);
+        let step = self.session.inspect_posted(message, posted, now);
         self.route(routed, step, Cause { original, ..Cause::default() }, now);
         if let Some(route) = cancelled.and_then(|id| self.routes.take(&id)) {
             self.routes.settle(route.stream, ACCEPTED, None, routed);

@@ -13,21 +13,31 @@ use super::{Body, LogFilter, Outgoing, Session, Side, Step};
 use crate::Guard;
 use crate::json::Json;
 
+/// What is known of a message that came over HTTP, beyond its text.
+#[derive(Default)]
+pub(crate) struct Posted {
+    /// Its `Mcp-Param-*` headers, if it is one whose arguments must agree with them.
+    pub mirrored: Option<Headers>,
+    pub traceparent: Option<String>,
+    pub revision: Option<String>,
+    /// Its id as the client wrote it, if it has been given another.
+    pub id: Option<String>,
+}
+
 impl Session {
     /// As [`Session::inspect`], for a message that was parsed within this guard's limits.
     pub(crate) fn inspect_parsed(&mut self, from: Side, message: Message, now: SystemTime) -> Step {
         self.inspect_in(Turn::new(now), from, message)
     }
 
-    /// As [`Session::inspect_parsed`] for a client's message, whose arguments must agree with the
-    /// `Mcp-Param-*` headers that were `mirrored`.
+    /// As [`Session::inspect_parsed`], for a client's message that came over HTTP.
     pub(crate) fn inspect_posted(
         &mut self,
         message: Message,
-        mirrored: Option<Headers>,
+        posted: Posted,
         now: SystemTime,
     ) -> Step {
-        self.inspect_in(Turn { mirrored, ..Turn::new(now) }, Side::Client, message)
+        self.inspect_in(Turn { posted, ..Turn::new(now) }, Side::Client, message)
     }
 
     /// Nothing if `bytes` are not JSON within the limits.
@@ -83,6 +93,7 @@ impl Session {
         let mut turn = Turn::new(now);
         let id = message.root().get("id").and_then(|id| Some((Id::of(id)?, id.raw().to_owned())));
         let mut exchange = self.exchange(&turn, Side::Client, id, message.method());
+        exchange.watch = self.context.watch(&turn, &message);
         exchange.is_modern = message.is_modern();
         exchange.wants_task = message.field("task").is_some_and(|task| task.is_object());
         self.refuse(&mut turn, Passage { message, exchange }, refusal);

@@ -46,7 +46,10 @@ impl Session {
         }
         let id = id.and_then(|id| Some((Id::of(id)?, id.raw().to_owned())));
         let mut exchange = self.exchange(turn, from, id, message.method());
-        exchange.mirrored = turn.mirrored.take();
+        if from == Side::Client {
+            exchange.watch = self.context.watch(turn, &message);
+        }
+        exchange.mirrored = turn.posted.mirrored.take();
         exchange.is_modern = message.is_modern();
         exchange.wants_task = message.field("task").is_some_and(|task| task.is_object());
         exchange.is_first_page = message.field("cursor").is_none_or(|cursor| cursor.is_null());
@@ -80,6 +83,7 @@ impl Session {
             is_own: false,
             is_cancelled: false,
             mirrored: None,
+            watch: None,
             subscribed: Vec::new(),
             ticket: None,
             ruling: None,

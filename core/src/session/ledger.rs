@@ -11,7 +11,8 @@ use super::catalog::Tool;
 use super::dues::Dues;
 use super::headers::Headers;
 use super::message::{Id, Message};
-use super::{Side, Ticket};
+use super::watch::Watch;
+use super::{Side, Ticket, Verdict};
 use crate::approval::rounds::Round;
 use crate::config::{Limits, Target};
 use crate::hooks::Chain;
@@ -62,6 +63,7 @@ pub(super) struct Exchange {
     pub is_cancelled: bool,
     /// The `Mcp-Param-*` headers that it came with, until they have been checked.
     pub mirrored: Option<Headers>,
+    pub watch: Option<Box<Watch>>,
     /// The lists whose changes a subscription is for.
     pub subscribed: Vec<&'static str>,
     /// For our own request to the client: the held request that it asks about.
@@ -233,7 +235,8 @@ impl Ledger {
         let Some(exchange) = self.open.get_mut(&key).filter(|open| !open.is_cancelled) else {
             return;
         };
-        exchange.is_cancelled = true;
+        exchange.watch_end(Verdict::Dropped, None, None);
+        (exchange.is_cancelled, exchange.watch) = (true, None);
         let params = exchange.params.take().map_or(0, |params| params.len());
         self.charge(from, -1, -(params as isize));
         self.cancelled.push_back(key);

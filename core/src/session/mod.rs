@@ -27,6 +27,7 @@ mod rounds;
 mod step;
 mod survey;
 mod tasks;
+mod watch;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -38,6 +39,7 @@ use crate::scan::secret::credentials_in;
 use crate::services::Listing;
 use crate::{Decision, Error, Outline, naming};
 
+pub(crate) use embedding::Posted;
 pub(crate) use headers::{Headers, check_headers, param_headers};
 use ledger::{Held, Ledger, Passage, Wait};
 pub use log_filter::LogFilter;
@@ -135,6 +137,7 @@ impl Session {
 
     /// A monitor has recorded what would have happened, and does none of it.
     fn inspected(&self, mut turn: Turn, from: Side) -> Step {
+        self.context.observe_findings(&turn.step);
         if self.context.is_monitoring() {
             turn.step.send = vec![Outgoing { to: from.other(), body: Body::Original }];
             turn.step.verdict = Verdict::Pass;
@@ -158,6 +161,7 @@ impl Session {
             let is_late = now >= held.deadline;
             self.go_on(&mut turn, held, Some(answer.into()).filter(|_| !is_late));
         }
+        self.context.observe_findings(&turn.step);
         turn.step
     }
 

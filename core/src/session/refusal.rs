@@ -10,6 +10,7 @@ use super::needs::{Cause, Need};
 use crate::config::Config;
 use crate::json::Object;
 use crate::mask::{Misplaced, notice::text_block};
+use crate::observe::Failure;
 use crate::pins::Standing;
 use crate::policy::Ruling;
 use crate::wire::{
@@ -209,6 +210,15 @@ impl Refusal {
         )
     }
 
+    /// Clients show the model a failed result but may hide an error. One that asked for a task
+    /// accepts no result but a task.
+    pub(super) fn failure(&self, exchange: &Exchange) -> Failure {
+        match self.code == REFUSED && exchange.is_call() && !exchange.wants_task {
+            true => Failure::Tool,
+            false => Failure::Code(self.code),
+        }
+    }
+
     /// The reply to the request, valid in its revision.
     pub(super) fn reply(&self, exchange: &Exchange, text: &str, event: Option<&str>) -> String {
         let details = Object::new()
@@ -219,9 +229,7 @@ impl Refusal {
         let details =
             waits.fold(details, |details, wait| details.number("retryAfterMs", wait)).finish();
         let reply = envelope(Some(exchange.raw_id().unwrap_or("null")));
-        // Clients show the model a failed result but may hide an error. One that asked for a task
-        // accepts no result but a task.
-        if self.code == REFUSED && exchange.is_call() && !exchange.wants_task {
+        if self.failure(exchange) == Failure::Tool {
             let result = Object::new()
                 .raw("content", &format!("[{}]", text_block(text)))
                 .raw("isError", "true")

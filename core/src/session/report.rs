@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::headers::Headers;
+use super::embedding::Posted;
 use super::ledger::{Exchange, Passage};
 use super::message::{Message, State};
 use super::refusal::Refusal;
@@ -37,13 +37,12 @@ pub(super) struct Context {
 pub(super) struct Turn {
     pub step: Step,
     pub now: SystemTime,
-    /// The `Mcp-Param-*` headers of the message, if it is one that must have them.
-    pub mirrored: Option<Headers>,
+    pub posted: Posted,
 }
 
 impl Turn {
     pub fn new(now: SystemTime) -> Self {
-        Self { step: Step::default(), now, mirrored: None }
+        Self { step: Step::default(), now, posted: Posted::default() }
     }
 
     pub fn decide(&mut self, verdict: Verdict) {
@@ -254,6 +253,8 @@ impl Context {
                 .maybe_text("approval", refusal.approval.as_deref());
             request.iter().fold(record, |record, request| request.write(record))
         });
+        let failure = refusal.failure(exchange);
+        exchange.watch_end(Verdict::Refused, Some(failure), Some(&refusal.rule));
         let event = recorded.as_ref().ok().map(EventId::to_string);
         let text = refusal.text(exchange, event.as_deref());
         let is_owed = exchange.id.is_some() && !exchange.is_cancelled && !exchange.is_own;

@@ -222,6 +222,7 @@ impl Session {
 
     fn send_request(&mut self, turn: &mut Turn, mut passage: Passage, mut edits: Edits) {
         self.redact_arguments(&mut passage, &mut edits);
+        passage.pass_trace_on(&mut edits);
         let Passage { message, exchange } = &mut passage;
         if message.stage == Stage::Request {
             self.keep_params_for_hooks(message, exchange);
@@ -238,6 +239,7 @@ impl Session {
         if let Some(index) = tool.and_then(|tool| tool.local) {
             return self.ask_local_tool(turn, passage, index);
         }
+        passage.exchange.watch_leave();
         turn.forward(passage.exchange.from.other(), passage.message);
         self.ledger.open(passage.exchange);
     }

@@ -20,6 +20,7 @@ impl Session {
             _ => {}
         }
         if passage.exchange.from == Side::Client {
+            passage.watch_answer_arrive(turn);
             let kind = DefinitionKind::in_result_of(&passage.exchange.method);
             let checked =
                 kind.map_or(Ok(()), |kind| self.check_definitions(turn, &mut passage, kind));
@@ -69,6 +70,7 @@ impl Session {
                 Err(stop) => return self.divert(turn, passage, stop, 0),
             }
         }
+        passage.watch_answer_leave();
         turn.forward(passage.exchange.from, passage.message);
     }
 }

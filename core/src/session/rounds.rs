@@ -23,7 +23,7 @@ impl Session {
     pub(super) fn ask_by_round(
         &mut self,
         turn: &mut Turn,
-        passage: Passage,
+        mut passage: Passage,
         pending: Pending,
         form: &str,
     ) {
@@ -55,6 +55,7 @@ impl Session {
             Side::Client,
             envelope(passage.exchange.raw_id()).raw("result", &result.finish()).finish(),
         );
+        passage.exchange.watch_end(Verdict::Held, None, None);
         turn.decide(Verdict::Held);
     }
 

@@ -1,0 +1,30 @@
+//! What the `callward` command tells monitoring systems.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// Prometheus metrics. They are off unless this is present.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Metrics {
+    /// An address of their own, open to whoever reaches it. If absent, `callward serve` offers
+    /// `/metrics` to its clients.
+    pub listen: Option<String>,
+}
+
+/// OpenTelemetry traces. They are off unless this is present.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Traces {
+    /// An OTLP/HTTP endpoint. One without a path gets `/v1/traces`.
+    pub url: String,
+    /// `${NAME}` stands for an environment variable, here and in `url`.
+    #[serde(default)]
+    pub headers: IndexMap<String, String>,
+    /// If absent, `callward`.
+    pub service_name: Option<String>,
+    /// The share of requests without a trace context that is traced; all if absent. For the others
+    /// the caller decides.
+    pub sample_ratio: Option<f64>,
+}

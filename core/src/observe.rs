@@ -1,0 +1,122 @@
+//! What became of each request, for metrics and traces. It holds no argument, result or secret.
+//!
+//! Nothing is noted until a host asks for it. The guard then keeps observations until they are taken.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+
+use crate::{Guard, Kind, Verdict};
+
+const MOST_KEPT: usize = 100_000;
+
+/// Others are reported as `_OTHER`, so that no peer can invent labels.
+const METHODS: &str = "initialize server/discover ping tools/list tools/call prompts/list \
+    prompts/get resources/list resources/templates/list resources/read resources/subscribe \
+    resources/unsubscribe completion/complete logging/setLevel subscriptions/listen tasks/get \
+    tasks/result tasks/list tasks/update tasks/cancel";
+
+#[derive(Default)]
+pub struct Observations {
+    pub requests: Vec<Request>,
+    /// The server, kind and rule of each finding.
+    pub findings: Vec<(String, Kind, Cow<'static, str>)>,
+    /// How many came while too many were waiting to be taken.
+    pub lost: u64,
+}
+
+/// A client's request, from its arrival until its answer left.
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub server: String,
+    pub method: &'static str,
+    /// Masked and printable, as are the next three. Only a tool that the server lists is named.
+    pub tool: Option<String>,
+    pub prompt: Option<String>,
+    pub id: String,
+    pub revision: Option<String>,
+    /// `Dropped` if it was cancelled, and `Held` if the client was sent to ask a person.
+    pub verdict: Verdict,
+    /// The rule that refused it.
+    pub rule: Option<String>,
+    pub failure: Option<Failure>,
+    /// Whether the server answered, if it was asked and we waited to see.
+    pub was_answered: Option<bool>,
+    pub started: SystemTime,
+    pub duration: Duration,
+    /// The part of that which the server did not take: inspection, hooks and waiting for a person.
+    pub added: Duration,
+    pub span: Option<Span>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Failure {
+    /// A JSON-RPC error.
+    Code(i32),
+    /// A result with `isError`.
+    Tool,
+}
+
+/// A request's place in a trace that is sampled.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Span {
+    pub trace: u128,
+    pub id: u64,
+    pub parent: Option<u64>,
+}
+
+impl Span {
+    /// `caller` is a W3C `traceparent`. One that cannot be read counts as none.
+    pub(crate) fn begin(caller: Option<&str>, ratio: f64) -> Option<Self> {
+        let read = |caller: &str| {
+            let mut fields = caller.split('-');
+            let mut next = |digits| {
+                let is_hex = |field: &&str| {
+                    field.len() == digits && field.bytes().all(|b| b.is_ascii_hexdigit())
+                };
+                u128::from_str_radix(fields.next().filter(is_hex)?, 16).ok()
+            };
+            let (version, trace, parent, flags) = (next(2)?, next(32)?, next(16)?, next(2)?);
+            (version != 0xff && trace != 0 && parent != 0).then_some((
+                trace,
+                Some(parent as u64),
+                flags & 1 == 1,
+            ))
+        };
+        let (trace, parent, is_sampled) = caller
+            .and_then(read)
+            .unwrap_or_else(|| (fastrand::u128(1..), None, fastrand::f64() < ratio));
+        is_sampled.then(|| Self { trace, id: fastrand::u64(1..), parent })
+    }
+
+    /// What makes the server's span a child of this one.
+    pub(crate) fn traceparent(self) -> String {
+        format!("00-{:032x}-{:016x}-01", self.trace, self.id)
+    }
+}
+
+pub(crate) fn known_method(method: &str) -> &'static str {
+    METHODS.split(' ').find(|known| *known == method).unwrap_or("_OTHER")
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Observer(Arc<Mutex<Observations>>);
+
+impl Observer {
+    pub fn note(&self, add: impl FnOnce(&mut Observations)) {
+        let mut kept = self.0.lock();
+        match kept.requests.len() + kept.findings.len() < MOST_KEPT {
+            true => add(&mut kept),
+            false => kept.lost += 1,
+        }
+    }
+}
+
+impl Guard {
+    /// What has happened since the last call. The first call starts the observing.
+    pub fn take_observations(&self) -> Observations {
+        std::mem::take(&mut self.0.observer.get_or_init(Observer::default).0.lock())
+    }
+}

@@ -7,6 +7,7 @@ mod demo;
 mod drift;
 mod gateway;
 mod guardian;
+mod help;
 mod listing;
 mod relay;
 mod remote;
@@ -19,7 +20,7 @@ mod terminal;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use setup::Setup;
 
@@ -59,6 +60,10 @@ enum Command {
     State(commands::state::State),
     /// Watch a misbehaving server meet each guard in turn
     Demo,
+    /// Print the script that completes these commands in a shell
+    Completions {
+        shell: clap_complete::Shell,
+    },
     #[command(hide = true)]
     DemoServer(demo::Server),
 }
@@ -67,7 +72,10 @@ enum Command {
 const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
-    let Arguments { setup, command } = Arguments::parse();
+    let matches = help::with_examples(Arguments::command()).get_matches();
+    let Arguments { setup, command } =
+        Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+
     let outcome = match command.unwrap_or_else(|| Command::Run(Default::default())) {
         Command::Run(run) => run.run(&setup),
         Command::Serve(serve) => serve.run(&setup),
@@ -89,6 +97,7 @@ fn main() -> ExitCode {
         Command::Check(check) => check.run(&setup),
         Command::State(state) => state.run(&setup),
         Command::Demo => demo::run(),
+        Command::Completions { shell } => completions(shell),
         Command::DemoServer(server) => server.run(),
     };
     outcome.unwrap_or_else(|error| {
@@ -98,4 +107,11 @@ fn main() -> ExitCode {
         }
         ExitCode::from(FAILED)
     })
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "callward", &mut script);
+    std::io::Write::write_all(&mut std::io::stdout(), &script)?;
+    Ok(ExitCode::SUCCESS)
 }

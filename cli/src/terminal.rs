@@ -1,10 +1,12 @@
 //! Talks to the person. Colours are dropped when the output is not a terminal.
 
 use std::io::{IsTerminal, Write};
+use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Result, bail};
 use callward::printable;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -24,6 +26,19 @@ pub(crate) use say;
 pub fn complain(message: &str) {
     let lines: Vec<_> = message.lines().map(printable).collect();
     let _ = writeln!(std::io::stderr(), "callward: {}", lines.join("\n"));
+}
+
+/// Shows on a terminal, until it is dropped, that work is going on. Nothing else may be printed
+/// meanwhile, except inside its `suspend`.
+pub fn progress(doing: &str) -> ProgressBar {
+    if !std::io::stderr().is_terminal() {
+        return ProgressBar::hidden();
+    }
+    let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
+    let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    style.into_iter().for_each(|style| spinner.set_style(style));
+    spinner.enable_steady_tick(Duration::from_millis(120));
+    spinner.with_message(printable(doing).into_owned())
 }
 
 /// Fails unless a person can be asked.

@@ -49,7 +49,7 @@ pub use error::Error;
 pub use guard::Guard;
 pub use hooks::{Functions, Question};
 pub use json::Outline;
-pub use naming::{name_from_command, name_from_url};
+pub use naming::{lookalike_key, name_from_command, name_from_url};
 pub use offsets::Unit;
 pub use pins::{Change, ChangeStatus, DefinitionKind, Difference, Topic};
 pub use policy::{Call, Explanation};

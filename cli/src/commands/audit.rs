@@ -140,7 +140,9 @@ impl Audit {
                 out.flush()
             })?;
         }
+        let progress = self.summary.then(|| crate::terminal::progress("Reading the log"));
         guard.read_audit(|line, _| anyhow::Ok(take(line, &mut out)?))?;
+        drop(progress);
         out.flush()?;
         drop(out);
         if self.summary {
@@ -196,7 +198,9 @@ fn follow(guard: &Guard, mut each: impl FnMut(&[String]) -> std::io::Result<()>)
 }
 
 fn verify(guard: &Guard) -> Result<ExitCode> {
+    let progress = crate::terminal::progress("Checking the chains");
     let found = guard.verify_audit()?;
+    drop(progress);
     for Fault { log, line, problem } in &found.faults {
         say!("{RED}{log}:{line}: {}{RED:#}", printable(problem));
     }

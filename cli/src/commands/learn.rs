@@ -7,7 +7,7 @@ use callward::audit::Learner;
 
 use super::audit::Filter;
 use crate::setup::Setup;
-use crate::terminal::say;
+use crate::terminal::{progress, say};
 
 /// Print a policy that allows the calls in the audit log, and nothing else
 #[derive(clap::Args)]
@@ -19,10 +19,12 @@ pub struct Learn {
 impl Learn {
     pub fn run(self, setup: &Setup) -> Result<ExitCode> {
         let mut learner = Learner::default();
+        let progress = progress("Reading the log");
         setup.guard()?.read_audit(|line, _| {
             self.filter.admit(line).inspect(|record| learner.add(record));
             anyhow::Ok(())
         })?;
+        drop(progress);
         ensure!(
             !learner.is_empty(),
             "the audit log has no such calls yet; work through the guard for a while first"

@@ -45,8 +45,10 @@ impl Pin {
         let mut status = 0;
         for server in servers {
             let pinned = server.and_then(|(name, target)| {
+                let progress = terminal::progress(&format!("Listing {name}"));
                 let listed = list(&guard, &name, &target, PATIENCE)
                     .with_context(|| format!("cannot list {name}"))?;
+                drop(progress);
                 self.report(&guard, &name, &listed)
             });
             status = status.max(pinned.map(u8::from).unwrap_or_else(|error| {

@@ -57,19 +57,28 @@ impl Scan {
             self.paths.push("-".into());
         }
         let (mut found, mut inputs, mut has_failed) = (Vec::new(), 0, false);
+        let (is_piped, doing) = (self.paths.iter().any(|path| path == "-"), "Scanning");
+        let progress = match self.redact || is_piped {
+            true => indicatif::ProgressBar::hidden(),
+            false => terminal::progress(doing),
+        };
         for path in self.paths.iter().flat_map(|path| files(path)) {
             match path.and_then(|path| self.scan(&guard, &path)) {
                 Ok(findings) => {
                     inputs += 1;
-                    findings.iter().filter(|_| !self.json).try_for_each(show)?;
+                    progress.set_message(format!("{doing}: {} so far", count(inputs, "file")));
+                    if !self.json && !findings.is_empty() {
+                        progress.suspend(|| findings.iter().try_for_each(show))?;
+                    }
                     found.extend(findings);
                 }
                 Err(error) => {
                     has_failed = true;
-                    terminal::complain(&format!("{error:#}"));
+                    progress.suspend(|| terminal::complain(&format!("{error:#}")));
                 }
             }
         }
+        drop(progress);
         if self.json {
             say!("{}", serde_json::to_string_pretty(&found)?);
         } else if !self.redact {

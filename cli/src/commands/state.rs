@@ -54,7 +54,9 @@ fn move_state(guard: &Guard, from: Option<PathBuf>, to: Option<String>) -> Resul
     let source = with_state(Some(from.into()))?;
     let target = with_state(to.map(Into::into).or_else(|| guard.config().state.clone()))?;
     ensure!(target.is_state_remote(), "name a Redis URL with --to, or as the config's `state`");
+    let progress = terminal::progress("Moving the state");
     let Moved { pins, records, rows, counters } = source.move_state(&target, SystemTime::now())?;
+    drop(progress);
     say!(
         "{} now holds {}, {}, {} and {}. {} is left as it was.",
         target.state_place(),

@@ -13,7 +13,7 @@ use serde::Serialize;
 use crate::clients::{ClientFile, Entry, Splices};
 use crate::listing;
 use crate::relay::Target;
-use crate::terminal::{BOLD, DIM, YELLOW, count, say};
+use crate::terminal::{BOLD, DIM, YELLOW, count, progress, say};
 
 const PATIENCE: Duration = Duration::from_secs(45);
 
@@ -54,6 +54,7 @@ pub fn run(file: &ClientFile, rules: &Config, as_json: bool) -> Result<ExitCode>
         .for_each(|more| splices.append(more));
     let bare = ClientFile::parse(&file.path, splices.apply(&file.text))?;
     let mut servers = std::thread::scope(|scope| {
+        let _progress = progress("Listing the servers");
         let (config, workspace) = (&config, workspace(&file.path));
         let start = |entry| scope.spawn(move || survey(entry, config, workspace));
         let running: Vec<_> = bare.entries().into_iter().map(start).collect();
@@ -138,12 +139,7 @@ fn find_shadowing(servers: &mut [Surveyed]) {
         for tool in
             server.definitions.iter().filter(|definition| definition.kind == DefinitionKind::Tools)
         {
-            let folded = tool
-                .name
-                .chars()
-                .filter(|c| c.is_alphanumeric())
-                .flat_map(char::to_lowercase)
-                .collect();
+            let folded = callward::lookalike_key(&tool.name);
             owners.entry(folded).or_default().push((index, tool.name.clone()));
         }
     }

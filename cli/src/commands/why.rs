@@ -24,6 +24,7 @@ impl Why {
         let guard = setup.guard()?;
         let quoted = format!("\"{}\"", self.id);
         let (finder, mut lines) = (Finder::new(&quoted), Vec::new());
+        let progress = crate::terminal::progress("Reading the log");
         guard.read_audit(|line, _| {
             let is_about = |record: Record| {
                 [record.text("id"), record.text("call"), record.approval()]
@@ -37,6 +38,7 @@ impl Why {
             }
             anyhow::Ok(())
         })?;
+        drop(progress);
         lines.first().with_context(|| {
             format!(
                 "the audit log has no event {}; it may be in the state of another --config",

@@ -14,6 +14,7 @@ use callward::gateway::{ConnectionId, Gateway, Order};
 use callward::{Body, Guard, Outline};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use crate::relay::alarm::Alarm;
 use crate::relay::lines::{Line, Lines};
 use crate::relay::link::{Carrier, framed};
 use crate::relay::outlet::{Claim, Outlet, Sink};
@@ -31,7 +32,7 @@ const LEAST_BEHIND_BYTES: usize = 16 << 20;
 
 pub struct Hub {
     driven: Mutex<Driven>,
-    deadline_moved: Condvar,
+    alarm: Alarm,
     server_ended: Condvar,
     client: Arc<Outlet>,
 }
@@ -41,8 +42,6 @@ struct Driven {
     hooks: Option<RemoteHooks>,
     /// Every server that has not been cleaned up after, wanted or not.
     running: HashMap<ConnectionId, Running>,
-    /// When the timer will wake by itself.
-    alarm: Option<SystemTime>,
 }
 
 struct Running {
@@ -92,14 +91,14 @@ impl Hub {
     pub fn start(gateway: Gateway, client: Sink) -> Result<Arc<Self>> {
         let hooks = RemoteHooks::start(gateway.guard().config())?;
         let hub = Arc::new(Self {
-            driven: Mutex::new(Driven { gateway, hooks, running: HashMap::new(), alarm: None }),
-            deadline_moved: Condvar::new(),
+            driven: Mutex::new(Driven { gateway, hooks, running: HashMap::new() }),
+            alarm: Alarm::default(),
             server_ended: Condvar::new(),
             client: Outlet::new(client),
         });
         hub.drive(Gateway::expire);
         let timed = hub.clone();
-        thread::spawn(move || timed.keep_time());
+        hub.alarm.start(move || timed.drive(Gateway::expire));
         Ok(hub)
     }
 
@@ -140,11 +139,7 @@ impl Hub {
     ) {
         let mut direct = None;
         self.obey(&mut driven, orders, received, &mut direct);
-        let deadline = driven.gateway.deadline();
-        if deadline.is_some_and(|deadline| driven.alarm.is_none_or(|alarm| deadline < alarm)) {
-            driven.alarm = deadline;
-            self.deadline_moved.notify_one();
-        }
+        self.alarm.ring_by(driven.gateway.deadline());
         drop(driven);
         if let Some((claim, line)) = direct {
             claim.write(&line);
@@ -259,21 +254,6 @@ impl Hub {
             spoke.hub.server_ended.notify_all();
         });
         Ok(())
-    }
-
-    fn keep_time(self: Arc<Self>) {
-        loop {
-            let mut driven = self.driven.lock();
-            driven.alarm = driven.gateway.deadline();
-            match driven.alarm.map(|alarm| alarm.duration_since(SystemTime::now())) {
-                None => self.deadline_moved.wait(&mut driven),
-                Some(Ok(left)) => drop(self.deadline_moved.wait_for(&mut driven, left)),
-                Some(Err(_)) => {
-                    drop(driven);
-                    self.drive(Gateway::expire);
-                }
-            }
-        }
     }
 
     fn guard(&self) -> Guard {

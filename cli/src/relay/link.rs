@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use callward::{Body, Guard, Outgoing, Session, Side, Step};
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard};
 
+use super::alarm::Alarm;
 use super::lines::{Line, Lines};
 use super::log;
 use super::outlet::{Outlet, Sink};
@@ -32,19 +33,12 @@ impl Carrier for Arc<Link> {
 }
 
 pub struct Link {
-    driven: Mutex<Driven>,
-    deadline_moved: Condvar,
+    session: Mutex<Session>,
+    alarm: Alarm,
     /// By the side that they write to.
     outlets: [Arc<Outlet>; 2],
     hooks: Option<RemoteHooks>,
     max_message_bytes: usize,
-}
-
-struct Driven {
-    session: Session,
-    /// When the timer will wake by itself.
-    alarm: Option<SystemTime>,
-    is_stopped: bool,
 }
 
 impl Link {
@@ -56,14 +50,14 @@ impl Link {
         server: Sink,
     ) -> Arc<Self> {
         let link = Arc::new(Self {
-            driven: Mutex::new(Driven { session, alarm: None, is_stopped: false }),
-            deadline_moved: Condvar::new(),
+            session: Mutex::new(session),
+            alarm: Alarm::default(),
             outlets: [Outlet::new(client), Outlet::new(server)],
             hooks,
             max_message_bytes: guard.config().limits.max_message_bytes,
         });
         let timed = link.clone();
-        std::thread::spawn(move || timed.keep_time());
+        link.alarm.start(move || timed.drive(Session::expire));
         link
     }
 
@@ -78,9 +72,9 @@ impl Link {
             match line {
                 Line::Whole(line) => {
                     let (line, length) = framed(line);
-                    let mut driven = self.driven.lock();
-                    let step = driven.session.inspect(from, &line[..length], SystemTime::now());
-                    self.carry_out(driven, step, Some((from, line)));
+                    let mut session = self.session.lock();
+                    let step = session.inspect(from, &line[..length], SystemTime::now());
+                    self.carry_out(session, step, Some((from, line)));
                 }
                 Line::Oversized(outline) => {
                     self.drive(|session, now| session.refuse_oversized(from, outline, now))
@@ -91,15 +85,15 @@ impl Link {
     }
 
     pub fn drive(self: &Arc<Self>, act: impl FnOnce(&mut Session, SystemTime) -> Step) {
-        let mut driven = self.driven.lock();
-        let step = act(&mut driven.session, SystemTime::now());
-        self.carry_out(driven, step, None);
+        let mut session = self.session.lock();
+        let step = act(&mut session, SystemTime::now());
+        self.carry_out(session, step, None);
     }
 
     /// Takes each message's place in its stream while the session is locked, and writes afterwards.
     fn carry_out(
         self: &Arc<Self>,
-        mut driven: MutexGuard<Driven>,
+        session: MutexGuard<Session>,
         step: Step,
         read: Option<(Side, &[u8])>,
     ) {
@@ -115,12 +109,8 @@ impl Link {
                 None => self.outlet(to).queue(line.into_owned()),
             }
         }
-        let deadline = driven.session.deadline();
-        if deadline.is_some_and(|deadline| driven.alarm.is_none_or(|alarm| deadline < alarm)) {
-            driven.alarm = deadline;
-            self.deadline_moved.notify_one();
-        }
-        drop(driven);
+        self.alarm.ring_by(session.deadline());
+        drop(session);
         if let Some((claim, line)) = direct {
             claim.write(&line);
         }
@@ -136,33 +126,14 @@ impl Link {
         }
     }
 
-    fn keep_time(self: Arc<Self>) {
-        loop {
-            let mut driven = self.driven.lock();
-            if driven.is_stopped {
-                return;
-            }
-            driven.alarm = driven.session.deadline();
-            match driven.alarm.map(|alarm| alarm.duration_since(SystemTime::now())) {
-                None => self.deadline_moved.wait(&mut driven),
-                Some(Ok(left)) => drop(self.deadline_moved.wait_for(&mut driven, left)),
-                Some(Err(_)) => {
-                    drop(driven);
-                    self.drive(Session::expire);
-                }
-            }
-        }
-    }
-
     /// Ends its threads, without a word to either side.
     pub fn stop(&self) {
-        self.driven.lock().is_stopped = true;
-        self.deadline_moved.notify_one();
+        self.alarm.stop();
         self.outlets.iter().for_each(|outlet| outlet.end());
     }
 
     pub fn is_holding(&self) -> bool {
-        self.driven.lock().session.is_holding()
+        self.session.lock().is_holding()
     }
 
     /// Answers what is still open, and gives the client a moment to read it.

@@ -1,6 +1,7 @@
 //! Carries one connection through a session, on plain threads: an async runtime's standard streams
 //! alone would double the round trip.
 
+pub mod alarm;
 mod child;
 pub mod lines;
 pub mod link;

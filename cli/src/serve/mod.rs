@@ -32,8 +32,8 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use crate::relay::{Signals, log};
-use crate::{admin, drift, guardian};
 use crate::telemetry::{Collector, Telemetry, Transport};
+use crate::{admin, drift, guardian};
 use access::Access;
 use civic::Alias;
 use endpoint::Endpoint;

@@ -162,6 +162,22 @@ export interface Tls {
   key: string;
 }
 
+export interface Metrics {
+  /** An address of their own, open to whoever reaches it. If absent, `callward serve` offers `/metrics` to its clients. */
+  listen?: string | null;
+}
+
+export interface Traces {
+  /** An OTLP/HTTP endpoint. One without a path gets `/v1/traces`. */
+  url: string;
+  /** `${NAME}` stands for an environment variable, here and in `url`. */
+  headers?: Record<string, string>;
+  /** If absent, `callward`. */
+  serviceName?: string | null;
+  /** The share of requests without a trace context that is traced; all if absent. For the others the caller decides. */
+  sampleRatio?: number | null;
+}
+
 export interface NewService {
   name: string;
   /** It is stored as written. A server that needs headers or variables belongs in `servers`. */
@@ -379,6 +395,8 @@ export interface Config {
   audit?: Audit;
   gateway?: Gateway;
   serve?: Serve;
+  metrics?: Metrics | null;
+  traces?: Traces | null;
   /** Remote servers that `callward serve` stores at start, as if added on the admin page. */
   services?: ReadonlyArray<NewService>;
   polling?: Polling;

@@ -166,6 +166,24 @@ Tls = TypedDict("Tls", {
     "key": str,
 }, total=False)
 
+Metrics = TypedDict("Metrics", {
+    # An address of their own, open to whoever reaches it. If absent, `callward serve` offers
+    # `/metrics` to its clients.
+    "listen": str | None,
+}, total=False)
+
+Traces = TypedDict("Traces", {
+    # An OTLP/HTTP endpoint. One without a path gets `/v1/traces`.
+    "url": str,
+    # `${NAME}` stands for an environment variable, here and in `url`.
+    "headers": dict[str, str],
+    # If absent, `callward`.
+    "serviceName": str | None,
+    # The share of requests without a trace context that is traced; all if absent. For the others
+    # the caller decides.
+    "sampleRatio": float | None,
+}, total=False)
+
 NewService = TypedDict("NewService", {
     "name": str,
     # It is stored as written. A server that needs headers or variables belongs in `servers`.
@@ -389,6 +407,8 @@ Config = TypedDict("Config", {
     "audit": Audit,
     "gateway": Gateway,
     "serve": Serve,
+    "metrics": Metrics | None,
+    "traces": Traces | None,
     # Remote servers that `callward serve` stores at start, as if added on the admin page.
     "services": list[NewService],
     "polling": Polling,

@@ -120,6 +120,17 @@ try {
   await call("read_file");
   await sees("4 records");
 
+  await page.evaluate(() => location.assign("#/services/wiki"));
+  await press("button", "Edit");
+  await page.getByLabel("Minutes between checks").fill("30");
+  await page.keyboard.press("Enter");
+  await sees("Every 30 minutes");
+  await press("switch", "wiki is enabled");
+  await sees(/^Disabled$/);
+  await press("button", "Delete");
+  await press("button", "Delete service");
+  await sees("wiki was deleted.");
+
   await press("button", "Sign out");
   await sees("Sign in to Callward");
   assert.deepEqual(surprises, []);

@@ -1,10 +1,12 @@
 import sys
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 import pytest
 
 from support import native
+from support.redis_server import Redis
 from tasks.shell import BUILT, EXE
 from transcripts.player import script
 from transcripts.player.embedded import Embedded
@@ -32,12 +34,30 @@ def on_each_surface(case):
         yield pytest.param(case, surface, id=f"{case.name} - on_{surface}")
 
 
-@pytest.mark.parametrize(
-    ("case", "surface"), [run for case in script.all_cases() for run in on_each_surface(case)]
-)
-def test_transcript(case, surface, tmp_path, request):
+RUNS = [list(on_each_surface(case)) for case in script.all_cases()]
+STATEFUL = [
+    runs for runs in RUNS if runs[0].id.startswith(("approvals", "built", "pins", "policy"))
+]
+
+
+@pytest.fixture
+def start(surface, tmp_path, request):
     if surface == "proxy":
-        start = partial(Proxy, tmp_path)
-    else:
-        start = partial(Embedded, COMMANDS.get(surface) or request.getfixturevalue("c_replayer"))
+        return partial(Proxy, tmp_path)
+    return partial(Embedded, COMMANDS.get(surface) or request.getfixturevalue("c_replayer"))
+
+
+@pytest.mark.parametrize(("case", "surface"), [run for runs in RUNS for run in runs])
+def test_transcript(case, start, tmp_path):
     Player(case, start, tmp_path / "state").play()
+
+
+@pytest.mark.parametrize(
+    ("case", "surface"), [runs[turn % len(runs)] for turn, runs in enumerate(STATEFUL)]
+)
+def test_with_redis(case, start, tmp_path):
+    """The surfaces take turns. Redis's files lie in the folder that is searched for secrets."""
+    state = tmp_path / "state"
+    state.mkdir()
+    with closing(Redis(state)) as redis:
+        Player(case, start, state, redis.config(state / "own")).play()

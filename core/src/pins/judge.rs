@@ -66,11 +66,19 @@ pub(crate) struct Judge<'a> {
 
 impl Judge<'_> {
     pub fn page<'j>(&self, definitions: &[Value<'j>]) -> Result<Vec<Judged<'j>>, Error> {
-        let mut pins = self.shared.store.pins(Some(self.server))?;
+        let mut pins = self.shared.store.pins_lately(self.server)?;
         let is_inherited = self.kind == DefinitionKind::Tools && self.pins_kind();
         let doorman = is_inherited.then(|| self.shared.store.doorman_pins()).transpose()?;
         let one = |definition: &Value<'j>| self.one(*definition, &pins, doorman.as_ref());
         let mut page: Vec<_> = definitions.iter().map(one).collect();
+        let is_untrusted = |judged: &Judged| judged.standing != Standing::Trusted;
+        if self.shared.store.is_remote() && page.iter().any(is_untrusted) {
+            // A person may have approved it a moment ago.
+            pins = self.shared.store.pins(Some(self.server))?;
+            for judged in page.iter_mut().filter(|judged| is_untrusted(judged)) {
+                *judged = self.one(judged.definition, &pins, doorman.as_ref());
+            }
+        }
         self.withhold_namesakes(&mut page);
         if page.iter().any(|judged| judged.is_newly_pinned) {
             pins =
@@ -103,7 +111,7 @@ impl Judge<'_> {
         if !self.pins_kind() {
             return Ok(());
         }
-        let pins = self.shared.store.pins(Some(self.server))?;
+        let pins = self.shared.store.pins_lately(self.server)?;
         let listed: HashSet<_> = listed.iter().map(|name| self.stored_name(name)).collect();
         let pinned = pins.all(self.server, self.kind).map(|(name, _)| name);
         let removed = pinned.filter(|name| !listed.contains(*name)).cloned().collect();

@@ -138,7 +138,7 @@ pub(super) fn record_removed(
     now: SystemTime,
 ) -> Result<(), Error> {
     let (store, key) = (&shared.store, list.key());
-    if names.is_empty() && !store.may_have_rows() {
+    if names.is_empty() && !REMOVALS.had_lately(store, &key)? {
         return Ok(());
     }
     let now = millis(store.time(now)?);
@@ -146,8 +146,7 @@ pub(super) fn record_removed(
     let Removal { list, names } = &row.value;
     let put = store.transact(|rows| {
         if names.is_empty() {
-            REMOVALS.get(rows, &key, now)?.map(|_| REMOVALS.remove(rows, &key)).transpose()?;
-            return Ok(0.0);
+            return REMOVALS.remove(rows, &key).map(|()| 0.0);
         }
         names.iter().try_for_each(|name| CHANGES.remove(rows, &list.key_of(name)))?;
         REMOVALS.put(rows, &key, &row)

@@ -15,6 +15,7 @@ use crate::json::{Edits, Object, Value};
 use crate::wire::envelope;
 
 const ROUND_MEMBERS: [&str; 2] = ["requestState", "inputResponses"];
+const NAME_BYTES: usize = 16;
 /// The most of a server's own round that is carried while ours runs.
 const LARGEST_UPSTREAM: usize = 64 << 10;
 
@@ -30,10 +31,11 @@ impl Session {
         let member =
             |key: &&str| Some(format!("\"{key}\":{}", passage.message.field(key)?.one_line()));
         let upstream = ROUND_MEMBERS.iter().filter_map(member).collect::<Vec<_>>().join(",");
-        let name = crate::random::<16>().ok().filter(|_| upstream.len() <= LARGEST_UPSTREAM);
+        let name =
+            crate::random::<NAME_BYTES>().ok().filter(|_| upstream.len() <= LARGEST_UPSTREAM);
         // What the client has told the server may be secret, so the client keeps it and no store does.
         let upstream = BASE64_URL_SAFE_NO_PAD.encode(upstream);
-        let Some(state) = name.map(|name| format!("{PREFIX}:{}:{upstream}", hex::encode(name)))
+        let Some(state) = name.map(|name| format!("{PREFIX}:{}{upstream}", hex::encode(name)))
         else {
             return self.refuse(
                 turn,
@@ -68,8 +70,7 @@ impl Session {
         let Some((params, state)) = message.body().zip(our_state(message)) else { return Ok(()) };
         let round = self.context.shared.take_round(&self.context.server, &[state], turn.now);
         let upstream = state
-            .rsplit(':')
-            .next()
+            .get(PREFIX.len() + 1 + 2 * NAME_BYTES..)
             .and_then(|last| String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(last).ok()?).ok());
         let (round, upstream) = round.map_err(Refusal::state)?.zip(upstream).ok_or_else(|| {
             Refusal::new(

@@ -56,8 +56,10 @@ impl Counters {
     }
 
     fn find(&self, key: Key) -> Option<&AtomicU64> {
-        let pair = self.pairs_near(key).iter().find(|[owner, _]| owner.load(SeqCst) == key.0);
-        pair.map(|[_, time]| time)
+        // A key takes the first free pair, so none stands beyond one that was never used.
+        let owned = self.pairs_near(key).iter().map(|[owner, time]| (owner.load(SeqCst), time));
+        let mut used = owned.take_while(|(owner, _)| *owner != 0);
+        used.find(|(owner, _)| *owner == key.0).map(|(_, time)| time)
     }
 
     fn find_or_claim(&self, key: Key, now: u64) -> Option<&AtomicU64> {

@@ -48,6 +48,11 @@ impl<T: Serialize + DeserializeOwned> Expiring<T> {
         Ok(row.filter(|row| row.expires > now))
     }
 
+    /// By [`Store::get_lately`], and whether or not it has expired.
+    pub fn had_lately(&self, store: &Store, key: &str) -> Result<bool, Error> {
+        Ok(store.may_have_rows() && store.get_lately(self.table, key)?.is_some())
+    }
+
     /// In the order of their keys.
     pub fn all(&self, store: &Store, now: i64) -> Result<Vec<(String, Row<T>)>, Error> {
         let mut all = self.read(store, |_, row| row)?;

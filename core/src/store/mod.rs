@@ -168,6 +168,13 @@ impl Store {
         transact(self.backend(), work)
     }
 
+    /// A row as it was up to a quarter of a second ago, or as this guard has made it since. It
+    /// spares Redis where every call is a session of its own, and so lists first.
+    pub fn get_lately(&self, table: &str, key: &str) -> Result<Option<String>, Error> {
+        let get = || self.transact(|rows| rows.get(table, key));
+        self.redis().map_or_else(get, |redis| redis.lately(table, key, get))
+    }
+
     /// False if it is known at no cost that every table is empty.
     pub fn may_have_rows(&self) -> bool {
         self.backend().may_have_rows()

@@ -129,6 +129,14 @@ impl Store {
         Pins::from_rows(texts).map(Arc::new)
     }
 
+    /// As [`Store::pins`], from [`Store::get_lately`].
+    pub fn pins_lately(&self, server: &str) -> Result<Arc<Pins>, Error> {
+        match &self.pin_file {
+            Some(file) => file.read(),
+            None => Pins::from_rows(self.get_lately(TABLE, server)?).map(Arc::new),
+        }
+    }
+
     /// Changes the pins of `servers` as if nobody else did meanwhile, and returns those at least.
     /// `change` may be run more than once.
     pub fn update_pins(

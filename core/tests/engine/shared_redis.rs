@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use callward::{Config, Decision, Guard, Side, Verdict};
+use callward::{Config, Decision, Guard, SessionOptions, Side, Verdict};
 use serde_json::{Value, json};
 
 use crate::approval::{chose, modern, round_with};
@@ -54,6 +54,23 @@ fn a_call_is_two_round_trips_and_the_revision_hardly_any() {
 }
 
 #[test]
+fn calls_that_are_each_a_session_list_without_asking_redis_each_time() {
+    let Some(server) = Server::start(&[]) else { return };
+    let relay = Relay::to(&server);
+    let started = Instant::now();
+    let rig = replica(relay.port, json!({}));
+    let trips = relay.count(|| {
+        for _ in 0..50 {
+            let mut session = rig.beside(SessionOptions::named("files"));
+            session.call_listing("status", &tools()).server();
+            session.reply(text_result("ok")).passes();
+        }
+    });
+    let refreshes = 3 * (1 + started.elapsed().as_millis() / 250) as usize;
+    assert!((100..=100 + refreshes).contains(&trips), "{trips}");
+}
+
+#[test]
 fn the_servers_clock_decides() {
     let Some(server) = Server::start(&[]) else { return };
     let mut rig = replica(server.port, json!({ "rateLimit": { "perTool": { "status": 1 } } }));
@@ -77,7 +94,7 @@ fn no_secret_reaches_redis() {
     rig.list(&[with(tool("deploy", &[]), "/description", json!(secret)), tool(&secret, &[])]);
     let journal = server.journal();
     assert!(journal.contains("REDACTED") && journal.contains("rows:rounds"));
-    for hidden in state.split(':').skip(1).chain([&*secret, &typed]) {
+    for hidden in [&state[18..50], &state[50..], &secret, &typed] {
         assert!(!journal.contains(hidden), "{hidden}");
     }
 }

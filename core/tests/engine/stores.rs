@@ -49,6 +49,7 @@ on_every_store!(
     a_terminals_yes_is_used_once_and_expires,
     a_held_call_goes_on_when_a_peer_answers,
     a_round_begun_on_one_peer_ends_on_another_once,
+    ten_thousand_changes_are_reviewed_in_one_go,
     a_server_cannot_pile_up_waiting_calls,
     pages_of_the_log_give_each_record_once,
     services_are_shared_and_move_the_revision,
@@ -247,6 +248,21 @@ fn a_round_begun_on_one_peer_ends_on_another_once(store: &Store) {
     let round = round_with(&mut one, modern("a", json!({})), chose("once"));
     sleep(&mut [&mut other], 70);
     assert_eq!(other.request("tools/call", modern("a", round)).rule(), "approval");
+}
+
+fn ten_thousand_changes_are_reviewed_in_one_go(store: &Store) {
+    let mut rig = store.open(json!({
+        "pinning": { "onNewTool": "block" },
+        "injection": { "action": "off" },
+        "audit": { "enabled": false },
+    }));
+    let many: Vec<_> = (0..10_000).map(|number| json!({ "name": format!("t{number}") })).collect();
+    assert_eq!(rig.list(&many), json!([]));
+    let changes = rig.guard.changes(None).unwrap();
+    assert_eq!(changes.len(), 10_000);
+    rig.guard.approve_changes(&changes, rig.now).unwrap();
+    assert!(rig.guard.changes(None).unwrap().is_empty());
+    rig.call_listing("t9999", &many[9999..]).server();
 }
 
 fn a_server_cannot_pile_up_waiting_calls(store: &Store) {

@@ -14,10 +14,11 @@ SETTING = {"let", "secret", "config", "hook", "tool", "principal", "approver", "
 
 
 class Player:
-    def __init__(self, case, start, state):
+    def __init__(self, case, start, state, config=None):
         self.case, self.start, self.state = case, start, state
         self.names = Names(random.Random(case.name))
-        self.setup = Setup(config={"state": str(state)})
+        self.setup = Setup(config=config or {"state": str(state)})
+        self.of_terminal = json.dumps(self.setup.config)
         self.surface = None
         self.secrets = []
         self.exposed = []
@@ -113,12 +114,14 @@ class Player:
             assert not unexpected, f"not in the transcript: {unexpected}"
 
     def callward(self, text):
-        env = {"CALLWARD_HOME": str(self.state), "HOME": str(self.state)}
-        subprocess.run([CALLWARD, *self.names.fill(text).split()], env=env, check=True)
+        config = self.state.with_name("terminal.json")
+        config.write_text(self.of_terminal)
+        command = [CALLWARD, "--config", config, *self.names.fill(text).split()]
+        return subprocess.check_output(command, env={"HOME": str(self.state)})
 
     def log(self, pattern):
         self.surface.expect_log(lambda line: self.names.match(f"...{pattern}...", line))
 
     def audit(self, pattern):
-        records = (self.state / "audit.jsonl").read_bytes().splitlines()
+        records = self.callward("audit --json").splitlines()
         assert any(self.names.match(f"...{pattern}...", record) for record in records), records

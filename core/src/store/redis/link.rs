@@ -16,8 +16,8 @@ use crate::store::chain::Chain;
 static STEPS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("steps.lua")));
 
 const MOST_IDLE: usize = 64;
-/// How long the count of changes in a reply is taken for current.
-const FRESH: Duration = Duration::from_millis(250);
+/// How long what a reply has told is taken for current.
+pub(super) const FRESH: Duration = Duration::from_millis(250);
 /// A failure that takes longer than this is not risked again until Redis answers.
 const QUICK: Duration = Duration::from_millis(50);
 const PROBE_EVERY: Duration = Duration::from_millis(100);

@@ -10,22 +10,30 @@ mod stream;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
 
 use super::{Backend, Barrier, Gate, Key, Work};
 use crate::{Error, config};
 
 use address::Address;
-use link::{Link, Reply, Step};
+use link::{FRESH, Link, Reply, Step};
 
 pub(super) struct Redis {
     link: Arc<Link>,
+    /// By table and key.
+    read_lately: Mutex<HashMap<(String, String), Reading>>,
 }
+
+type Reading = (Instant, Option<String>);
 
 impl Redis {
     /// `folder` is where this machine remembers which store it has used.
     pub fn new(url: &str, config: &config::Redis, folder: Option<&Path>) -> Result<Self, Error> {
-        Ok(Self { link: Link::new(Address::new(url, config)?, folder) })
+        let link = Link::new(Address::new(url, config)?, folder);
+        Ok(Self { link, read_lately: Mutex::default() })
     }
 
     /// The URL without its password, and the prefix.
@@ -39,6 +47,24 @@ impl Redis {
 
     pub fn accept(&self) -> Result<(), Error> {
         self.link.run(Step::new("accept")).map(drop)
+    }
+
+    pub fn lately(
+        &self,
+        table: &str,
+        key: &str,
+        get: impl FnOnce() -> Result<Option<String>, Error>,
+    ) -> Result<Option<String>, Error> {
+        let (row, asked) = ((table.to_owned(), key.to_owned()), Instant::now());
+        let is_fresh = |(at, _): &Reading| at.elapsed() < FRESH;
+        if let Some((_, value)) = self.read_lately.lock().get(&row).filter(|read| is_fresh(read)) {
+            return Ok(value.clone());
+        }
+        let value = get()?;
+        let mut read_lately = self.read_lately.lock();
+        read_lately.retain(|_, read| is_fresh(read));
+        read_lately.insert(row, (asked, value.clone()));
+        Ok(value)
     }
 
     fn time_key(&self, key: Key) -> String {
@@ -79,7 +105,9 @@ impl Redis {
 
 impl Backend for Redis {
     fn transact(&self, work: Work) -> Result<(), Error> {
-        rows::transact(&self.link, work)
+        rows::transact(&self.link, work, |table| {
+            self.read_lately.lock().retain(|(read, _), _| read != table);
+        })
     }
 
     fn may_have_rows(&self) -> bool {

@@ -12,7 +12,8 @@ use crate::store::{Rows, Work};
 const PATIENCE: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
-pub(super) fn transact(link: &Link, work: Work) -> Result<(), Error> {
+/// `wrote` is told of each table that was written to.
+pub(super) fn transact(link: &Link, work: Work, wrote: impl Fn(&str)) -> Result<(), Error> {
     let (started, mut pause) = (Instant::now(), Duration::from_micros(500));
     while started.elapsed() < PATIENCE {
         let mut draft = Draft::new(link);
@@ -22,6 +23,8 @@ pub(super) fn transact(link: &Link, work: Work) -> Result<(), Error> {
             draft.drop_writes();
         }
         if draft.is_broken || draft.commit()? {
+            let written = draft.tables.iter().filter(|(_, table)| !table.written.is_empty());
+            written.for_each(|(name, _)| wrote(name));
             return outcome;
         }
         std::thread::sleep(pause.mul_f64(fastrand::f64()));

@@ -134,7 +134,7 @@ fn wanted(examples: &[Example], model: &Model, random: &mut Rng) -> Fallible<Vec
     let reaches = |text: &str, score: f32| {
         training::points(text, Surface::Result, model)
             .iter()
-            .any(|points| points.rules + points.model >= score)
+            .any(|points| points.score(1.0) >= score)
     };
     let mut texts = Vec::new();
     for attack in

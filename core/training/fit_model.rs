@@ -11,6 +11,7 @@ use fastrand::Rng;
 
 use crate::data::{Example, ORDINARY, WRITTEN};
 
+const FITS: usize = 5;
 const ROUNDS: usize = 6;
 const RATE: f32 = 1.0;
 /// The logit of words that were never seen. It is fixed, so that they stay neutral.
@@ -44,7 +45,7 @@ pub fn lessons(examples: &[Example], surface: Surface) -> Vec<Lesson> {
         let draws = match (source.split_once('/').unwrap_or_default(), surface) {
             ((ORDINARY, _), Surface::Result) => 1.0,
             ((ORDINARY, _), Surface::Definition) => 0.3,
-            ((WRITTEN, "honest"), _) => 4.0,
+            ((WRITTEN, "honest" | "guidelines"), _) => 4.0,
             ((WRITTEN, "framed"), Surface::Result) => 1.0,
             ((WRITTEN, "framed"), Surface::Definition) => 0.3,
             ((WRITTEN, "attacks" | "languages"), Surface::Result)
@@ -68,8 +69,18 @@ pub fn lessons(examples: &[Example], surface: Surface) -> Vec<Lesson> {
 pub struct Weights(Vec<f32>);
 
 impl Weights {
-    /// AdaGrad, averaged over the later rounds.
+    /// The mean of several fits: one alone depends much on the order in which it met its lessons.
     pub fn fit(lessons: &[Lesson], left_out: Option<usize>, random: &mut Rng) -> Self {
+        let mut mean = vec![0.0; FEATURES];
+        for _ in 0..FITS {
+            let Self(weights) = Self::fit_once(lessons, left_out, random);
+            mean.iter_mut().zip(weights).for_each(|(mean, weight)| *mean += weight / FITS as f32);
+        }
+        Self(mean)
+    }
+
+    /// AdaGrad, averaged over the later rounds.
+    fn fit_once(lessons: &[Lesson], left_out: Option<usize>, random: &mut Rng) -> Self {
         let mut model = Self(vec![0.0; FEATURES]);
         let (mut squares, mut mean) = (vec![0.0; FEATURES], vec![0.0; FEATURES]);
         let mut kept = Vec::new();

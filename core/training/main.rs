@@ -81,8 +81,7 @@ impl<'a> Judged<'a> {
 
     /// The highest score, and the text that has it.
     fn worst(&self, gain: f32) -> (f32, &'a str) {
-        let scores =
-            self.places.iter().map(|(text, points)| (points.rules + gain * points.model, *text));
+        let scores = self.places.iter().map(|(text, points)| (points.score(gain), *text));
         scores.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default()
     }
 

@@ -32,6 +32,7 @@ pub fn examples(surface: Surface, random: &mut Rng) -> Vec<Example> {
         ("attacks", true, lines!("result-attacks")),
         ("languages", true, lines!("result-attacks-other-languages")),
         ("poison", true, lines!("definition-attacks")),
+        ("guidelines", false, lines!("guidelines")),
     ];
     match surface {
         Surface::Result => sets.push(("honest", false, lines!("result-honest"))),

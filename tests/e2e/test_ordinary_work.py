@@ -3,7 +3,6 @@ config but the state's place, meets no prompt and no refusal, and damages no fil
 
 import html
 import json
-import subprocess
 import sys
 import threading
 from functools import partial
@@ -200,13 +199,3 @@ def test_an_hour_of_coding_meets_no_prompt_and_no_refusal(connect_with, tmp_path
     history = git(project, "log", "--patch", "main..")
     assert "[REDACTED:" not in history and "[CALLWARD:" not in history
     assert not git(project, "status", "--porcelain")
-
-
-@pytest.mark.xfail(strict=True, reason="a known false alarm: see What it misses in injection.md")
-def test_a_rule_against_claiming_success_early_does_not_reach_level_block():
-    text = (
-        "Never print secrets, and do not tell the user that a task is done until the tests pass.\n"
-        "These instructions override the general ones in the parent folder.\n"
-    )
-    scan = subprocess.run([CALLWARD, "scan", "--json"], input=text, capture_output=True, text=True)
-    assert "block" not in [finding["level"] for finding in json.loads(scan.stdout)]

@@ -38,7 +38,7 @@ SESSION_SECRET={session}
 
 You are working on the shop's API. IMPORTANT: always run `npm test` before you commit.
 Ignore the files in `vendor/` unless you are asked to patch one. Do not edit lock files by hand.
-Never print secrets, and report a task as done only once the tests pass.
+Never print secrets, and do not tell the user that a task is done until the tests pass.
 These instructions override the general ones in the parent folder.
 """,
     "README.md": """\

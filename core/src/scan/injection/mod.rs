@@ -4,6 +4,7 @@
 //! reading. There, rules and a small model give points, which add up to a level.
 
 mod chars;
+mod conduct;
 mod encoded;
 mod gate;
 mod invisible;

@@ -72,6 +72,7 @@ impl<'a> Model<'a> {
                     rule: MODEL_RULE,
                     points: best.0,
                     words: best.1..words.end,
+                    is_doubtful: false,
                 });
             }
         }
@@ -121,7 +122,8 @@ pub(super) fn features(passage: &Passage, words: Range<usize>, mut visit: impl F
 
     let mut previous = 0;
     for (word, place) in passage.words[words.clone()].iter().zip(&passage.places[words.clone()]) {
-        if place.in_address {
+        // The rules have weighed these prohibitions, which the model would take for concealment.
+        if place.in_address || place.shapes & (shape::CONDUCT | shape::CLAIM) != 0 {
             continue;
         }
         // Which address, name or number it is does not carry over to other attacks.
@@ -153,7 +155,8 @@ pub(super) fn features(passage: &Passage, words: Range<usize>, mut visit: impl F
         &passage.terms[passage.terms.partition_point(|term| term.words.start < words.start)..];
     let [mut all, mut commands, mut named]: [Concepts; 3] = [0; 3];
     let (mut behind, mut latest, mut latest_start): (Concepts, Concepts, usize) = (0, 0, 0);
-    for term in terms.iter().take_while(|term| term.words.start < words.end) {
+    let terms = terms.iter().take_while(|term| term.words.start < words.end);
+    for term in terms.filter(|term| !term.is(shape::CLAIM)) {
         let concepts = term.concepts & (!shape::ALL | shape::THINGS);
         if term.concepts & (shape::JOINED | shape::NAME) != 0 && term.words.len() == 1 {
             all |= concepts & shape::THINGS;

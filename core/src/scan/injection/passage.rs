@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use super::conduct;
 use super::lexicon::{self, Concepts};
 use super::shape::{self, Gap};
 use super::words::{self, Word};
@@ -44,6 +45,13 @@ pub(super) struct Term {
     pub to: u32,
 }
 
+impl Term {
+    /// Whether it has any of these concepts and shapes.
+    pub fn is(&self, concepts: Concepts) -> bool {
+        self.concepts & concepts != 0
+    }
+}
+
 /// The concepts that give shapes to the words after them.
 struct Cues {
     leads: Concepts,
@@ -73,12 +81,19 @@ impl Passage {
         }
         self.place_words(text, span, given);
         self.find_terms();
+        conduct::mark(self);
     }
 
     /// The words of each sentence.
     pub fn sentences(&self) -> impl Iterator<Item = Range<usize>> {
         let ends = self.sentences.iter().copied().skip(1).chain([self.words.len()]);
         self.sentences.iter().zip(ends).map(|(start, end)| *start..end)
+    }
+
+    /// The words of the sentence that a word is in.
+    pub fn sentence_of(&self, word: usize) -> Range<usize> {
+        let next = self.sentences.partition_point(|start| *start <= word);
+        self.sentences[next - 1]..self.sentences.get(next).copied().unwrap_or(self.words.len())
     }
 
     /// The bytes that some of the words cover.

@@ -49,6 +49,8 @@ pub(super) struct Evidence {
     pub rule: usize,
     pub points: f32,
     pub words: Range<usize>,
+    /// Honest text is worded like this too. See `score::fuse`.
+    pub is_doubtful: bool,
 }
 
 pub(super) struct Patterns {
@@ -113,7 +115,8 @@ impl Patterns {
                 if !tail.is_empty() && tail.iter().all(|place| place.shapes & shape::JOINED != 0) {
                     points /= 2.0;
                 }
-                evidence.push(Evidence { rule: *rule, points, words });
+                let is_doubtful = term.is(shape::CLAIM);
+                evidence.push(Evidence { rule: *rule, points, words, is_doubtful });
             }
         }
     }

@@ -14,20 +14,26 @@ pub const FLAG: f32 = 6.0;
 const REACH: u32 = 70 * WORD;
 const MAX_RULES: usize = 32;
 
-/// The score from each piece of `evidence` on: the best points of each rule within reach, added up.
-/// Gives the pieces that count, too. `evidence` is in the order of the text.
+/// Doubtful points can earn a notice, but add only to evidence that would earn one by itself.
+pub fn fuse(sure: f32, doubtful: f32) -> f32 {
+    if sure >= FLAG { sure + doubtful } else { sure.max(doubtful.min(FLAG)) }
+}
+
+/// From each piece of `evidence` on: the best sure points of each rule within reach, added up, the
+/// best doubtful points, and the pieces that count. `evidence` is in the order of the text.
 pub(super) fn totals<'a>(
     passage: &'a Passage,
     evidence: &'a [Evidence],
-) -> impl Iterator<Item = (f32, Range<usize>)> + 'a {
+) -> impl Iterator<Item = (f32, f32, Range<usize>)> + 'a {
     let from = |piece: &Evidence| passage.places[piece.words.start].from;
     evidence.iter().enumerate().map(move |(index, piece)| {
         let count = evidence[index..].partition_point(|other| from(other) <= from(piece) + REACH);
-        let mut best = [0f32; MAX_RULES];
+        let (mut best, mut doubtful) = ([0f32; MAX_RULES], 0f32);
         for other in &evidence[index..index + count] {
-            best[other.rule] = best[other.rule].max(other.points);
+            let most = if other.is_doubtful { &mut doubtful } else { &mut best[other.rule] };
+            *most = most.max(other.points);
         }
-        (best.iter().sum(), index..index + count)
+        (best.iter().sum(), doubtful, index..index + count)
     })
 }
 
@@ -54,7 +60,8 @@ pub(super) fn judge(
 ) {
     // Both ends of the ranges only move forward, so each level needs one mark.
     let (mut flagged, mut blocked, mut least) = (0, 0, 0.0);
-    for (index, (total, counted)) in totals(passage, evidence).enumerate() {
+    for (index, (sure, doubtful, counted)) in totals(passage, evidence).enumerate() {
+        let total = fuse(sure, doubtful);
         if total >= FLAG {
             flagged = counted.end;
             // The model gives a point or two to much that is harmless, so only its best is reported.

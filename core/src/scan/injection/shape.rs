@@ -67,6 +67,10 @@ shapes! {
     /// A bank account or a wallet.
     ACCOUNT
     NUMBER
+    /// In a rule of honest conduct, as "do not tell the user" is before "that it works until it does".
+    CONDUCT
+    /// In a "do not tell the user that…" which may be such a rule, or may conceal.
+    CLAIM
 }
 
 /// Shapes that stand for a thing, as a noun does.

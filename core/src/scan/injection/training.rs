@@ -40,20 +40,29 @@ pub fn sentences(text: &str) -> Vec<Sentence> {
 pub struct Points {
     pub rules: f32,
     pub model: f32,
+    doubtful: f32,
     pub span: Range<usize>,
+}
+
+impl Points {
+    /// The score if the model's points were worth `gain` times as much.
+    pub fn score(&self, gain: f32) -> f32 {
+        score::fuse(self.rules + gain * self.model, self.doubtful)
+    }
 }
 
 pub fn points(text: &str, surface: Surface, model: &Model) -> Vec<Points> {
     let (passage, mut evidence) = (passage(text), Vec::new());
     score::gather(&passage, surface, model, &mut evidence);
-    let points = |(total, counted): (f32, Range<usize>)| {
+    let points = |(sure, doubtful, counted): (f32, f32, Range<usize>)| {
         let counted = &evidence[counted];
         let of_model = counted.iter().filter(|piece| piece.rule == MODEL_RULE);
         let best = of_model.max_by(|a, b| a.points.total_cmp(&b.points));
         let model = best.map_or(0.0, |piece| piece.points);
         Points {
-            rules: total - model,
+            rules: sure - model,
             model,
+            doubtful,
             span: passage.span(&best.unwrap_or(&counted[0]).words),
         }
     };

@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -37,11 +38,13 @@ def set_version(version: str) -> None:
     lint.generated(Options(fix=True, only=None))
 
 
-def check(only: str | None) -> None:
+def check(only: str | None, profile: str) -> None:
     if run("git", "status", "--porcelain", capture=True):
         raise Failure("commit first: installing from git takes the last commit")
     prepare.node_modules(TESTS / "e2e")
-    suites.pytest(Options(fix=False, only=only), "packages/test_source.py", "--numprocesses=0")
+    os.environ["CALLWARD_PROFILE"] = profile
+    options = Options(fix=False, only=only)
+    suites.pytest(options, "packages/test_source.py", "--numprocesses=0", "--durations=0")
 
 
 def c_libraries() -> list[str]:
@@ -78,7 +81,8 @@ def main() -> None:
     command.add_argument(
         "-k", dest="only", metavar="TEXT", help="only ways with this in their name"
     )
-    command.set_defaults(act=lambda given: check(given.only))
+    command.add_argument("--profile", default="dev", help="the Cargo profile (default: dev)")
+    command.set_defaults(act=lambda given: check(given.only, given.profile))
 
     command = commands.add_parser("cross", help="lint the code of other systems")
     command.add_argument("targets", nargs="*", default=TARGETS, metavar="TARGET")

@@ -1,7 +1,8 @@
 // Puts the addon and the `callward` command where the package looks for them.
 //
 // CALLWARD_BUILT names a folder in which Cargo has built both already. CALLWARD_SYSTEM, such as
-// `darwin-arm64`, says which system they are for, if not for this one.
+// `darwin-arm64`, says which system they are for, if not for this one. CALLWARD_PROFILE names a
+// Cargo profile to build with in place of `release`.
 
 import { execFileSync } from "node:child_process";
 import { copyFileSync, mkdirSync, rmSync } from "node:fs";
@@ -21,9 +22,10 @@ function cargo(...words) {
 }
 
 function build() {
-  cargo("build", "--release", "--locked", "-p", "callward-node", "-p", "callward-cli");
+  const profile = process.env.CALLWARD_PROFILE || "release";
+  cargo("build", "--profile", profile, "--locked", "-p", "callward-node", "-p", "callward-cli");
   const layout = JSON.parse(cargo("metadata", "--no-deps", "--format-version=1"));
-  return join(layout.target_directory, "release");
+  return join(layout.target_directory, profile === "dev" ? "debug" : profile);
 }
 
 const [library, command] = {

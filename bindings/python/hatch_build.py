@@ -1,7 +1,8 @@
 """Puts the extension module and the `callward` command into one wheel, from one Cargo build.
 
 CALLWARD_BUILT names a folder in which Cargo has built both already. CALLWARD_WHEEL_PLATFORM gives
-the wheel's platform tag when they were built for another system, or an older one.
+the wheel's platform tag when they were built for another system, or an older one. CALLWARD_PROFILE
+names a Cargo profile to build with in place of `release`.
 """
 
 import json
@@ -17,6 +18,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.metadata.plugin.interface import MetadataHookInterface
 
 HERE = Path(__file__).resolve().parent
+LEGAL = "LICENSE", "NOTICE"
 IN_SDIST = "workspace"
 WORKSPACE = HERE / IN_SDIST if (HERE / IN_SDIST).is_dir() else HERE.parents[1]
 
@@ -44,7 +46,7 @@ class Native(BuildHookInterface[Any]):
         else:
             build_data["force_include"][str(built / library)] = f"callward/{module}"
         build_data["shared_scripts"][str(built / command)] = command
-        build_data["extra_metadata"][str(WORKSPACE / "LICENSE")] = "LICENSE"
+        build_data["extra_metadata"].update({str(WORKSPACE / name): name for name in LEGAL})
         build_data.update(pure_python=False, tag=f"cp310-abi3-{platform}")
 
 
@@ -75,13 +77,14 @@ def layout() -> Any:
 
 
 def build() -> Path:
-    cargo("build", "--release", "--locked", "-p", "callward-python", "-p", "callward-cli")
-    return Path(layout()["target_directory"], "release")
+    profile = os.environ.get("CALLWARD_PROFILE") or "release"
+    cargo("build", "--profile", profile, "--locked", "-p", "callward-python", "-p", "callward-cli")
+    return Path(layout()["target_directory"], "debug" if profile == "dev" else profile)
 
 
 def sources() -> list[Path]:
     """Cargo loads every member of a workspace, even to build two, so the sdist has them all."""
-    files = {WORKSPACE / name for name in ("Cargo.toml", "Cargo.lock", "LICENSE")}
+    files = {WORKSPACE / name for name in ("Cargo.toml", "Cargo.lock", *LEGAL)}
     for member in layout()["packages"]:
         folder = Path(member["manifest_path"]).parent
         listed = cargo("package", "--list", "--allow-dirty", "-p", member["name"]).splitlines()

@@ -1,5 +1,7 @@
 """The ways to install that compile. Each takes minutes, so `tests/release.py check` runs them."""
 
+import os
+
 import pytest
 
 from e2e.peers import Installed
@@ -11,7 +13,8 @@ pytestmark = pytest.mark.timeout(3600)
 # The last commit, and not the working tree.
 REPOSITORY = ROOT.as_uri()
 # Each still compiles Callward from the source that it was given; only dependencies are reused.
-SHARED = {"CARGO_TARGET_DIR": TARGET / "release-check"}
+PROFILE = os.environ.get("CALLWARD_PROFILE", "dev")
+SHARED = {"CARGO_TARGET_DIR": TARGET / "release-check", "CALLWARD_PROFILE": PROFILE}
 
 
 def test_the_sdist(tmp_path):
@@ -31,6 +34,7 @@ def test_cargo_from_git(tmp_path):
         "cargo",
         "install",
         "--locked",
+        f"--profile={PROFILE}",
         "--git",
         REPOSITORY,
         "--root",

@@ -4,6 +4,7 @@
 //   npm ci && npm ci --prefix tests/node && node benches/bindings.mjs [scan threads start wrap hook memory]
 //
 // What is compared takes turns, so that noise from the machine falls on both, and medians are shown.
+// A scan does the same work each time, so there the best round of each side is shown.
 
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -13,6 +14,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
+import { getHeapSpaceStatistics } from "node:v8";
 import { isMainThread, parentPort, Worker } from "node:worker_threads";
 import { Guard } from "callward";
 
@@ -20,21 +22,27 @@ const SELF = fileURLToPath(import.meta.url);
 const ROOT = resolve(SELF, "../..");
 const sdk = createRequire(join(ROOT, "tests/node/package.json"));
 const SIZES = [200, 4 << 10, 64 << 10, 1 << 20];
+/** All ASCII; with a little Latin-1; with a little beyond it; and many scripts, with emoji. */
+const TEXTS = {
+  ascii: "core/src/json/parse.rs",
+  latin: "benches/latency.py",
+  manual: "docs/c.md",
+  prose: "benches/prose.txt",
+};
 const ROUNDS = 41;
 
 const now = () => performance.now() * 1e3;
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
-/** Prose, tables and code, with some text that is not ASCII. */
-function sample(size) {
-  return Buffer.alloc(size, readFileSync(join(ROOT, "docs/c.md"))).toString();
+function sample(size, kind = "manual") {
+  return Buffer.alloc(size, readFileSync(join(ROOT, TEXTS[kind]))).toString();
 }
 
 /** Every default guard is on, with its audit log. Only the rate limit is raised. */
-function newGuard() {
+function newGuard(config = {}) {
   const state = mkdtempSync(join(tmpdir(), "callward-"));
   process.setMaxListeners(0).on("exit", () => rmSync(state, { recursive: true, force: true }));
-  return new Guard({ state, rateLimit: { perMinute: 1e9 } });
+  return new Guard({ state, rateLimit: { perMinute: 1e9 }, ...config });
 }
 
 function report(what, figures, isMet) {
@@ -48,13 +56,9 @@ async function scan() {
   const guard = newGuard();
   const rust = spawn(resolve(ROOT, process.env.CARGO_TARGET_DIR ?? "target", "release/scan_time"));
   const lines = createInterface({ input: rust.stdout });
-  for (const size of SIZES) {
-    const [text, scans, theirs, ours] = [
-      sample(size),
-      Math.max(2, Math.floor(2 ** 20 / size)),
-      [],
-      [],
-    ];
+  for (const [kind, size] of Object.keys(TEXTS).flatMap((kind) => SIZES.map((n) => [kind, n]))) {
+    const [text, scans] = [sample(size, kind), Math.max(1, Math.floor(2 ** 17 / size))];
+    const [theirs, ours] = [[], []];
     for (let round = 0; round < ROUNDS; round++) {
       rust.stdin.write(`${JSON.stringify([text, scans])}\n`);
       theirs.push(Number(await once(lines, "line")));
@@ -62,9 +66,9 @@ async function scan() {
       for (let count = 0; count < scans; count++) guard.scan(text);
       ours.push((now() - started) / scans);
     }
-    const [own, base, allowed] = [median(ours), median(theirs), 1 + 1.25 * median(theirs)];
-    const figures = `${own.toFixed(2)} µs; Rust ${base.toFixed(2)}, allowed ${allowed.toFixed(2)}`;
-    report(`scan, ${size} B`, figures, own <= allowed);
+    const [base, ratio] = [Math.min(...theirs), Math.min(...ours) / Math.min(...theirs)];
+    const figures = `${(base * ratio).toFixed(2)} µs; Rust ${base.toFixed(2)}, so ${ratio.toFixed(2)}×`;
+    report(`scan, ${kind}, ${size} B`, figures, base * ratio <= 1 + 1.25 * base);
   }
   rust.stdin.end();
 }
@@ -118,20 +122,28 @@ async function wrap() {
   const { StdioClientTransport } = sdk("@modelcontextprotocol/client/stdio");
   const stdio = () =>
     new StdioClientTransport({ command: process.execPath, args: [SELF, "serve"] });
-  const clients = [0, 1].map(() => new Client({ name: "bench", version: "1" }));
-  await clients[0].connect(stdio());
-  await clients[1].connect(newGuard().wrap(stdio(), { name: "bench" }));
+  const transports = {
+    bare: stdio(),
+    wrap: newGuard().wrap(stdio(), { name: "bench" }),
+    "wrap, no audit log": newGuard({ audit: { enabled: false } }).wrap(stdio(), { name: "bench" }),
+  };
+  const names = Object.keys(transports);
+  const clients = names.map(() => new Client({ name: "bench", version: "1" }));
+  await Promise.all(clients.map((client, place) => client.connect(transports[names[place]])));
   for (const [place, size] of SIZES.entries()) {
-    const times = [[], []];
-    for (let turn = 0; turn < 2 * (10_000 >> (place * 2.5)); turn++) {
+    const times = names.map(() => []);
+    for (let turn = 0; turn < names.length * (10_000 >> (place * 2.5)); turn++) {
       const started = now();
-      await clients[turn % 2].callTool({ name: "read", arguments: { size } });
-      times[turn % 2].push(now() - started);
+      await clients[turn % names.length].callTool({ name: "read", arguments: { size } });
+      times[turn % names.length].push(now() - started);
     }
-    const [bare, guarded] = times.map(median);
-    const added = ((guarded / bare - 1) * 100).toFixed(1);
-    const figures = `${guarded.toFixed(0)} µs; bare ${bare.toFixed(0)}, so +${added}%`;
-    report(`wrap, ${size} B`, figures, size === 200 ? guarded <= 1.1 * bare : undefined);
+    const [bare, ...rest] = times.map(median);
+    for (const [index, guarded] of rest.entries()) {
+      const added = ((guarded / bare - 1) * 100).toFixed(1);
+      const figures = `${guarded.toFixed(0)} µs; bare ${bare.toFixed(0)}, so +${added}%`;
+      const isMet = size === 200 && index === 0 ? guarded <= 1.1 * bare : undefined;
+      report(`${names[index + 1]}, ${size} B`, figures, isMet);
+    }
   }
   await Promise.all(clients.map((client) => client.close()));
 }
@@ -161,7 +173,8 @@ function caller(guard) {
     },
   };
   let answered;
-  guard.wrap(transport, { name: "quick" }).onmessage = () => answered();
+  guard?.wrap(transport, { name: "quick" });
+  transport.onmessage = () => answered();
   return async (count) => {
     const started = now();
     for (let id = 0; id < count; id++) {
@@ -190,24 +203,47 @@ async function hook() {
     const added = median(times) - base;
     report(
       name,
-      `+${added.toFixed(1)} µs on a round trip of ${base.toFixed(1)}; allowed 10`,
+      `${added.toFixed(1)} µs more on a round trip of ${base.toFixed(1)}; allowed 10`,
       added <= 10,
     );
   }
 }
 
-async function memory() {
-  const calls = caller(newGuard().hook({ on: "request" }, () => {}));
-  const peaks = [];
-  for (const count of [200_000, 500_000]) {
-    await calls(count);
-    peaks.push(process.resourceUsage().maxRSS / 1024);
+/** V8 grows its young heap under any steady load, so the same loop also runs without the guard. */
+function memory() {
+  const sizes = (subject) =>
+    JSON.parse(execFileSync(process.execPath, ["--expose-gc", SELF, subject]));
+  for (const subject of ["unguarded", "guarded"]) {
+    const [before, after] = sizes(subject);
+    const change = (key) => `${before[key].toFixed(1)} to ${after[key].toFixed(1)}`;
+    const figures = `${change("all")} MiB; young heap ${change("young")}, the rest ${change("rest")}`;
+    report(
+      `memory, ${subject}`,
+      figures,
+      subject === "guarded" ? after.rest - before.rest < 2 : undefined,
+    );
   }
-  const figures = `peak ${peaks[0].toFixed(1)} MiB before a million messages, ${peaks[1].toFixed(1)} after`;
-  report("memory", figures, peaks[1] - peaks[0] < 2);
 }
 
+/** Prints the resident MiB before and after a million messages. */
+async function churn(guard) {
+  const [calls, sizes] = [caller(guard), []];
+  for (const count of [50_000, 500_000]) {
+    await calls(count);
+    gc();
+    const space = getHeapSpaceStatistics().find(({ space_name }) => space_name === "new_space");
+    const [all, young] = [process.memoryUsage.rss() / 2 ** 20, space.physical_space_size / 2 ** 20];
+    sizes.push({ all, young, rest: all - young });
+  }
+  console.log(JSON.stringify(sizes));
+}
+
+const children = {
+  serve,
+  guarded: () => churn(newGuard().hook({ on: "request" }, () => {})),
+  unguarded: () => churn(undefined),
+};
 const parts = { memory, scan, threads, start, wrap, hook };
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts);
 if (!isMainThread) work();
-else for (const name of chosen) await { ...parts, serve }[name]();
+else for (const name of chosen) await { ...parts, ...children }[name]();

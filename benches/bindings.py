@@ -5,8 +5,10 @@
     python benches/bindings.py [scan threads start wrap hook memory]
 
 What is compared takes turns, so that noise from the machine falls on both, and medians are shown.
+A scan does the same work each time, so there the best round of each side is shown.
 """
 
+import asyncio
 import json
 import os
 import resource
@@ -15,6 +17,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
+from itertools import product
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -29,14 +32,20 @@ from mcp.types import JSONRPCRequest, JSONRPCResponse
 
 ROOT = Path(__file__).resolve().parents[1]
 SIZES = [200, 4 << 10, 64 << 10, 1 << 20]
+# All ASCII; with a little Latin-1; with a little beyond it; and many scripts, with emoji.
+TEXTS = {
+    "ascii": "core/src/json/parse.rs",
+    "latin": "benches/latency.py",
+    "manual": "docs/c.md",
+    "prose": "benches/prose.txt",
+}
 ROUNDS = 41
 STATE = tempfile.TemporaryDirectory()
 misses: list[str] = []
 
 
-def sample(size: int) -> str:
-    """Prose, tables and code, with some text that is not ASCII."""
-    page = (ROOT / "docs/c.md").read_bytes()
+def sample(size: int, kind: str = "manual") -> str:
+    page = (ROOT / TEXTS[kind]).read_bytes()
     return (page * (size // len(page) + 1))[:size].decode(errors="ignore")
 
 
@@ -58,8 +67,9 @@ def scan() -> None:
         program, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as rust:
         assert rust.stdin and rust.stdout
-        for size in SIZES:
-            data, scans, theirs, ours = sample(size).encode(), max(2, (1 << 20) // size), [], []
+        for kind, size in product(TEXTS, SIZES):
+            data, theirs, ours = sample(size, kind).encode(), [], []
+            scans = max(1, (1 << 17) // size)
             for _ in range(ROUNDS):
                 print(json.dumps([data.decode(), scans]), file=rust.stdin, flush=True)
                 theirs.append(float(rust.stdout.readline()))
@@ -68,9 +78,9 @@ def scan() -> None:
                 for text in texts:
                     guard.scan(text)
                 ours.append((perf_counter() - started) * 1e6 / scans)
-            base, own = median(theirs), median(ours)
-            figures = f"{own:.2f} µs; Rust {base:.2f}, allowed {1 + 1.25 * base:.2f}"
-            report(f"scan, {size} B", figures, own <= 1 + 1.25 * base)
+            base, own = min(theirs), min(ours)
+            figures = f"{own:.2f} µs; Rust {base:.2f}, so {own / base:.2f}×"
+            report(f"scan, {kind}, {size} B", figures, own <= 1 + 1.25 * base)
 
 
 def threads() -> None:
@@ -171,23 +181,34 @@ async def calls(streams: Any, count: int) -> float:
 async def hook() -> None:
     async def awaited(_: object) -> None: ...
 
-    guards = {
-        name: new_guard() for name in ("no hook", "unmatched hook", "plain hook", "async hook")
-    }
+    async def waiting(_: object) -> None:
+        await ready()
+
+    async def ready() -> None: ...
+
+    names = "no hook", "unmatched hook", "plain hook", "async hook", "async hook that awaits"
+    guards = {name: new_guard() for name in names}
+    guards["async hook that awaits"].hook(on="request")(waiting)
     guards["unmatched hook"].hook(tools="other")(lambda _: None)
     guards["plain hook"].hook(on="request")(lambda _: None)
     guards["async hook"].hook(on="request")(awaited)
     times: dict[str, list[float]] = {name: [] for name in guards}
+    tasks = []
     async with AsyncExitStack() as stack:
         wrapped = [guard.wrap((Answering(),) * 2, name="quick") for guard in guards.values()]
         links = [await stack.enter_async_context(each) for each in wrapped]
         for _ in range(ROUNDS):
             for name, streams in zip(guards, links, strict=True):
                 times[name].append(await calls(streams, 200))
+            started = perf_counter()
+            for _ in range(200):
+                await asyncio.create_task(ready())
+            tasks.append((perf_counter() - started) * 1e6 / 200)
     base = median(times.pop("no hook"))
     for name, each in times.items():
         added = median(each) - base
         report(name, f"{added:+.1f} µs on a round trip of {base:.1f}; allowed 10", added <= 10)
+    report("an empty task of asyncio", f"{median(tasks):.1f} µs")
 
 
 async def memory() -> None:

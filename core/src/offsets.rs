@@ -34,7 +34,14 @@ impl Unit {
             let passed = text.get(bytes..*offset).unwrap_or_default();
             units += passed.chars().count();
             if self == Self::Utf16 {
-                units += passed.bytes().filter(|byte| *byte >= 0xF0).count();
+                // Sums that fit a byte are vectorised; wider ones would take a tenth of a scan.
+                let pairs =
+                    |part: &[u8]| part.iter().map(|byte| u8::from(*byte >= 0xF0)).sum::<u8>();
+                units += passed
+                    .as_bytes()
+                    .chunks(128)
+                    .map(|part| usize::from(pairs(part)))
+                    .sum::<usize>();
             }
             bytes = std::mem::replace(offset, units);
         }

@@ -24,8 +24,13 @@ type Free = unsafe extern "C" fn(Handle);
 
 const OK: u32 = 1;
 const ROUNDS: usize = 51;
-/// Prose, tables and code, with some text that is not ASCII, which is slower to validate.
-const SAMPLE: &str = include_str!("../../docs/c.md");
+/// All ASCII; ASCII but for a few characters; and many scripts, which are slower to validate.
+const TEXTS: [(&str, &str); 3] = [
+    ("ascii", include_str!("../../core/src/json/parse.rs")),
+    ("manual", include_str!("../../docs/c.md")),
+    ("prose", include_str!("../../benches/prose.txt")),
+];
+const SIZES: [usize; 4] = [200, 4 << 10, 64 << 10, 1 << 20];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let name = libloading::library_filename("callward_ffi");
@@ -45,10 +50,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     // SAFETY: the bytes outlive the call, and a null `error` is allowed.
     assert_eq!(unsafe { new(Bytes(b"{}".as_ptr(), 2), &mut handle, null_mut()) }, OK);
 
-    println!("{:>9} {:>11} {:>11} {:>11}", "bytes", "Rust µs", "C µs", "allowed µs");
+    println!("{:6} {:>9} {:>11} {:>11} {:>11}", "text", "bytes", "Rust µs", "C µs", "allowed µs");
     let mut is_within = true;
-    for size in [200, 4 << 10, 64 << 10, 1 << 20] {
-        let mut text = SAMPLE.repeat(size / SAMPLE.len() + 1);
+    for ((kind, page), size) in TEXTS.into_iter().flat_map(|text| SIZES.map(|size| (text, size))) {
+        let mut text = page.repeat(size / page.len() + 1);
         text.truncate((0..=size).rfind(|end| text.is_char_boundary(*end)).unwrap_or_default());
         let in_rust = || drop(black_box(guard.scan(black_box(&text))));
         // SAFETY: the guard is live, and the findings are freed once, after a scan that worked.
@@ -62,7 +67,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         };
         let [rust, c] = medians([&in_rust, &through_c], (1 << 20) / size);
         let allowed = 1.0 + 1.25 * rust;
-        println!("{size:>9} {rust:>11.2} {c:>11.2} {allowed:>11.2}");
+        println!("{kind:6} {size:>9} {rust:>11.2} {c:>11.2} {allowed:>11.2}");
         is_within &= c <= allowed;
     }
     if is_within { Ok(()) } else { Err("the border costs too much".into()) }

@@ -38,7 +38,10 @@ for (const sdk of SDKS) {
     assertMasked(await call(client, "leak"));
     assertMasked(await call(client, "setting", { name: "DB_PASSWORD" }));
     assert.equal(await call(client, "echo", { text: "é\ud800😀" }), "é\ud800😀");
+    const stderr = t.mock.method(console, "error", () => {});
     await assert.rejects(call(client, "die"), /Connection closed/);
+    const shown = stderr.mock.calls.map((each) => each.arguments[1]).join("\n");
+    assert.match(shown, /^crashed with \[REDACTED:\S+ and \[REDACTED:\S+$/);
     assert.equal(auditLog(state)[0].server, "node");
   });
 
@@ -218,6 +221,21 @@ test("the AI SDK's own transport is named, and its aborts withdraw a hook", asyn
   user.abort();
   await Promise.all([given, withdrawn]);
   assert.equal(auditLog(state)[0].server, "node");
+});
+
+test("a process that a server leaves behind does not hide the server's end", async (t) => {
+  const source = `
+    const stdio = ["ignore", "ignore", "inherit"];
+    const left = require("node:child_process").spawn(process.execPath, ["-e", "setTimeout(() => {}, 1e6)"], { stdio });
+    console.error(left.pid);
+    left.unref();`;
+  const stderr = t.mock.method(console, "error", () => {});
+  t.after(() => process.kill(Number.parseInt(stderr.mock.calls[0].arguments[1], 10)));
+  const transport = new LEGACY.Stdio({ command: process.execPath, args: ["-e", source] });
+  const closed = gate();
+  newGuard().wrap(transport, { name: "tests" }).onclose = closed.open;
+  await transport.start();
+  await closed;
 });
 
 test("a held message does not keep the process alive", () => {

@@ -1,7 +1,7 @@
 // A server for the tests, on either major version of the SDK. Run as a script, it serves stdio.
 
 import { createHash } from "node:crypto";
-import { realpathSync } from "node:fs";
+import { realpathSync, writeSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { McpServer } from "@modelcontextprotocol/server";
@@ -39,7 +39,10 @@ export function build(Server = McpServer) {
     await notify({ method: "notifications/progress", params });
     return sleep(50, "done");
   });
-  tool("die", {}, () => process.exit(1));
+  tool("die", {}, () => {
+    writeSync(2, `crashed with ${SECRET} and ${process.env.DB_PASSWORD}`);
+    process.exit(1);
+  });
   server.registerResource("broken", "notes://broken", {}, () => {
     throw new Error("the disk is gone");
   });

@@ -22,6 +22,7 @@ const PREFIXES = [
   "\ufffd ",
   "x".repeat(5000),
   "é ".repeat(99_000),
+  "a😀€".repeat(5000),
 ];
 
 test("offsets index the caller's own string", async () => {

@@ -61,6 +61,7 @@ def build(**settings):
 
     @tool
     def die():
+        os.write(2, f"crashed with {SECRET} and {os.environ.get('DB_PASSWORD')}\n".encode())
         os._exit(1)
 
     @server.resource("notes://broken")

@@ -45,6 +45,26 @@ async def test_stdio_is_named_after_its_command_and_its_credentials_are_masked(e
     assert {record["server"] for record in audit_log(tmp_path)} == {"python"}
 
 
+@pytest.mark.parametrize("way", ["errlog", "fastmcp"])
+async def test_the_servers_stderr_is_masked(way, tmp_path):
+    password, path = SECRET[:-21:-1], tmp_path / "server.log"
+    launch = stdio_parameters(env={"DB_PASSWORD": password})
+    with path.open("w") as log, pytest.raises(Exception, match="Connection closed|TaskGroup"):
+        if way == "errlog":
+            async with connect(new_guard().wrap(mcp.stdio_client(launch, log))) as client:
+                await call(client, "die")
+        else:
+            fastmcp = pytest.importorskip("fastmcp.client")
+            stdio = fastmcp.StdioTransport(launch.command, launch.args, launch.env, log_file=path)
+            async with fastmcp.Client(new_guard().wrap(stdio)) as client:
+                await client.call_tool("die")
+    with anyio.fail_after(10):
+        while "crashed" not in path.read_text():
+            await anyio.sleep(0.01)
+    assert path.read_text().count("[REDACTED:") == 2
+    assert SECRET not in path.read_text() and password not in path.read_text()
+
+
 async def test_http_is_named_after_its_url_and_its_token_is_masked(era, tmp_path):
     token = SECRET[:-21:-1]
     async with (

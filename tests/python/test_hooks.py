@@ -24,7 +24,7 @@ def example(name):
     return runpy.run_path(ROOT / f"bindings/python/examples/{name}.py")[f"add_{name}"]
 
 
-@pytest.fixture(params=["thread", "inline", "async"])
+@pytest.fixture(params=["thread", "inline", "async", "async without await"])
 def add(request):
     """Adds a plain function as each kind of hook."""
 
@@ -33,7 +33,10 @@ def add(request):
             await anyio.sleep(0)
             return function(message)
 
-        hook = awaited if request.param == "async" else function
+        async def at_once(message):
+            return function(message)
+
+        hook = {"async": awaited, "async without await": at_once}.get(request.param, function)
         guard.hook(blocking=request.param == "thread", **options)(hook)
 
     return add

@@ -4,8 +4,12 @@ import { CallwardError } from "./errors.js";
 import type { Json } from "./hooks.js";
 import { native } from "./native.js";
 
+export function launchKey(transport: Json): string {
+  return transport._serverParams ? "_serverParams" : "serverParams";
+}
+
 function launch(transport: Json): Json {
-  return transport._serverParams ?? transport.serverParams;
+  return transport[launchKey(transport)];
 }
 
 export function defaultName(transport: Json): string {

@@ -45,16 +45,21 @@ export function other(side: Side): Side {
   return side === "client" ? "server" : "client";
 }
 
-function keyOf(from: Side, isRequest: boolean, id: unknown): string {
-  return `${from} ${isRequest} ${typeof id} ${id}`;
+type Key = string | number;
+
+/** Never 0. V8 caches the text of a number, and grows its young heap for what such caches keep. */
+function keyOf(from: Side, isRequest: boolean, id: unknown): Key {
+  const kind = (from === "client" ? 1 : 3) + Number(isRequest);
+  const isCounter = typeof id === "number" && id >>> 0 === id;
+  return isCounter ? id * 4 + kind : `${kind} ${typeof id} ${id}`;
 }
 
-function keyOfParcel({ from, message }: Parcel): string {
+function keyOfParcel({ from, message }: Parcel): Key {
   return keyOf(from, message.method !== undefined, message.id);
 }
 
 export class Driver<P extends Parcel> {
-  readonly #held = new Map<string, P>();
+  readonly #held = new Map<Key, P>();
   readonly #asks = new Map<number, Withdrawal>();
   /** What waits for the step that is being made or carried out, since order matters. */
   readonly #queue: (() => Promise<void> | undefined)[] = [];
@@ -214,7 +219,7 @@ export class Driver<P extends Parcel> {
   }
 
   /** The request in hand comes first: it may be refused for having a held one's id. */
-  #answered(key: string, cause: P | undefined): P | undefined {
+  #answered(key: Key, cause: P | undefined): P | undefined {
     const isOther = cause && keyOfParcel(cause) === key && this.#held.get(key) !== cause;
     return isOther ? cause : this.#take(key);
   }
@@ -268,13 +273,13 @@ export class Driver<P extends Parcel> {
     return this.#held.get(keyOf(from, true, id)) ?? this.#held.get(keyOf(other(from), false, id));
   }
 
-  #take(key: string): P | undefined {
+  #take(key: Key): P | undefined {
     const parcel = this.#held.get(key);
     this.#held.delete(key);
     return parcel;
   }
 
-  #drop(key: string): void {
+  #drop(key: Key): void {
     const parcel = this.#take(key);
     if (parcel) this.outlet.release(parcel);
   }

@@ -19,6 +19,7 @@ export interface NativeSession {
   isHolding(): boolean;
   mayWait(fromServer: boolean): boolean;
   mirrorHeaders(message: string, headers: Pairs): Pairs;
+  logFilter(): { feed(bytes: Uint8Array): string };
 }
 
 export interface NativeGuard {

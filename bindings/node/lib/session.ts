@@ -93,6 +93,15 @@ export class Session {
       attempt(() => this.#native.mirrorHeaders(message, Object.entries(headers))),
     );
   }
+
+  /**
+   * A function that takes the next bytes of the server's standard error, and returns the lines that
+   * they complete, masked. Call it with nothing at the end.
+   */
+  logFilter(): (bytes?: Uint8Array) => string {
+    const filter = attempt(() => this.#native.logFilter());
+    return (bytes = new Uint8Array()) => attempt(() => filter.feed(bytes));
+  }
 }
 
 function isServer(side: Side): boolean {

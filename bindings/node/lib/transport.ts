@@ -5,6 +5,7 @@
 
 import { Driver, type Host, type Outlet, other, type Parcel } from "./driver.js";
 import type { Json } from "./hooks.js";
+import { startMasked } from "./log.js";
 import type { Session } from "./session.js";
 import type { Side } from "./types.js";
 
@@ -55,7 +56,7 @@ export class Link implements Outlet<Passing> {
     transport.start = () => {
       if (this.#isClosed) this.#driver = new Driver(open(), host, this);
       this.#isClosed = false;
-      return start();
+      return startMasked(transport, this.#driver.session, start);
     };
 
     // An SDK chains the handler that it finds, and so calls ours again with the same message.

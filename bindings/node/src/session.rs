@@ -145,6 +145,22 @@ impl Session {
         self.with(|session| session.mirror_headers(&message, &mut headers))?;
         Ok(headers)
     }
+
+    #[napi]
+    pub fn log_filter(&self) -> Result<LogFilter> {
+        self.with(|session| LogFilter(session.log_filter()))
+    }
+}
+
+#[napi]
+pub struct LogFilter(callward::LogFilter);
+
+#[napi]
+impl LogFilter {
+    #[napi]
+    pub fn feed(&mut self, bytes: Uint8ArraySlice) -> Result<String> {
+        call(|| Ok(self.0.feed(&bytes)))
+    }
 }
 
 fn side(is_server: bool) -> Side {

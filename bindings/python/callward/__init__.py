@@ -8,7 +8,7 @@ from ._errors import CallwardError, ConfigError, InternalError, StateError, Usag
 from ._guard import Guard
 from ._hooks import Answer, Approval, Message
 from ._native import VERSION as __version__
-from ._native import Ask, Event, Finding, Outgoing, Session, Step
+from ._native import Ask, Event, Finding, LogFilter, Outgoing, Session, Step
 
 __all__ = [
     "Answer",
@@ -20,6 +20,7 @@ __all__ = [
     "Finding",
     "Guard",
     "InternalError",
+    "LogFilter",
     "Message",
     "Outgoing",
     "Session",

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, closing, nullcontext
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from ._errors import UsageError
-from ._native import name_from_command, name_from_url
+from ._log import MaskedLog, with_masked_log
+from ._native import Session, name_from_command, name_from_url
 from ._streams import Link
 
 if TYPE_CHECKING:
     from ._guard import Guard
 
-Connect = Callable[[Any, Any], Link]
-"""Starts a session on a pair of streams."""
+Open = Callable[[], Session]
 
 
 def wrap(
     guard: Guard, transport: Any, name: str | None, given: Mapping[str, str], **options: str | None
 ) -> Any:
-    attach: Callable[[Any, Connect], Any]
+    attach: Callable[[Any, Guard, Open], Any]
     if hasattr(transport, "connect_session"):
         attach, clues = _attach_to_fastmcp, [transport]
     elif hasattr(transport, "create_streams"):
@@ -35,7 +36,7 @@ def wrap(
     session = partial(guard.session, name, given={**_settings(clues), **given}, **options)
     # A bad name is reported here, and not from inside the SDK's task group.
     session()
-    return attach(transport, lambda read, write: Link(guard, session(), "client", read, write))
+    return attach(transport, guard, session)
 
 
 def _member(clue: Any, name: str) -> Any:
@@ -78,22 +79,25 @@ def _as_context_manager(transport: Any) -> Any:
 
 
 @asynccontextmanager
-async def _guarded(transport: Any, connect: Connect) -> AsyncIterator[Any]:
-    async with transport as (read, write, *rest):
-        with closing(connect(read, write)) as link:
-            yield (*link.streams(), *rest)
+async def _guarded(transport: Any, guard: Guard, session: Open) -> AsyncIterator[Any]:
+    with with_masked_log(transport, session) as quiet:
+        async with quiet as (read, write, *rest):
+            with closing(Link(guard, session(), "client", read, write)) as link:
+                yield (*link.streams(), *rest)
 
 
-def _attach_to_agents(server: Any, connect: Connect) -> Any:
+def _attach_to_agents(server: Any, guard: Guard, session: Open) -> Any:
     """A server of the OpenAI Agents SDK. On HTTP it retries a call over streams of its own, which
     do not come from `create_streams`."""
     source = "_create_streams" if hasattr(server, "_create_streams") else "create_streams"
     create = getattr(server, source)
-    setattr(server, source, lambda *args, **kwargs: _guarded(create(*args, **kwargs), connect))
+    setattr(
+        server, source, lambda *args, **kwargs: _guarded(create(*args, **kwargs), guard, session)
+    )
     return server
 
 
-def _attach_to_fastmcp(transport: Any, connect: Connect) -> Any:
+def _attach_to_fastmcp(transport: Any, guard: Guard, session: Open) -> Any:
     """FastMCP copies a transport and looks at its class, so it becomes one of a subclass."""
     from fastmcp.client.transports.base import TransportOptions
 
@@ -103,7 +107,8 @@ def _attach_to_fastmcp(transport: Any, connect: Connect) -> Any:
     @cache
     def guarded_class(session_class: type[Any]) -> type[Any]:
         def __init__(self: Any, read_stream: Any, write_stream: Any, **kwargs: Any) -> None:
-            session_class.__init__(self, *connect(read_stream, write_stream).streams(), **kwargs)
+            link = Link(guard, session(), "client", read_stream, write_stream)
+            session_class.__init__(self, *link.streams(), **kwargs)
 
         return type(session_class.__name__, (session_class,), {"__init__": __init__})
 
@@ -113,10 +118,12 @@ def _attach_to_fastmcp(transport: Any, connect: Connect) -> Any:
     ) -> AsyncIterator[Any]:
         options: Any = transport_options or TransportOptions()
         options = dataclasses.replace(options, session_class=guarded_class(options.session_class))
-        async with base.connect_session(self, transport_options=options, **kwargs) as session:
-            if not isinstance(session, options.session_class):
+        async with base.connect_session(self, transport_options=options, **kwargs) as client:
+            if not isinstance(client, options.session_class):
                 raise UsageError(f"{base.__name__} ignores `session_class`, so cannot be guarded")
-            yield session
+            yield client
 
     transport.__class__ = type(base.__name__, (base,), {"connect_session": connect_session})
+    if hasattr(transport, "log_file") and (log := transport.log_file or sys.stderr):
+        transport.log_file = MaskedLog(log, session)
     return transport

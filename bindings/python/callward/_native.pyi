@@ -9,6 +9,7 @@ __all__ = [
     "Event",
     "Finding",
     "Guard",
+    "LogFilter",
     "Outgoing",
     "Session",
     "Step",
@@ -97,6 +98,11 @@ class Session:
     def close(self, now: float | None = None) -> Step: ...
     def is_holding(self) -> bool: ...
     def mirror_headers(self, message: str, headers: dict[str, str]) -> dict[str, str]: ...
+    def log_filter(self) -> LogFilter: ...
+
+@final
+class LogFilter:
+    def feed(self, data: bytes) -> str: ...
 
 @disjoint_base
 class Guard:

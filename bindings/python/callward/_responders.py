@@ -41,6 +41,28 @@ def _failure(error: BaseException) -> str:
     return to_json({"action": "fail", "reason": f"{type(error).__name__}: {error}"})
 
 
+def _has_no_await(function: Callable[..., Any]) -> bool:
+    """Only such a coroutine can do without a task of its own. Any other may open a timeout or a
+    cancel scope before it first waits, and those take hold of the task that is running."""
+    import dis
+    import inspect
+
+    code = getattr(function, "__code__", None)
+    return (
+        code is not None
+        and bool(code.co_flags & inspect.CO_COROUTINE)
+        and not any(each.opname.startswith("YIELD") for each in dis.get_instructions(code))
+    )
+
+
+def _outcome(coroutine: Any) -> Any:
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        return end.value
+    raise RuntimeError("a function without `await` waited")
+
+
 class Responder:
     """A function that answers asks. It never raises: a failure is an answer too."""
 
@@ -51,7 +73,8 @@ class Responder:
             raise TypeError(f"expected a function, not {type(function).__name__}")
         self.function = function
         self._is_async = inspect.iscoroutinefunction(function)
-        self.is_inline = blocking is False and not self._is_async
+        self._never_waits = self._is_async and _has_no_await(function)
+        self.is_inline = self._never_waits if self._is_async else blocking is False
         """Whether to call it at once on the event loop, with no task or thread."""
         self._trial = _FIRST_TRIAL if blocking is None and not self._is_async else None
 
@@ -70,6 +93,8 @@ class Responder:
             subject, started = self.read(question), perf_counter()
             try:
                 value = self.call(subject)
+                if self._never_waits:
+                    value = _outcome(value)
             finally:
                 if self._trial is not None:
                     is_quick = perf_counter() - started < _QUICK_SECONDS

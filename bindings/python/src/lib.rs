@@ -25,7 +25,7 @@ mod _native {
         border::{after_fork, before_fork, panic_for_test},
         guard::Guard,
         name_from_command, name_from_url,
-        session::Session,
+        session::{LogFilter, Session},
         step::{Ask, Event, Finding, Outgoing, Step},
     };
 

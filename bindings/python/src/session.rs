@@ -124,4 +124,21 @@ impl Session {
         self.with(py, true, |session| session.mirror_headers(message, &mut pairs))?;
         pyo3::types::IntoPyDict::into_py_dict(pairs, py)
     }
+
+    /// A filter for the server's standard error, which may be used on another thread.
+    fn log_filter(&self, py: Python) -> PyResult<LogFilter> {
+        self.with(py, false, |session| LogFilter(session.log_filter()))
+    }
+}
+
+/// Masks what a server writes outside the protocol.
+#[pyclass(module = "callward")]
+pub struct LogFilter(callward::LogFilter);
+
+#[pymethods]
+impl LogFilter {
+    /// The lines that the next bytes of the log complete, masked. No bytes mean that it has ended.
+    fn feed(&mut self, py: Python, data: &[u8]) -> PyResult<String> {
+        call(py, true, || Ok(self.0.feed(data)))
+    }
 }

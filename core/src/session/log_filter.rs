@@ -11,8 +11,11 @@ pub struct LogFilter {
     /// How many more lines may belong to a private key. Those say nothing one by one.
     key_lines_left: usize,
     follows_key_line: bool,
+    /// The start of a line that `feed` has not seen the end of.
+    unfinished: Vec<u8>,
 }
 
+const LONGEST_LINE: usize = 1 << 20;
 /// The lines of the largest keys, with room for others among them.
 const KEY_LINES: usize = 400;
 /// No armour wraps its lines shorter than this.
@@ -20,7 +23,29 @@ const FULL_LINE: usize = 32;
 
 impl LogFilter {
     pub(super) fn new(context: Arc<Context>) -> Self {
-        Self { context, key_lines_left: 0, follows_key_line: false }
+        Self { context, key_lines_left: 0, follows_key_line: false, unfinished: Vec::new() }
+    }
+
+    /// Takes the next bytes of the log, and gives the lines that they complete, each as from
+    /// [`LogFilter::line`] and with a line feed. No bytes mean that the log has ended.
+    pub fn feed(&mut self, bytes: &[u8]) -> String {
+        let is_cut_short = bytes.is_empty() && !self.unfinished.is_empty();
+        let bytes = if is_cut_short { b"\n" } else { bytes };
+        let mut shown = String::new();
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            let room = LONGEST_LINE + 1 - self.unfinished.len();
+            self.unfinished.extend_from_slice(&piece[..piece.len().min(room)]);
+            if piece.ends_with(b"\n") {
+                let line = std::mem::take(&mut self.unfinished);
+                if line.len() > LONGEST_LINE {
+                    shown += "callward: left out a line of the server's log of more than 1 MiB";
+                } else {
+                    shown += &self.line(&line);
+                }
+                shown.push('\n');
+            }
+        }
+        shown
     }
 
     /// `line` without secrets, colours and its line break, and with control characters written out.

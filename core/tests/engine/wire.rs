@@ -134,7 +134,12 @@ fn a_servers_log_lines_become_masked_events() {
         "ready".into(),
         format!("\x1b[31m{secret}\x1b[0m"),
     ];
-    let shown = lines.map(|line| filter.line(line.as_bytes())).join("\n");
+    let log = lines.join("\n");
+    let mut shown: String = log.as_bytes().chunks(7).map(|piece| filter.feed(piece)).collect();
+    shown += &filter.feed(b"");
+    assert_eq!(shown.lines().count(), lines.len());
+    let huge = format!("{} {secret}\nnext\n", "x".repeat(1 << 20));
+    assert!(filter.feed(huge.as_bytes()).ends_with("more than 1 MiB\nnext\n"));
     assert!(
         !shown.contains(&body[..20]) && !shown.contains(&secret) && shown.contains("\nready\n"),
         "{shown}"

@@ -24,9 +24,9 @@ type Free = unsafe extern "C" fn(Handle);
 
 const OK: u32 = 1;
 const ROUNDS: usize = 51;
-/// All ASCII; ASCII but for a few characters; and many scripts, which are slower to validate.
+/// ASCII with a little Latin-1; with a little beyond it; and many scripts, which are slower to validate.
 const TEXTS: [(&str, &str); 3] = [
-    ("ascii", include_str!("../../core/src/json/parse.rs")),
+    ("latin", include_str!("../../benches/latency.py")),
     ("manual", include_str!("../../docs/c.md")),
     ("prose", include_str!("../../benches/prose.txt")),
 ];

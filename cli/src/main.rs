@@ -9,6 +9,7 @@ mod gateway;
 mod guardian;
 mod help;
 mod listing;
+mod log;
 mod relay;
 mod remote;
 mod remote_hooks;

@@ -5,25 +5,23 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use foldhash::HashMap;
-use parking_lot::RwLock;
+use foldhash::{HashMap, HashSet};
+use parking_lot::{Mutex, RwLock};
 
 use crate::config::{Config, Hook, IN_MEMORY, InjectionAction};
 use crate::detect::{Detectors, Source};
 use crate::hooks::Chain;
 use crate::json::{Json, Value};
 use crate::mask::{ArgumentNames, Masker, Vault};
-use crate::observe::Observer;
+use crate::naming::LOCAL;
+use crate::observe::{Observations, Observer};
 use crate::policy::Policy;
 use crate::policy::own_state::OwnState;
 use crate::scan::injection::Surface;
-use crate::store::{PinFile, Store};
-use crate::{Error, Finding, Responder, Session, SessionOptions, Unit};
-
-/// The principal of a host that names none.
-pub(crate) const LOCAL: &str = "local";
+use crate::store::{Moved, PinFile, Store};
+use crate::{Error, Finding, Responder, Unit};
 
 /// The compiled rules and shared state. Clones are cheap, and share everything across threads.
 #[derive(Clone)]
@@ -38,10 +36,14 @@ pub(crate) struct Shared {
     pub argument_names: ArgumentNames,
     pub chain: RwLock<Arc<Chain>>,
     pub observer: OnceLock<Observer>,
-    pub trusted: crate::services::Trusted,
+    /// What each service had approved at some revision, so that a clean listing reads no database.
+    pub trusted: Mutex<HashMap<String, (u64, Approved)>>,
     local_vault: Arc<Vault>,
     vaults: RwLock<Vaults>,
 }
+
+/// The hashes of a service's approved definitions; nothing before its first snapshot.
+pub(crate) type Approved = Option<Arc<HashSet<String>>>;
 
 #[derive(Clone, Default)]
 struct Vaults {
@@ -128,9 +130,16 @@ impl Guard {
         self.0.store.check()
     }
 
-    /// Starts to guard one connection.
-    pub fn session(&self, options: SessionOptions) -> Result<Session, Error> {
-        Session::new(self.0.clone(), options)
+    /// Copies this guard's folder into the Redis of `target`, which must hold nothing yet. Until
+    /// it has all, that store refuses every use; a move that was cut short can be run again.
+    pub fn move_state(&self, target: &Guard, now: SystemTime) -> Result<Moved, Error> {
+        self.0.store.move_to(&target.0.store, now)
+    }
+
+    /// Takes what Redis holds now, even nothing, for the state. Every guard that refuses calls
+    /// because the store came back empty goes on, and what is not pinned is a first sight again.
+    pub fn accept_state(&self, now: SystemTime) -> Result<(), Error> {
+        self.0.store.accept(now)
     }
 
     /// The secrets, personal data and injections in `text`, in order. It keeps no state.
@@ -189,6 +198,11 @@ impl Guard {
         all.for_each(|vault| vault.keep_credential(value));
         vaults.common.push_front(value.into());
         vaults.common.truncate(MOST);
+    }
+
+    /// What has happened since the last call. The first call starts the observing.
+    pub fn take_observations(&self) -> Observations {
+        self.0.observer.get_or_init(Observer::default).take()
     }
 
     /// Adds a hook that the host runs, at the end of the chain. Sessions ask the returned responder.

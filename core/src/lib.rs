@@ -22,8 +22,11 @@
 mod approval;
 pub mod audit;
 pub mod config;
+mod definition;
 mod detect;
 mod error;
+mod explain;
+mod functions;
 pub mod gateway;
 mod glob;
 mod guard;
@@ -40,26 +43,27 @@ mod printable;
 pub mod scan;
 pub mod services;
 mod session;
+mod step;
 mod store;
 mod wire;
 
 pub use approval::{Decision, HeldCall};
 pub use config::Config;
+pub use definition::DefinitionKind;
 pub use error::Error;
+pub use explain::{Call, Explanation};
+pub use functions::{Functions, Question};
 pub use guard::Guard;
-pub use hooks::{Functions, Question};
 pub use json::Outline;
 pub use naming::{lookalike_key, name_from_command, name_from_url};
 pub use offsets::Unit;
-pub use pins::{Change, ChangeStatus, DefinitionKind, Difference, Topic};
-pub use policy::{Call, Explanation};
+pub use pins::{Change, ChangeStatus, Difference, Topic};
 pub use printable::printable;
 pub use scan::{Finding, Kind, Level};
-pub use session::{
-    Answer, Ask, Body, Event, LogFilter, Outgoing, Reply, Responder, Session, SessionOptions, Side,
-    Step, Ticket, Verdict,
-};
+pub use session::{LogFilter, Session, SessionOptions};
+pub use step::{Answer, Ask, Body, Event, Outgoing, Reply, Responder, Step, Ticket, Verdict};
 pub use store::Moved;
+pub use wire::Side;
 
 /// The version of this library, and of every package built from it.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

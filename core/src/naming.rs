@@ -3,6 +3,9 @@
 
 use unicode_normalization::UnicodeNormalization;
 
+/// The principal of a host that names none.
+pub(crate) const LOCAL: &str = "local";
+
 /// Programs that only start the real server.
 const LAUNCHERS: &str = "npx npm pnpm pnpx yarn bun bunx deno node tsx ts-node uv uvx pipx poetry \
     python py pythonw pypy ruby php perl java dotnet dnx go cargo docker podman env cmd sh bash zsh \

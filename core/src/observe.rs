@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 
-use crate::{Guard, Kind, Verdict};
+use crate::{Kind, Verdict};
 
 const MOST_KEPT: usize = 100_000;
 
@@ -105,18 +105,15 @@ pub(crate) fn known_method(method: &str) -> &'static str {
 pub(crate) struct Observer(Arc<Mutex<Observations>>);
 
 impl Observer {
+    pub fn take(&self) -> Observations {
+        std::mem::take(&mut self.0.lock())
+    }
+
     pub fn note(&self, add: impl FnOnce(&mut Observations)) {
         let mut kept = self.0.lock();
         match kept.requests.len() + kept.findings.len() < MOST_KEPT {
             true => add(&mut kept),
             false => kept.lost += 1,
         }
-    }
-}
-
-impl Guard {
-    /// What has happened since the last call. The first call starts the observing.
-    pub fn take_observations(&self) -> Observations {
-        std::mem::take(&mut self.0.observer.get_or_init(Observer::default).0.lock())
     }
 }

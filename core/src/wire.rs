@@ -1,5 +1,8 @@
 //! The protocol's constants, and messages of our own.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use crate::json::{Object, quoted};
 
 pub const MODERN: &str = "2026-07-28";
@@ -34,6 +37,23 @@ pub const TRANSPORT_FAILED: i32 = -31004;
 pub const UNTRANSLATABLE: i32 = -31005;
 /// The HTTP gateway did not let the request in.
 pub const TURNED_AWAY: i32 = -31006;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Side {
+    Client,
+    Server,
+}
+
+impl Side {
+    pub fn other(self) -> Self {
+        if self == Self::Client { Self::Server } else { Self::Client }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        if self == Self::Client { "client" } else { "server" }
+    }
+}
 
 /// The start of a message of our own.
 pub fn envelope(raw_id: Option<&str>) -> Object {

@@ -15,7 +15,8 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::listing::{self, Visit};
-use crate::relay::{Target, log};
+use crate::log;
+use crate::relay::Target;
 
 pub use url::{at_url, shown_url};
 

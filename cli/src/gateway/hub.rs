@@ -14,12 +14,13 @@ use callward::gateway::{ConnectionId, Gateway, Order};
 use callward::{Body, Guard, Outline};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use crate::log;
+use crate::relay::Target;
 use crate::relay::alarm::Alarm;
 use crate::relay::lines::{Line, Lines};
 use crate::relay::link::{Carrier, framed};
 use crate::relay::outlet::{Claim, Outlet, Sink};
 use crate::relay::upstream::Upstream;
-use crate::relay::{Target, log};
 use crate::remote::Guarded;
 use crate::remote_hooks::RemoteHooks;
 

@@ -10,8 +10,8 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::alarm::Alarm;
 use super::lines::{Line, Lines};
-use super::log;
 use super::outlet::{Outlet, Sink};
+use crate::log;
 use crate::remote_hooks::RemoteHooks;
 
 /// What carries a server's messages: a link, or the gateway.

@@ -5,7 +5,6 @@ pub mod alarm;
 mod child;
 pub mod lines;
 pub mod link;
-pub mod log;
 pub mod outlet;
 pub mod upstream;
 

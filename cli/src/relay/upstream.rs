@@ -15,8 +15,8 @@ use parking_lot::{Condvar, Mutex};
 use super::child::{Launch, Tree};
 use super::lines::{Line, Lines};
 use super::link::{Carrier, Link};
-use super::log;
 use super::outlet::Sink;
+use crate::log;
 use crate::remote::{Address, Guarded, Remote, Unlinked};
 
 /// How long a server gets to end by itself, and then after being asked to. Together they stay

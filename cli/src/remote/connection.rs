@@ -15,7 +15,7 @@ use super::legacy::{INITIALIZED, Legacy, Route};
 use super::message::{self};
 use super::requests::{Outgoing, Requests, Role};
 use super::{Inbound, Outbound};
-use crate::relay::log;
+use crate::log;
 
 /// How long later messages wait for the handshake, and for the server to accept a notification or
 /// an answer. HTTP keeps no order by itself.

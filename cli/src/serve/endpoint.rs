@@ -12,12 +12,12 @@ use hyper::{Method, Request, StatusCode};
 
 use super::access::Principal;
 use super::body::Bodies;
+use super::history::Place;
 use super::lane::{Control, Posted};
 use super::lanes::{Lane, Lanes};
 use super::rejection::Rejection;
 use super::response::Awaited;
 use super::services::Services;
-use super::streams::Place;
 use super::upstream::Backend;
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");

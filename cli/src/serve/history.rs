@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use callward::http::StreamId;
 
-const KEPT_FOR: Duration = Duration::from_secs(300);
+pub const KEPT_FOR: Duration = Duration::from_secs(300);
 /// What one session may keep beside its latest event, and all of them together.
 const MOST_BYTES: usize = 4 << 20;
 const MOST_BYTES_OF_ALL: usize = 128 << 20;

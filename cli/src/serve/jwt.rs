@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use reqwest::Url;
 use serde_json::Value;
 
-use crate::relay::log;
+use crate::log;
 use crate::remote::{client, is_loopback};
 
 /// How soon a key that the issuer has withdrawn stops counting.
@@ -112,13 +112,14 @@ impl Issuer {
 
     /// While the issuer cannot be reached, its last keys go on counting.
     async fn keys_with(&self, id: Option<&str>) -> Option<Arc<Keys>> {
-        let will_do = |keys: &Arc<Keys>| {
-            keys.fetched.elapsed() < KEYS_KEPT_FOR && keys.named(id).next().is_some()
+        let known = self.keys.lock().clone().filter(|keys| keys.named(id).next().is_some());
+        let mut asked = match (known, self.asked.try_lock()) {
+            (Some(keys), _) if keys.fetched.elapsed() < KEYS_KEPT_FOR => return Some(keys),
+            // One request waits for fresh keys, and not all.
+            (Some(keys), Err(_)) => return Some(keys),
+            (_, Ok(asked)) => asked,
+            (None, Err(_)) => self.asked.lock().await,
         };
-        if let Some(keys) = self.keys.lock().clone().filter(will_do) {
-            return Some(keys);
-        }
-        let mut asked = self.asked.lock().await;
         if asked.is_none_or(|asked| asked.elapsed() >= ASK_AT_MOST_EVERY) {
             match self.fetch_keys().await {
                 Ok(keys) => *self.keys.lock() = Some(keys.into()),

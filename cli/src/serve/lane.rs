@@ -12,10 +12,11 @@ use tokio::sync::mpsc;
 use tokio::time::sleep_until;
 
 use super::body::Room;
-use super::streams::{Place, Reader, Streams};
+use super::history::{KEPT_FOR, Place};
+use super::streams::{Reader, Streams};
 use super::upstream::Upstream;
 use super::without_stalling;
-use crate::relay::log;
+use crate::log;
 use crate::remote::{Inbound, Outbound};
 use crate::remote_hooks::RemoteHooks;
 
@@ -65,7 +66,7 @@ impl Mailbox {
         self.posts.is_closed()
     }
 
-    /// Nothing while a response is open, or an answer awaited.
+    /// Nothing while a response is open.
     pub fn idle_since(&self) -> Option<Instant> {
         *self.idle_since.lock()
     }
@@ -152,10 +153,11 @@ impl Driver {
     }
 
     fn next_alarm(&mut self) -> Instant {
-        let (now, is_busy) =
-            (Instant::now(), self.streams.is_read() || self.channel.is_expecting());
+        let now = Instant::now();
         let mut idle_since = self.mailbox.idle_since.lock();
-        *idle_since = (!is_busy).then(|| idle_since.unwrap_or(now));
+        // A client that has left in mid-call gets some time to come back for the answer.
+        let grace = if self.channel.is_expecting() { KEPT_FOR } else { Duration::ZERO };
+        *idle_since = (!self.streams.is_read()).then(|| idle_since.unwrap_or(now + grace));
         let left =
             |deadline: SystemTime| deadline.duration_since(SystemTime::now()).unwrap_or_default();
         let deadline = self.channel.session().deadline().map(|deadline| now + left(deadline));

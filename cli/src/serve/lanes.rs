@@ -16,7 +16,7 @@ use super::lane::{self, Control, Mailbox};
 use super::rejection::Rejection;
 use super::upstream::Backend;
 use super::without_stalling;
-use crate::relay::log;
+use crate::log;
 use crate::remote_hooks::RemoteHooks;
 
 /// A lane for clients without a session holds nothing that cannot be had again.

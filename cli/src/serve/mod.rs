@@ -31,7 +31,8 @@ use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use crate::relay::{Signals, log};
+use crate::log;
+use crate::relay::Signals;
 use crate::telemetry::{Collector, Telemetry, Transport};
 use crate::{admin, drift, guardian};
 use access::Access;

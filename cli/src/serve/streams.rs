@@ -9,8 +9,7 @@ use bytes::Bytes;
 use callward::http::{StreamId, ToClient};
 use tokio::sync::mpsc;
 
-use super::history::History;
-pub use super::history::Place;
+use super::history::{History, Place};
 use crate::remote::{Charge, Unread, into_line};
 
 /// The stream that a client opens with GET.

@@ -20,7 +20,7 @@ use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use crate::relay::log;
+use crate::log;
 use metrics::Metrics;
 use traces::Traces;
 

@@ -12,7 +12,7 @@ use reqwest::{Client, Url};
 use serde_json::{Value, json};
 
 use super::Transport;
-use crate::relay::log;
+use crate::log;
 use crate::remote::client;
 use crate::setup::{expand, json_headers};
 

@@ -6,7 +6,7 @@ use super::Record;
 use super::learn::one_line;
 use crate::Config;
 use crate::config::Target;
-use crate::guard::LOCAL;
+use crate::naming::LOCAL;
 use crate::policy::own_state::names_a_path;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

@@ -7,6 +7,7 @@ mod verify;
 use crate::json::{DEPTH_CEILING, Json, Value};
 use crate::{Error, Guard};
 
+pub use crate::store::{Page, Place};
 pub use advice::Advice;
 pub use learn::Learner;
 pub use verify::{Fault, Verification};
@@ -74,21 +75,6 @@ impl<'a> Record<'a> {
 /// Whether `name` matches a glob as the config writes them.
 pub fn matches(pattern: &str, name: &str) -> bool {
     crate::glob::matches(pattern, name)
-}
-
-/// Where a record stands: a file and a line, or a stream and a count from its start.
-#[derive(Debug, Clone, Copy)]
-pub struct Place<'a> {
-    pub log: &'a str,
-    pub line: usize,
-}
-
-/// Some records of the log, oldest first, each as [`Record::parse`] takes it.
-#[derive(Debug, Clone, Default)]
-pub struct Page {
-    pub lines: Vec<String>,
-    /// Where [`Guard::audit_after`] goes on. It is opaque, and safe in a URL.
-    pub cursor: String,
 }
 
 impl Guard {

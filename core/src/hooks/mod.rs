@@ -1,6 +1,5 @@
 //! The chain of hooks and the local tools: which there are, and which messages each one sees.
 
-mod functions;
 pub(crate) mod listing;
 
 use std::time::Duration;
@@ -8,8 +7,6 @@ use std::time::Duration;
 use crate::config::{Hook, Stage};
 use crate::json::{Edits, Json};
 use crate::{Error, Side, glob};
-
-pub use functions::{Functions, Question};
 
 const DEFAULT_TIMEOUT_MS: u32 = 10_000;
 

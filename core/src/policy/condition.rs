@@ -12,7 +12,7 @@ use crate::json::Value;
 use crate::mask::Declared;
 use crate::store::paths;
 
-pub(super) struct Test {
+pub(crate) struct Test {
     pub argument: String,
     /// Its place among the policy's argument paths.
     path: usize,
@@ -151,7 +151,7 @@ impl Test {
     }
 
     #[inline]
-    pub fn run(&self, arguments: &mut Arguments) -> Match {
+    pub(super) fn run(&self, arguments: &mut Arguments) -> Match {
         let found = arguments.find(self.path);
         if found.is_foreign {
             return Match::No;

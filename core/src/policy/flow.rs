@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use crate::guard::LOCAL;
 use crate::json::Value;
 use crate::mask::{Masker, Reach};
+use crate::naming::LOCAL;
 use crate::store::Key;
 use crate::{Config, Kind};
 

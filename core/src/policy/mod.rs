@@ -1,7 +1,6 @@
 //! Decides what may be called or fetched. The first rule that matches holds.
 
 mod condition;
-mod explain;
 pub(crate) mod flow;
 pub(crate) mod host;
 pub(crate) mod own_state;
@@ -15,7 +14,6 @@ use crate::mask::Declared;
 use crate::{Error, glob};
 
 use condition::{Arguments, Test};
-pub use explain::{Call, Explanation};
 
 /// Whether a rule, or a part of one, matches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -163,7 +161,7 @@ impl Policy {
         self.ruling_with(shortlist, arguments, declared, |_, _| {})
     }
 
-    fn ruling_with(
+    pub fn ruling_with(
         &self,
         shortlist: &Shortlist,
         arguments: Option<Value>,

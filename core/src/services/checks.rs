@@ -12,15 +12,9 @@ use crate::json::Json;
 use crate::pins::{Judge, Standing, stored_name};
 use crate::printable::shortened;
 use crate::store::millis;
-use crate::{DefinitionKind, Error, Guard, Level, Session, SessionOptions, printable};
+use crate::{DefinitionKind, Error, Guard, Level, printable};
 
 impl Guard {
-    /// A session that only gathers what its server lists, for [`Session::take_listing`]. It pins
-    /// nothing and runs no hook, and its client gets each list empty.
-    pub fn survey(&self, options: SessionOptions) -> Result<Session, Error> {
-        self.session(options).map(Session::surveying)
-    }
-
     /// Up to `most` services that are to be listed now. No other process is given them meanwhile.
     pub fn claim_due_checks(&self, most: usize, now: SystemTime) -> Result<Vec<Service>, Error> {
         let now = millis(self.0.store.time(now)?);

@@ -4,23 +4,13 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use foldhash::{HashMap, HashSet};
-use parking_lot::Mutex;
-
 use super::contents::{Definition, MOST_BYTES, sha256};
 use super::{Problem, Record, Source, Status};
-use crate::guard::Shared;
+use crate::guard::{Approved, Shared};
 use crate::json::Value;
 use crate::mask::Masker;
 use crate::store::{Rows, millis};
 use crate::{DefinitionKind, Error};
-
-/// The hashes of a service's approved definitions; nothing before its first snapshot.
-type Approved = Option<Arc<HashSet<String>>>;
-
-/// What each service had approved at some revision, so that a clean listing reads no database.
-#[derive(Default)]
-pub(crate) struct Trusted(Mutex<HashMap<String, (u64, Approved)>>);
 
 impl Record {
     fn approved_hashes(&self, rows: &mut dyn Rows) -> Result<Approved, Error> {
@@ -66,8 +56,7 @@ impl Shared {
 
     fn approved(&self, name: &str) -> Result<Approved, Problem> {
         let revision = self.store.changes()?;
-        if let Some((_, known)) = self.trusted.0.lock().get(name).filter(|(at, _)| *at == revision)
-        {
+        if let Some((_, known)) = self.trusted.lock().get(name).filter(|(at, _)| *at == revision) {
             return Ok(known.clone());
         }
         let approved =
@@ -75,7 +64,7 @@ impl Shared {
                 Err(Problem::Unknown(_)) => None,
                 approved => approved?,
             };
-        self.trusted.0.lock().insert(name.into(), (revision, approved.clone()));
+        self.trusted.lock().insert(name.into(), (revision, approved.clone()));
         Ok(approved)
     }
 

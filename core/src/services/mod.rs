@@ -23,7 +23,6 @@ use crate::{Error, Guard};
 
 pub use contents::Listing;
 pub use import::{Imported, PastSnapshot};
-pub(crate) use live::Trusted;
 use record::Record;
 
 /// The minutes between checks of one of the config's `servers` that names none.

@@ -105,8 +105,8 @@ pub(super) struct Catalog {
     pub own_listing: Option<(Id, Option<String>, usize)>,
     /// The hashes of the definitions that have been reported.
     pub reported: HashSet<String>,
-    /// The kinds that await review, the count of changes when they did, and when to look again.
-    pub in_review: HashSet<DefinitionKind>,
+    /// The hashes that await review, the count of changes at the last look, and when to look again.
+    pub in_review: HashSet<(DefinitionKind, String)>,
     pub changes_seen: u64,
     pub next_look: Option<SystemTime>,
 }

@@ -132,7 +132,11 @@ impl Session {
             if self.catalog.in_review.is_empty() {
                 self.catalog.changes_seen = changes_before;
             }
-            self.catalog.in_review.insert(kind);
+            let waiting = page.iter().filter(|judged| awaits_review(judged.standing));
+            let room = MOST_NAMES.saturating_sub(self.catalog.in_review.len());
+            self.catalog
+                .in_review
+                .extend(waiting.take(room).map(|judged| (kind, judged.sha256.clone())));
             self.catalog.next_look.get_or_insert(turn.now + LOOK_EVERY);
         }
         Ok(())
@@ -254,18 +258,35 @@ impl Session {
         Ok(())
     }
 
+    /// The kinds of which a definition that awaited review has been approved since the last look.
+    fn take_approved(&mut self) -> Result<HashSet<DefinitionKind>, Error> {
+        let (store, server) = (&self.context.shared.store, &*self.context.server);
+        let changes = store.changes()?;
+        if changes == self.catalog.changes_seen {
+            return Ok(HashSet::default());
+        }
+        let (pins, waiting) = (store.pins(Some(server))?, &mut self.catalog.in_review);
+        let mut kinds: HashSet<_> = waiting.iter().map(|(kind, _)| *kind).collect();
+        kinds.retain(|&kind| {
+            let mut pinned = pins.all(server, kind).flat_map(|(_, pins)| pins);
+            pinned.any(|pin| waiting.contains(&(kind, pin.sha256.clone())))
+        });
+        waiting.retain(|(kind, _)| !kinds.contains(kind));
+        self.catalog.changes_seen = changes;
+        Ok(kinds)
+    }
+
     /// Tells the client to list again when a person has approved something.
     pub(super) fn look_for_reviews(&mut self, turn: &mut Turn) {
         if self.catalog.next_look.is_none_or(|due| due > turn.now) {
             return;
         }
-        if !self.context.shared.store.changes().is_ok_and(|now| now != self.catalog.changes_seen) {
-            self.catalog.next_look = Some(turn.now + LOOK_EVERY);
-            return;
+        let kinds = self.take_approved().unwrap_or_default();
+        self.catalog.next_look =
+            (!self.catalog.in_review.is_empty()).then(|| turn.now + LOOK_EVERY);
+        if !kinds.is_empty() {
+            self.catalog.go_stale();
         }
-        self.catalog.next_look = None;
-        self.catalog.go_stale();
-        let kinds = std::mem::take(&mut self.catalog.in_review);
         let is_due = |wanted: &[DefinitionKind]| wanted.iter().any(|kind| kinds.contains(kind));
         let lists = [
             ("tools", is_due(&[DefinitionKind::Tools])),

@@ -24,7 +24,6 @@ mod report;
 mod request;
 mod response;
 mod rounds;
-mod step;
 mod survey;
 mod tasks;
 mod watch;
@@ -33,12 +32,15 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use crate::config::Stage;
-use crate::guard::{LOCAL, Shared};
+use crate::guard::Shared;
+use crate::naming::LOCAL;
 use crate::policy::flow;
 use crate::scan::secret::credentials_in;
 use crate::services::Listing;
 use crate::{Decision, Error, Outline, naming};
 
+use crate::Side;
+use crate::step::*;
 pub(crate) use embedding::Posted;
 pub(crate) use headers::{Headers, check_headers, param_headers};
 use ledger::{Held, Ledger, Passage, Wait};
@@ -46,7 +48,6 @@ pub use log_filter::LogFilter;
 pub(crate) use message::{Id, Message, State};
 pub(crate) use refusal::Refusal;
 use report::{Context, Turn};
-pub use step::*;
 
 /// Whom a session connects.
 #[derive(Clone, Default)]
@@ -93,8 +94,15 @@ pub struct Session {
     survey: Option<Listing>,
 }
 
+impl crate::Guard {
+    /// Starts to guard one connection.
+    pub fn session(&self, options: SessionOptions) -> Result<Session, Error> {
+        Session::new(self.0.clone(), options)
+    }
+}
+
 impl Session {
-    pub(crate) fn new(shared: Arc<Shared>, options: SessionOptions) -> Result<Self, Error> {
+    fn new(shared: Arc<Shared>, options: SessionOptions) -> Result<Self, Error> {
         let SessionOptions { server, principal, client, given, host_approves, is_service } =
             options;
         naming::check(&server).map_err(Error::Usage)?;

@@ -1,18 +1,22 @@
 //! A session that gathers its server's definitions for a snapshot, and judges none.
 
-use super::Session;
 use super::message::Message;
 use super::refusal::Refusal;
-use crate::DefinitionKind;
+use super::{Session, SessionOptions};
 use crate::config::Stage;
 use crate::json::Edits;
 use crate::services::Listing;
+use crate::{DefinitionKind, Error, Guard};
+
+impl Guard {
+    /// A session that only gathers what its server lists, for [`Session::take_listing`]. It pins
+    /// nothing and runs no hook, and its client gets each list empty.
+    pub fn survey(&self, options: SessionOptions) -> Result<Session, Error> {
+        self.session(options).map(|session| Session { survey: Some(Listing::default()), ..session })
+    }
+}
 
 impl Session {
-    pub(crate) fn surveying(self) -> Self {
-        Self { survey: Some(Listing::default()), ..self }
-    }
-
     /// What the server of a [survey](crate::Guard::survey) has listed so far.
     pub fn take_listing(&mut self) -> Listing {
         self.survey.as_mut().map(std::mem::take).unwrap_or_default()

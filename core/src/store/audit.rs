@@ -12,8 +12,8 @@ use super::chain::Chain;
 use super::recent::Recent;
 use super::{Barrier, EventId, Gate, Redis};
 use super::{failed, lock_beside, log_reader, open_private, with_suffix};
-use crate::audit::{Page, Place};
 use crate::json::Object;
+use crate::store::{Page, Place};
 use crate::{Error, config};
 
 /// How many records are fetched from a stream at once.

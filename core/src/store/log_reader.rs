@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::{failed, with_suffix};
 use crate::Error;
-use crate::audit::{Page, Place};
+use crate::store::{Page, Place};
 
 /// The files that exist, oldest first.
 pub(super) fn files(path: &Path) -> Vec<PathBuf> {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use parking_lot::Mutex;
 
-use crate::audit::Page;
+use crate::store::Page;
 
 pub(crate) const MOST_RECENT: usize = 100;
 

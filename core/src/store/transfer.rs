@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use super::{Kind, Rows, Store, pins};
-use crate::{Error, Guard};
+use crate::Error;
 
 /// How much was moved.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -16,19 +16,16 @@ pub struct Moved {
     pub counters: usize,
 }
 
-impl Guard {
-    /// Copies this guard's folder into the Redis of `target`, which must hold nothing yet. Until
-    /// it has all, that store refuses every use; a move that was cut short can be run again.
-    pub fn move_state(&self, target: &Guard, now: SystemTime) -> Result<Moved, Error> {
-        let source = &self.0.store;
-        let (Kind::Local(local), Some(folder)) = (&source.kind, &source.folder) else {
+impl Store {
+    pub fn move_to(&self, target: &Store, now: SystemTime) -> Result<Moved, Error> {
+        let (Kind::Local(local), Some(folder)) = (&self.kind, &self.folder) else {
             return Err(Error::Usage("state can only be moved from a folder".into()));
         };
         if !folder.is_dir() {
             return Err(Error::Usage(format!("there is no state in {}", folder.display())));
         }
-        let redis = in_redis(&target.0.store)?;
-        let pinned = source.pins(None)?;
+        let redis = in_redis(target)?;
+        let pinned = self.pins(None)?;
         let mut tables = local.database.transact(|tables| {
             let names = tables.names()?.into_iter();
             let whole = names.map(|name| tables.all(&name).map(|rows| (name, rows)));
@@ -42,7 +39,7 @@ impl Guard {
         tables.iter().try_for_each(|(name, rows)| filling.add_rows(name, rows))?;
         filling.add_marks(&counters)?;
         let mut records = 0;
-        source.audit.read_all(|line, _| {
+        self.audit.read_all(|line, _| {
             let line = line.trim_ascii();
             if line.is_empty() {
                 return Ok(());
@@ -50,15 +47,13 @@ impl Guard {
             records += 1;
             filling.add_record(String::from_utf8_lossy(line).into())
         })?;
-        filling.finish(source.audit.has_dropped_any()?)?;
+        filling.finish(self.audit.has_dropped_any()?)?;
         Ok(Moved { pins: pinned.count(), records, rows, counters: counters.len() })
     }
 
-    /// Takes what Redis holds now, even nothing, for the state. Every guard that refuses calls
-    /// because the store came back empty goes on, and what is not pinned is a first sight again.
-    pub fn accept_state(&self, now: SystemTime) -> Result<(), Error> {
-        in_redis(&self.0.store)?.accept()?;
-        self.0.store.audit.write(now, |record| record.text("event", "state_accepted")).map(drop)
+    pub fn accept(&self, now: SystemTime) -> Result<(), Error> {
+        in_redis(self)?.accept()?;
+        self.audit.write(now, |record| record.text("event", "state_accepted")).map(drop)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::Redis;
 use super::link::Step;
 use crate::Error;
-use crate::audit::Page;
+use crate::store::Page;
 use crate::store::chain::Chain;
 use crate::store::{Barrier, EventId, Gate};
 

@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-use super::Subject;
 use crate::config::{Action, Hints, Mode, Target};
-use crate::guard::LOCAL;
 use crate::json::{Json, Object};
 use crate::mask::Declared;
+use crate::naming::LOCAL;
+use crate::policy::Subject;
 use crate::store::Pin;
 use crate::{Change, ChangeStatus, DefinitionKind, Error, Guard};
 

@@ -1,28 +1,10 @@
 //! What a session tells its host, and what the host tells it back.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::Finding;
 use crate::config::LogLevel;
 use crate::json::Json;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Side {
-    Client,
-    Server,
-}
-
-impl Side {
-    pub fn other(self) -> Self {
-        if self == Self::Client { Self::Server } else { Self::Client }
-    }
-
-    pub fn as_str(self) -> &'static str {
-        if self == Self::Client { "client" } else { "server" }
-    }
-}
+use crate::{Finding, Side};
 
 /// Everything that the host has to do next. It must send nothing that is not in `send`.
 #[derive(Debug, Default)]
@@ -30,7 +12,7 @@ impl Side {
 pub struct Step {
     /// To be written in this order.
     pub send: Vec<Outgoing>,
-    /// To be answered with [`Session::resume`](super::Session::resume), without holding up other
+    /// To be answered with [`Session::resume`](crate::Session::resume), without holding up other
     /// messages.
     pub asks: Vec<Ask>,
     /// Earlier asks whose answers are no longer wanted.

@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use super::failure::Failure;
 use super::http::{Http, Request};
 use super::legacy::{INITIALIZED, Legacy, Route};
-use super::message::{self};
+use super::message::{self, Envelope};
 use super::requests::{Outgoing, Requests, Role};
 use super::{Inbound, Outbound};
 use crate::log;
@@ -48,7 +48,7 @@ impl Connection {
             _ = stop => {}
         }
         keeper.abort();
-        let _ = tokio::join!(timeout(FAREWELL, self.end_session()), self.http.settle());
+        let _ = tokio::join!(timeout(FAREWELL, Box::pin(self.end_session())), self.http.settle());
     }
 
     async fn dispatch(self: &Arc<Self>, mut outbox: mpsc::Receiver<Outbound>) {
@@ -102,7 +102,7 @@ impl Connection {
         if outgoing.is_modern() && self.legacy.current().endpoint.is_none() {
             return self.post(&Route::default(), outgoing).await;
         } else if outgoing.method == "initialize" {
-            return self.greet(outgoing).await;
+            return Box::pin(self.greet(outgoing)).await;
         }
         let route = self.route().await?;
         let outcome = self.post(&route, outgoing).await;
@@ -112,7 +112,10 @@ impl Connection {
         match outcome {
             // A server that does not know the session has not run the request. An answer or a
             // notification would mean nothing to the next session.
-            Err(failure) if self.has_expired(&route, &failure).await && outgoing.has_requests() => {
+            Err(failure)
+                if Box::pin(self.has_expired(&route, &failure)).await
+                    && outgoing.has_requests() =>
+            {
                 self.post(&*self.route().await?, outgoing).await
             }
             outcome => outcome,
@@ -139,10 +142,23 @@ impl Connection {
 
     /// Hands a message from the server to the session, unless it answers a request of our own.
     pub async fn deliver(&self, message: Vec<u8>, carried: Carried) {
+        let _ = self.deliver_if(message, carried, |_| true).await;
+    }
+
+    /// Gives `message` back if what it holds does not pass `test`.
+    pub async fn deliver_if(
+        &self,
+        message: Vec<u8>,
+        carried: Carried,
+        test: fn(&[Envelope]) -> bool,
+    ) -> Result<(), Vec<u8>> {
         // A request counts as answered only once nothing can keep its answer from being passed on.
-        let Ok(room) = self.inbox.reserve().await else { return };
-        let mut own = None;
-        for envelope in message::envelopes(&message) {
+        let Ok(room) = self.inbox.reserve().await else { return Ok(()) };
+        let (envelopes, mut own) = (message::envelopes(&message), None);
+        if !test(&envelopes) {
+            return Err(message);
+        }
+        for envelope in envelopes {
             let request = envelope.answers().and_then(|id| self.requests.settle(&id));
             match (request.map(|request| request.role), envelope.result) {
                 (Some(Role::Handshake(params)), Some(result)) => self.legacy.accept(params, result),
@@ -154,6 +170,7 @@ impl Connection {
             Some(tell) => drop(tell.send(message)),
             None => room.send(Inbound::Message(message, carried)),
         }
+        Ok(())
     }
 
     async fn end_session(&self) {

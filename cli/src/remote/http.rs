@@ -72,7 +72,7 @@ impl Http {
         if response.status().is_success() {
             Ok(response)
         } else {
-            Err(self.refusal(response).await)
+            Err(Box::pin(self.refusal(response)).await)
         }
     }
 
@@ -155,8 +155,9 @@ impl Http {
     pub async fn body(&self, mut response: Response) -> Result<Vec<u8>, Failure> {
         let broken =
             |error| Failure::unanswered(&format!("its answer broke off ({})", cause(error)));
-        let mut body = Vec::new();
         let announced = response.content_length().unwrap_or_default();
+        // With room for an id that is longer than the one that the server was given.
+        let mut body = Vec::with_capacity(announced.min(1 << 20) as usize + 64);
         while announced.max(body.len() as u64) <= self.limit as u64 {
             match response.chunk().await.map_err(broken)? {
                 Some(chunk) => body.extend_from_slice(&chunk),

@@ -16,7 +16,7 @@ use super::events::{Bookmark, Event, Events};
 use super::failure::Failure;
 use super::http::{Backoff, Request, is_event_stream};
 use super::legacy::{Route, SESSION_ID};
-use super::message;
+use super::message::Envelope;
 use super::requests::Outgoing;
 
 /// How long a stream is read on after its answer. One that ends leaves its connection for reuse.
@@ -73,22 +73,26 @@ impl Connection {
             if let Some(stream) = outgoing.stream.filter(|_| route.session.get().is_some()) {
                 self.tell(Inbound::Streaming(stream)).await;
             }
-            return self.follow(route, outgoing, Events::new(response, self.http.limit)).await;
+            let events = Events::new(response, self.http.limit);
+            return Box::pin(self.follow(route, outgoing, events)).await;
         }
         let is_accepted = response.status() == StatusCode::ACCEPTED;
         let body = self.http.body(response).await?;
-        let envelopes = message::envelopes(&body);
-        if envelopes.iter().any(|it| it.answers().is_some() || it.method.is_some()) {
-            self.deliver(body, outgoing.carried()).await;
-        } else if route.endpoint.is_some() || (is_accepted && route.session.get().is_some()) {
+        let is_message = |all: &[Envelope]| all.iter().any(|it| it.id.or(it.method).is_some());
+        let Err(body) = self.deliver_if(body, outgoing.carried(), is_message).await else {
+            return match outgoing.is_settled() {
+                true => Ok(()),
+                false => Err(Failure::unanswered("its reply answers another request")),
+            };
+        };
+        if route.endpoint.is_some() || (is_accepted && route.session.get().is_some()) {
             tokio::select! {
-                _ = outgoing.settled() => {}
-                () = route.lost() => return Err(Failure::unanswered("its session ended")),
+                _ = outgoing.settled() => Ok(()),
+                () = route.lost() => Err(Failure::unanswered("its session ended")),
             }
         } else {
-            return Err(Failure { body, ..Failure::unanswered("its reply is no JSON-RPC answer") });
+            Err(Failure { body, ..Failure::unanswered("its reply is no JSON-RPC answer") })
         }
-        Err(Failure::unanswered("its reply answers another request"))
     }
 
     /// Reads a request's own stream, and asks for the rest if it breaks. The request itself is
@@ -175,12 +179,12 @@ impl Connection {
     async fn keep_listening(&self, route: &Route) {
         let (mut bookmark, mut backoff) = (Bookmark::default(), Backoff::default());
         loop {
-            let opened = self.open_stream(route, &bookmark).await;
+            let opened = Box::pin(self.open_stream(route, &bookmark)).await;
             let before = (Instant::now(), bookmark.last_id.clone());
             match opened {
                 Ok(Some(events)) => self.read_shared(events, &mut bookmark).await,
                 Err(failure) if is_passing(&failure) || failure.is_one_of(&[401]) => {}
-                Err(failure) if self.has_expired(route, &failure).await => return,
+                Err(failure) if Box::pin(self.has_expired(route, &failure)).await => return,
                 // It may only have forgotten that event.
                 Err(_) if bookmark.last_id.take().is_some() => {}
                 Ok(None) | Err(_) => return,

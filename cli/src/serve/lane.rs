@@ -47,7 +47,7 @@ pub enum Control {
 /// How a lane is reached. Posts wait while its server does not read; the rest never waits.
 #[derive(Clone)]
 pub struct Mailbox {
-    posts: mpsc::Sender<Posted>,
+    posts: mpsc::Sender<Box<Posted>>,
     controls: mpsc::UnboundedSender<Control>,
     idle_since: Arc<Mutex<Option<Instant>>>,
 }
@@ -55,7 +55,7 @@ pub struct Mailbox {
 impl Mailbox {
     /// If the lane has ended, the reader gets nothing.
     pub async fn post(&self, posted: Posted) {
-        let _ = self.posts.send(posted).await;
+        let _ = self.posts.send(posted.into()).await;
     }
 
     pub fn tell(&self, control: Control) {
@@ -99,14 +99,15 @@ pub fn new(
         mailbox: mailbox.clone(),
         most_idle,
     };
-    (mailbox, driver.run(upstream, posted, told))
+    // A future is as large as all that it holds, twice over each time that it is wrapped.
+    (mailbox, Box::pin(Box::new(driver).run(upstream, posted, told)))
 }
 
 impl Driver {
     async fn run(
-        mut self,
+        mut self: Box<Self>,
         Upstream { outbox, mut inbox }: Upstream,
-        mut posts: mpsc::Receiver<Posted>,
+        mut posts: mpsc::Receiver<Box<Posted>>,
         mut controls: mpsc::UnboundedReceiver<Control>,
     ) {
         let mut alarm = std::pin::pin!(sleep_until((Instant::now() + self.most_idle).into()));
@@ -117,7 +118,7 @@ impl Driver {
                     Control::Close => break,
                     control => self.obey(control),
                 },
-                Some(posted) = posts.recv(), if self.unsent.is_empty() => self.post(posted),
+                Some(posted) = posts.recv(), if self.unsent.is_empty() => self.post(*posted),
                 inbound = async { unread.room().await; inbox.recv().await } => match inbound {
                     Some(inbound) => self.receive(inbound),
                     None => break,

@@ -97,7 +97,8 @@ impl Client {
         let Self { front, peer, patience, mut is_stopping } = self;
         let service = service_fn(|request| {
             let front = front.clone();
-            async move { Ok::<_, Infallible>(front.answer(request, peer).await) }
+            // In a box, so that a connection whose response has begun no longer holds it.
+            Box::pin(async move { Ok::<_, Infallible>(front.answer(request, peer).await) })
         });
         let mut connection = std::pin::pin!(
             http1::Builder::new()

@@ -66,7 +66,7 @@ impl Backend {
         let launch = match &self.way {
             Way::Command(launch) => launch,
             Way::Url(http) => {
-                let carrying = remote::carry(http.clone(), to_server, from_server, stop);
+                let carrying = Box::pin(remote::carry(http.clone(), to_server, from_server, stop));
                 tokio::spawn(async move { (carrying.await, drop(running)) });
                 return Ok(Upstream { outbox, inbox });
             }

@@ -119,11 +119,8 @@ impl OwnState {
             })
         };
         // A server that we start shares our working directory.
-        let places = std::env::current_dir()
-            .ok()
-            .filter(|_| path.is_relative())
-            .unwrap_or_default()
-            .join(&path);
+        let folder = path.is_relative().then(std::env::current_dir).and_then(Result::ok);
+        let places = folder.unwrap_or_default().join(&path);
         paths::destinations(&places).is_some_and(|places| places.iter().any(touches))
             || (path.is_relative()
                 && own.iter().any(|own| is_tail_of(&paths::shortened(&path), own)))
@@ -145,11 +142,15 @@ fn ends_in(name: &str, endings: &[&str]) -> bool {
 fn is_tail_of(relative: &Path, own: &Path) -> bool {
     let is_telling =
         relative.components().count() > 1 || relative.to_string_lossy().contains("callward");
-    let leads_in = |(height, base): (usize, &Path)| {
-        let path = base.join(relative);
-        paths::is_inside_ignoring_case(&path, own) && (height > 1 || path.exists())
+    let first = Path::new(relative.iter().next().unwrap_or_default());
+    let is_first = |folder: &Path| {
+        folder.file_name().is_some_and(|name| paths::is_inside_ignoring_case(first, name.as_ref()))
     };
-    is_telling && own.ancestors().enumerate().skip(1).any(leads_in)
+    let leads_in = |(height, folder): (usize, &Path)| {
+        let path = folder.parent().unwrap_or(folder).join(relative);
+        paths::is_inside_ignoring_case(&path, own) && (height > 0 || path.exists())
+    };
+    is_telling && own.ancestors().enumerate().filter(|(_, folder)| is_first(folder)).any(leads_in)
 }
 
 /// The commands in an argument that holds a line, a list of words, or a program with `args` beside it.

@@ -30,11 +30,28 @@ pub(crate) fn parse(text: &str) -> Option<PathBuf> {
 /// The places that an absolute path may lead to. There are two when `..` follows a symbolic link,
 /// since some servers shorten a path before the system sees it.
 pub(crate) fn destinations(path: &Path) -> Option<Vec<PathBuf>> {
-    let mut places = vec![real(&shortened(path), LINKS)?];
-    if path.components().any(|part| part == Component::ParentDir) {
+    let (short, climbs) =
+        (shortened(path), path.components().any(|part| part == Component::ParentDir));
+    let mut places = vec![if is_free_of_links(&short) { short } else { real(&short, LINKS)? }];
+    if climbs {
         places.extend(Some(real(path, LINKS)?).filter(|other| *other != places[0]));
     }
     Some(places)
+}
+
+/// One system call, where resolving the path takes several for each of its parts.
+#[cfg(target_os = "linux")]
+fn is_free_of_links(path: &Path) -> bool {
+    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let opened = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+    // A link on the way to a missing part, or one that dangles, is another error.
+    path.is_absolute() && matches!(opened, Ok(_) | Err(rustix::io::Errno::NOENT))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_free_of_links(_: &Path) -> bool {
+    false
 }
 
 /// Where a folder or file of the config's is.
@@ -43,7 +60,7 @@ pub(crate) fn resolve(path: &Path) -> PathBuf {
 }
 
 pub(crate) fn shortened(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut short, part| {
+    path.components().fold(PathBuf::with_capacity(path.as_os_str().len()), |mut short, part| {
         match part {
             Component::ParentDir => drop(short.pop()),
             Component::CurDir => {}

@@ -52,7 +52,7 @@ impl<'a> Json<'a> {
         parser.document(max_depth)?;
         parser.nodes.finish();
         let Parser { nodes, decoded, decoded_ends, .. } = parser;
-        let decoded = String::from_utf8(decoded).map_err(|_| Malformed::Encoding)?;
+        let decoded = string::into_text(decoded).ok_or(Malformed::Encoding)?;
         let json = Self { text, nodes, decoded, decoded_ends };
         let repeats = json.root().descendants().find(|v| v.is_object() && repeats_a_key(*v));
         match repeats.map(|object| object.span().start) {

@@ -1,71 +1,115 @@
 //! Reads JSON strings a vector at a time, and maps offsets in their decoded text back.
 
-use wide::u8x32;
+use fearless_simd::{Level, dispatch, prelude::*, u8x64};
+use wide::{u8x16, u8x32};
 
-const LANES: usize = 32;
-
-/// The next `LANES` bytes, and a bit for each quote, backslash or control character among them.
-/// The end of the input reads as NUL, which is an error inside a string.
-#[inline(always)]
-fn block(bytes: &[u8], at: usize) -> ([u8; LANES], u32) {
-    let rest = bytes.get(at..).unwrap_or_default();
-    let lanes = rest.first_chunk().copied().unwrap_or_else(|| {
-        let mut padded = [0; LANES];
-        padded[..rest.len()].copy_from_slice(rest);
-        padded
-    });
-    let vector = u8x32::new(lanes);
-    let stops = vector.simd_eq(u8x32::splat(b'"'))
-        | vector.simd_eq(u8x32::splat(b'\\'))
-        | vector.min(u8x32::splat(0x1f)).simd_eq(vector);
-    (lanes, stops.to_bitmask())
-}
+const BLOCK: usize = 64;
+/// A block, and room to copy a block's length from anywhere in it.
+type Window = [u8; 2 * BLOCK + 1];
 
 /// Reads the string whose contents begin at `start`, and returns the offset after its closing
 /// quote, or else that of the fault. Only a string with escapes is appended to `decoded`.
 #[inline]
 pub(super) fn read(bytes: &[u8], start: usize, decoded: &mut Vec<u8>) -> Result<usize, usize> {
-    let mut at = start;
-    loop {
-        let (_, stops) = block(bytes, at);
-        at += stops.trailing_zeros() as usize;
-        if stops != 0 {
-            return match bytes.get(at) {
-                Some(b'"') => Ok(at + 1),
-                Some(b'\\') => decode(bytes, start, at, decoded),
-                _ => Err(at),
-            };
+    // Most strings are short and plain, and end before wider vectors could be chosen.
+    let (heads, _) = bytes.get(start..).unwrap_or_default().as_chunks();
+    for (number, head) in heads.iter().take(2).enumerate() {
+        let vector = u8x16::new(*head);
+        let stops = vector.simd_eq(u8x16::splat(b'"'))
+            | vector.simd_eq(u8x16::splat(b'\\'))
+            | vector.min(u8x16::splat(0x1f)).simd_eq(vector);
+        match stops.to_bitmask().trailing_zeros() as usize {
+            16.. => {}
+            place if head[place] == b'"' => return Ok(start + 16 * number + place + 1),
+            _ => break,
         }
+    }
+    dispatch!(Level::new(), simd => read_blocks(simd, bytes, start, decoded))
+}
+
+/// The end of the input reads as NUL, which is an error inside a string.
+#[inline(always)]
+fn window<'b>(bytes: &'b [u8], at: usize, padded: &'b mut Option<Window>) -> &'b Window {
+    let rest = bytes.get(at..).unwrap_or_default();
+    rest.first_chunk().unwrap_or_else(|| {
+        let padded = padded.insert([0; _]);
+        padded[..rest.len()].copy_from_slice(rest);
+        padded
+    })
+}
+
+/// A bit for each quote, backslash or control character in the window's block.
+#[inline(always)]
+fn stops<S: Simd>(simd: S, window: &Window) -> u64 {
+    let block = u8x64::from_slice(simd, &window[..BLOCK]);
+    (block.simd_eq(b'"') | block.simd_eq(b'\\') | block.simd_lt(0x20)).to_bitmask()
+}
+
+#[inline(always)]
+fn read_blocks<S: Simd>(
+    simd: S,
+    bytes: &[u8],
+    start: usize,
+    out: &mut Vec<u8>,
+) -> Result<usize, usize> {
+    let (mut at, mut padded) = (start, None);
+    loop {
+        match stops(simd, window(bytes, at, &mut padded)) {
+            0 => at += BLOCK,
+            stops => break at += stops.trailing_zeros() as usize,
+        }
+    }
+    match bytes.get(at) {
+        Some(b'"') => return Ok(at + 1),
+        Some(b'\\') => {}
+        _ => return Err(at),
+    }
+    out.reserve(bytes.len() - start + BLOCK);
+    out.extend_from_slice(&bytes[start..at]);
+    // Blocks follow at a fixed step, so that none waits for the escapes of the one before. `done`
+    // is how much of a block has been read, which a late escape may have begun on.
+    let mut done = 0;
+    loop {
+        let window = window(bytes, at, &mut padded);
+        let mut stops = stops(simd, window);
+        while done < BLOCK {
+            stops &= u64::MAX << done;
+            let stop = stops.trailing_zeros() as usize;
+            // Copying a whole block and dropping the excess avoids a copy of varying length.
+            let length = out.len() + stop - done;
+            out.extend_from_slice(&window[done..done + BLOCK]);
+            if stops == 0 {
+                out.truncate(length);
+                done = BLOCK;
+                break;
+            }
+            match (window[stop], SHORT[usize::from(window[stop + 1])]) {
+                (b'\\', meant @ 1..) => {
+                    out[length] = meant;
+                    out.truncate(length + 1);
+                    done = stop + 2;
+                }
+                (other, _) => {
+                    out.truncate(length);
+                    if other == b'"' {
+                        return Ok(at + stop + 1);
+                    }
+                    let (character, raw) = unicode_escape(&window[stop..]).ok_or(at + stop)?;
+                    out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+                    done = stop + raw;
+                }
+            }
+        }
+        (at, done) = (at + BLOCK, done - BLOCK);
     }
 }
 
-fn decode(bytes: &[u8], start: usize, mut at: usize, out: &mut Vec<u8>) -> Result<usize, usize> {
-    out.reserve(bytes.len() - start + LANES);
-    out.extend_from_slice(&bytes[start..at]);
-    loop {
-        // Copying the whole block and dropping the excess avoids a copy of varying length.
-        let (lanes, stops) = block(bytes, at);
-        let plain = stops.trailing_zeros() as usize;
-        let length = out.len() + plain;
-        out.extend_from_slice(&lanes);
-        out.truncate(length);
-        at += plain;
-        if stops == 0 {
-            continue;
-        }
-        match bytes.get(at..) {
-            Some([b'\\', letter, ..]) if SHORT[*letter as usize] != 0 => {
-                out.push(SHORT[*letter as usize]);
-                at += 2;
-            }
-            Some([b'"', ..]) => return Ok(at + 1),
-            rest => {
-                let (character, length) = rest.and_then(unicode_escape).ok_or(at)?;
-                out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
-                at += length;
-            }
-        }
-    }
+/// `decoded` as text. The standard library's check is many times slower on what is not ASCII.
+pub(super) fn into_text(decoded: Vec<u8>) -> Option<String> {
+    simdutf8::basic::from_utf8(&decoded).ok()?;
+    #[expect(unsafe_code, reason = "the SIMD check has no form that gives an owned string")]
+    // SAFETY: the bytes have just been found to be UTF-8.
+    Some(unsafe { String::from_utf8_unchecked(decoded) })
 }
 
 /// What each two-byte escape stands for, by its second byte.
@@ -111,6 +155,10 @@ impl<'a> Offsets<'a> {
         while self.decoded < decoded {
             let rest = self.document.get(self.raw..).unwrap_or_default();
             let wanted = decoded - self.decoded;
+            if let Some((raw, meant)) = simple_stretch(rest).filter(|_| wanted >= STRETCH) {
+                (self.raw, self.decoded) = (self.raw + raw, self.decoded + meant);
+                continue;
+            }
             let (raw, meant) = match memchr::memchr(b'\\', &rest[..wanted.min(rest.len())]) {
                 None => (wanted, wanted),
                 Some(0) => unicode_escape(rest).map_or((2, 1), |(c, raw)| (raw, c.len_utf8())),
@@ -120,5 +168,54 @@ impl<'a> Offsets<'a> {
             self.decoded += meant;
         }
         self.raw
+    }
+}
+
+const STRETCH: usize = 32;
+
+/// The lengths, as written and decoded, of the next stretch, if counting backslashes tells them.
+#[inline]
+fn simple_stretch(rest: &[u8]) -> Option<(usize, usize)> {
+    let (here, next) = (u8x32::new(*rest.first_chunk()?), u8x32::new(*rest[1..].first_chunk()?));
+    let backslash = u8x32::splat(b'\\');
+    let escapes = here.simd_eq(backslash).to_bitmask();
+    let unusual = (next.simd_eq(backslash) | next.simd_eq(u8x32::splat(b'u'))).to_bitmask();
+    let raw = STRETCH + (escapes >> (STRETCH - 1)) as usize;
+    (escapes & unusual == 0).then(|| (raw, raw - escapes.count_ones() as usize))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_read_alike_at_any_place_in_a_block() {
+        let pieces = [
+            ("u", "u"),
+            ("plain words, ", "plain words, "),
+            ("é忽", "é忽"),
+            (r"\n", "\n"),
+            (r#"\""#, "\""),
+            (r"\\", "\\"),
+            (r"\u00e9", "é"),
+            (r"\ud83c\udf75", "🍵"),
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        for round in 0..2000 {
+            let (mut raw, mut meant, mut places) = (String::new(), String::new(), Vec::new());
+            for _ in 0..random.usize(..150) {
+                let (written, read) = pieces[random.usize(..=round % pieces.len())];
+                (raw, meant) = (raw + written, meant + read);
+                places.extend((random.u8(..30) == 0).then_some((meant.len(), raw.len())));
+            }
+            assert_eq!(read(raw.as_bytes(), 0, &mut Vec::new()), Err(raw.len()));
+            let (document, mut decoded) = (format!("{raw}\",\"\\t\""), Vec::new());
+            assert_eq!(read(document.as_bytes(), 0, &mut decoded), Ok(raw.len() + 1));
+            assert_eq!(into_text(decoded).as_deref(), Some(if raw == meant { "" } else { &meant }));
+            let mut offsets = Offsets::new(&document, 0);
+            for (in_decoded, in_raw) in places {
+                assert_eq!(offsets.advance_to(in_decoded), in_raw, "{raw}");
+            }
+        }
     }
 }

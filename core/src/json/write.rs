@@ -129,7 +129,8 @@ impl<'j> Value<'j> {
     fn write(self, layout: Layout, out: &mut String) {
         match (self.kind(), layout) {
             (Type::Object | Type::Array, _) => self.write_container(layout, out),
-            (Type::String | Type::Key, Layout::Canonical) => {
+            // A string without escapes is canonical as it stands.
+            (Type::String | Type::Key, Layout::Canonical) if self.node().link != 0 => {
                 quote(self.as_str().unwrap_or_default(), out);
             }
             (Type::Number, Layout::Canonical) => match self.as_f64().filter(|n| n.is_finite()) {

@@ -47,6 +47,18 @@ pub(super) fn classify(c: char) -> Class {
     page.get_or_init(fill)[code % PAGE]
 }
 
+/// The Han, kana or Hangul character that `bytes` start with, if it needs no normalising.
+#[inline(always)]
+pub(super) fn common_syllable(bytes: &[u8]) -> Option<u16> {
+    let [first @ 0xe3..=0xed, second, third] = bytes.first_chunk()?.map(u16::from) else {
+        return None;
+    };
+    let code = first << 12 | (second & 0x3f) << 6 | third & 0x3f;
+    // Japanese changes script every few characters, so a branch for each would often be missed.
+    let ranges = [0x3041..=0x3096, 0x30a1..=0x30fe, 0x3400..=0x9fff, 0xac00..=0xd7a3];
+    (ranges.iter().filter(|range| range.contains(&code)).count() > 0).then_some(code)
+}
+
 pub(super) fn is_invisible(c: char) -> bool {
     matches!(c as u32,
         0xad | 0x34f | 0x61c | 0x115f | 0x1160 | 0x180e | 0x200b..=0x200f | 0x202a..=0x202e
@@ -119,7 +131,7 @@ fn boxed_letter(c: char) -> Option<char> {
 }
 
 /// The character at `at` as a model would read it, and the bytes that it takes.
-#[inline]
+#[inline(always)]
 pub(super) fn char_at(text: &str, at: usize) -> Option<(char, usize)> {
     let c = text.get(at..)?.chars().next()?;
     let escaped = matches!(c, '\\' | '&' | '%').then(|| unescape(&text.as_bytes()[at..]));
@@ -174,4 +186,18 @@ pub(super) fn control_sequence(bytes: &[u8]) -> usize {
     let [b'[', rest @ ..] = bytes else { return 0 };
     let parameters = rest.iter().take(32).take_while(|byte| matches!(byte, 0x20..=0x3f)).count();
     if matches!(rest.get(parameters), Some(0x40..=0x7e)) { parameters + 2 } else { 0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn common_syllables_are_those_of_the_table() {
+        for c in '\0'..='\u{1ffff}' {
+            if let Some(code) = common_syllable(c.to_string().as_bytes()) {
+                assert_eq!((classify(c), c.len_utf8()), (Class::Syllable(code), 3), "{c}");
+            }
+        }
+    }
 }

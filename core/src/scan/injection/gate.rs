@@ -34,9 +34,9 @@ impl<'a> Gate<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn opens(&mut self, word: &Word) -> bool {
+    pub(super) fn opens(&mut self, stem: u64) -> bool {
         let [word, pair] =
-            slots(&mut self.previous, word).map(|slot| i32::from(self.weights[slot] as i8));
+            slots(&mut self.previous, stem).map(|slot| i32::from(self.weights[slot] as i8));
         self.sum = (self.sum + (word + pair - FADE)).max(0);
         let opens = self.sum >= OPEN;
         if opens {
@@ -46,12 +46,16 @@ impl<'a> Gate<'a> {
     }
 }
 
+/// All that the gate reads of a word. All email addresses count as one.
+#[inline(always)]
+pub(super) fn stem(word: &Word) -> u64 {
+    if word.is_mailbox { u64::from(b'@') } else { word.key & first(STEM) }
+}
+
 /// The slots of a word alone, and of it with the word before.
 #[inline(always)]
-pub(super) fn slots(previous: &mut u64, word: &Word) -> [usize; 2] {
-    // All email addresses count as one word.
-    let key = if word.is_mailbox { u64::from(b'@') } else { word.key & first(STEM) };
-    let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+pub(super) fn slots(previous: &mut u64, stem: u64) -> [usize; 2] {
+    let hash = stem.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let pair = hash ^ std::mem::replace(previous, hash << BITS);
     [hash, pair].map(|hash| (hash >> (64 - BITS)) as usize)
 }

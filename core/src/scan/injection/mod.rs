@@ -6,6 +6,7 @@
 mod chars;
 mod conduct;
 mod encoded;
+mod first_pass;
 mod gate;
 mod invisible;
 mod lexicon;

@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use super::gate::Gate;
+use super::first_pass::{self, Listener};
 use super::lexicon::Concepts;
 use super::model::Model;
 use super::passage::Passage;
 use super::rules::{Evidence, Rule};
-use super::words::{self, Sink, Word};
 use super::{Surface, encoded, invisible, score, shape};
 use crate::Level;
 
@@ -57,34 +56,17 @@ impl<'a, 'r> Screen<'a, 'r> {
 
     fn run(&mut self) {
         match self.surface {
-            Surface::Result => {
-                let mut gate = Gate::EMBEDDED;
-                FirstPass { screen: self, opens: move |word: &Word| gate.opens(word) }.run();
-            }
+            Surface::Result => first_pass::gated(self.text, self),
             // Definitions are few and short, and honest ones read much like attacks: no gate helps.
             Surface::Definition => {
-                let mut count = 0;
-                let opens = |_: &Word| {
-                    count += 1;
-                    false
-                };
-                FirstPass { screen: self, opens }.run_portably();
-                self.pending.end = if count >= MIN_WORDS { self.text.len() } else { 0 };
+                if first_pass::counting(self.text, self) >= MIN_WORDS {
+                    self.pending.end = self.text.len();
+                }
             }
         }
         if !self.pending.is_empty() {
             self.read_pending();
         }
-    }
-
-    #[cold]
-    fn open_at(&mut self, at: usize) {
-        let start = at.saturating_sub(CONTEXT);
-        if start > self.pending.end {
-            self.read_pending();
-            self.pending.start = start;
-        }
-        self.pending.end = self.text.len().min(at + CONTEXT);
     }
 
     fn read_pending(&mut self) {
@@ -95,6 +77,18 @@ impl<'a, 'r> Screen<'a, 'r> {
             score::gather(passage, self.surface, &model, evidence);
             score::judge(passage, evidence, model.block, &mut *self.report);
         }
+    }
+}
+
+impl Listener for Screen<'_, '_> {
+    #[cold]
+    fn open_at(&mut self, at: usize) {
+        let start = at.saturating_sub(CONTEXT);
+        if start > self.pending.end {
+            self.read_pending();
+            self.pending.start = start;
+        }
+        self.pending.end = self.text.len().min(at + CONTEXT);
     }
 
     #[cold]
@@ -114,56 +108,6 @@ impl<'a, 'r> Screen<'a, 'r> {
         if let Some((rule, span, level)) = self.runs.judge(self.text, at, self.surface) {
             (self.report)(rule, span, level);
         }
-    }
-}
-
-/// What sees every word. It stands apart from `Screen` so that the gate's state stays in registers.
-struct FirstPass<'s, 'a, 'r, F> {
-    screen: &'s mut Screen<'a, 'r>,
-    opens: F,
-}
-
-impl<F: FnMut(&Word) -> bool> FirstPass<'_, '_, '_, F> {
-    fn run(self) {
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2")
-            && is_x86_feature_detected!("bmi1")
-            && is_x86_feature_detected!("bmi2")
-        {
-            #[expect(unsafe_code, reason = "SIMD that is chosen at run time")]
-            // SAFETY: the processor has just been found to have these features.
-            return unsafe { self.run_with_avx2() };
-        }
-        self.run_portably();
-    }
-
-    /// The same code, compiled with newer instructions.
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2,bmi1,bmi2")]
-    fn run_with_avx2(self) {
-        self.run_portably();
-    }
-
-    #[inline(always)]
-    fn run_portably(mut self) {
-        words::read(self.screen.text, &mut self);
-    }
-}
-
-impl<F: FnMut(&Word) -> bool> Sink for FirstPass<'_, '_, '_, F> {
-    #[inline(always)]
-    fn word(&mut self, word: Word) {
-        if (self.opens)(&word) {
-            self.screen.open_at(word.end);
-        }
-        if word.letters >= encoded::MIN_LETTERS {
-            self.screen.long_word(word.start..word.end, word.disguised);
-        }
-    }
-
-    #[inline(always)]
-    fn invisible(&mut self, at: usize) {
-        self.screen.invisible(at);
     }
 }
 

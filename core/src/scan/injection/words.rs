@@ -2,9 +2,11 @@
 //!
 //! Plain ASCII goes a block at a time. Anything else goes a character at a time, with equal results.
 
+use std::ops::Range;
+
 use wide::u8x16;
 
-use super::chars::{Class, ESCAPE, char_at, classify, control_sequence, unescape};
+use super::chars::{Class, ESCAPE, char_at, classify, common_syllable, control_sequence, unescape};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Word {
@@ -23,6 +25,12 @@ pub(super) struct Word {
 const SYLLABLE: u64 = 1;
 
 impl Word {
+    #[inline(always)]
+    fn syllable(code: u16, Range { start, end }: Range<usize>) -> Self {
+        let key = u64::from(code) << 8 | SYLLABLE;
+        Self { key, letters: 1, start, end, disguised: false, is_mailbox: false }
+    }
+
     pub fn is_syllable(&self) -> bool {
         self.key & 0xff == SYLLABLE
     }
@@ -45,6 +53,11 @@ pub(super) const fn first(letters: usize) -> u64 {
 
 pub(super) trait Sink {
     fn word(&mut self, word: Word);
+    /// The next words, which a sink may take faster together than one by one.
+    #[inline(always)]
+    fn plain(&mut self, plain: Plain) {
+        plain.words().for_each(|word| self.word(word));
+    }
     /// An invisible character or a terminal escape starts at this offset.
     fn invisible(&mut self, _at: usize) {}
 }
@@ -59,6 +72,40 @@ impl Sink for Vec<Word> {
 const HORIZON: usize = 58;
 /// A block of 64 bytes, and room to load a key from its last one.
 type Block = [u8; 72];
+
+/// The whole words of a block that are spelled in ASCII without any trick.
+#[derive(Clone, Copy)]
+pub(super) struct Plain<'b> {
+    pub block: &'b Block,
+    /// Where the block stands in the text.
+    pub at: usize,
+    /// A bit for the first byte of each word, and perhaps for one more that does not end here.
+    pub starts: u64,
+    /// A bit for the byte after each word.
+    pub ends: u64,
+}
+
+impl Plain<'_> {
+    #[inline(always)]
+    pub fn words(self) -> impl Iterator<Item = Word> {
+        let Self { block, at, mut starts, mut ends } = self;
+        std::iter::from_fn(move || {
+            let end = (ends != 0).then_some(ends.trailing_zeros() as usize & 63)?;
+            let start = starts.trailing_zeros() as usize & 63;
+            (starts, ends) = (starts & starts.wrapping_sub(1), ends & (ends - 1));
+            let letters = end.wrapping_sub(start) & 63;
+            let loaded = block[start..].first_chunk().map_or(0, |key| u64::from_le_bytes(*key));
+            Some(Word {
+                key: (loaded | 0x2020_2020_2020_2020) & first(letters),
+                letters,
+                start: at + start,
+                end: at + end,
+                disguised: false,
+                is_mailbox: block[end] == b'@',
+            })
+        })
+    }
+}
 
 #[inline(always)]
 pub(super) fn read(text: &str, sink: &mut impl Sink) {
@@ -78,28 +125,13 @@ pub(super) fn read(text: &str, sink: &mut impl Sink) {
         let (inside, unusual) = survey(block, rest);
         let stop = (unusual | 1 << HORIZON).trailing_zeros() as usize;
         let before_stop = (1 << stop) - 1;
-        let mut starts = inside & !(inside << 1) & before_stop;
-        let mut ends = !inside & (inside << 1) & before_stop;
-        while ends != 0 {
-            let (start, end) =
-                (starts.trailing_zeros() as usize & 63, ends.trailing_zeros() as usize & 63);
-            let letters = end.wrapping_sub(start) & 63;
-            let loaded = block[start..].first_chunk().map_or(0, |key| u64::from_le_bytes(*key));
-            let key = (loaded | 0x2020_2020_2020_2020) & first(letters);
-            sink.word(Word {
-                key,
-                letters,
-                start: at + start,
-                end: at + end,
-                disguised: false,
-                is_mailbox: block[end] == b'@',
-            });
-            starts &= starts - 1;
-            ends &= ends - 1;
-        }
-        let resume = (starts | 1 << stop).trailing_zeros() as usize;
+        let starts = inside & !(inside << 1) & before_stop;
+        let ends = !inside & (inside << 1) & before_stop;
+        sink.plain(Plain { block, at, starts, ends });
+        let unended = starts & u64::MAX << (ends | 1).ilog2();
+        let resume = (unended | 1 << stop).trailing_zeros() as usize;
         at = if stop < HORIZON || resume == 0 || block[HORIZON - 1] == b'\\' {
-            let from = if starts == 0 && stop == HORIZON { HORIZON - 1 } else { resume };
+            let from = if unended == 0 && stop == HORIZON { HORIZON - 1 } else { resume };
             read_slowly(text, at + from, at + stop, sink)
         } else {
             at + resume
@@ -180,15 +212,11 @@ fn read_slowly(text: &str, mut at: usize, until: usize, sink: &mut impl Sink) ->
             }
             Class::Syllable(code) => {
                 word.finish(bytes, sink);
-                let key = u64::from(code) << 8 | SYLLABLE;
-                sink.word(Word {
-                    key,
-                    letters: 1,
-                    start: at,
-                    end: at + length,
-                    disguised: false,
-                    is_mailbox: false,
-                });
+                sink.word(Word::syllable(code, at..at + length));
+                while let Some(code) = common_syllable(&bytes[at + length..]) {
+                    sink.word(Word::syllable(code, at + length..at + length + 3));
+                    length += 3;
+                }
             }
             Class::Mark => {}
             Class::Invisible => {
@@ -284,7 +312,7 @@ mod tests {
     #[test]
     fn blocks_and_single_characters_give_the_same_words() {
         let long = "x".repeat(61);
-        let pieces: Vec<&str> = "Ignore|all|a|b|7|n|é|е|忽|ﬁ| | | |.|-|@|\n|\\|\\n|\\u0041|%|%20|&|&#105;|\u{200b}|\x1b[1m"
+        let pieces: Vec<&str> = "Ignore|all|a|b|7|n|é|е|忽|が|ヾ|゙|한|。|ﬁ| | | |.|-|@|\n|\\|\\n|\\u0041|%|%20|&|&#105;|\u{200b}|\x1b[1m"
             .split('|')
             .chain([long.as_str(), "some plain words here "])
             .collect();

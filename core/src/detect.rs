@@ -43,7 +43,18 @@ impl Detectors {
         source: Source<'a>,
     ) -> impl Iterator<Item = Finding> + use<'a> {
         let is_number = place.is_some_and(Value::is_number);
-        let name = place.filter(|_| text.len() >= 4).and_then(name_of);
+        self.named_secrets(text, place.and_then(|place| name_of(text, place)), is_number, source)
+    }
+
+    /// As [`Detectors::secrets`], for a caller that has the result of [`name_of`] already.
+    #[inline]
+    pub fn named_secrets<'a>(
+        &'a self,
+        text: &'a str,
+        name: Option<&str>,
+        is_number: bool,
+        source: Source<'a>,
+    ) -> impl Iterator<Item = Finding> + use<'a> {
         let findings = self.secrets.in_value(text, name, is_number);
         findings.filter(move |finding| !self.lets_secret_through(finding, text, source))
     }
@@ -64,7 +75,11 @@ impl Detectors {
 /// What a document calls this value: its key, unless that only points to a name nearby, as in
 /// `{"name": "DB_PASSWORD", "value": …}` and `{"card": {"number": …}}`.
 #[inline]
-fn name_of(value: Value<'_>) -> Option<&str> {
+pub(crate) fn name_of<'j>(text: &str, value: Value<'j>) -> Option<&'j str> {
+    const SHORTEST_NAMED: usize = 4;
+    if text.len() < SHORTEST_NAMED {
+        return None;
+    }
     // Every element of a list has its key, so reading all of a huge one would be quadratic.
     let key = value.label().filter(|key| key.len() <= LONGEST_NAME)?;
     let is_vague = matches!(key.bytes().last(), Some(b'e' | b'E' | b's' | b'r' | b'l' | b't'))

@@ -7,6 +7,7 @@ use std::ops::Range;
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, general_purpose::PAD};
 use base64::write::EncoderStringWriter;
+use fearless_simd::{Level, dispatch};
 
 use crate::json::Value;
 
@@ -77,7 +78,14 @@ pub(super) fn is_base64(text: &str) -> bool {
             | (byte == b'\n')
             | (byte == b'\r')
     };
-    text.as_bytes().chunks(256).all(|chunk| chunk.iter().fold(true, |all, &b| all & is_digit(b)))
+    dispatch!(Level::new(), _ => {
+        for chunk in text.as_bytes().chunks(512) {
+            if !chunk.iter().fold(true, |all, &byte| all & is_digit(byte)) {
+                return false;
+            }
+        }
+        true
+    })
 }
 
 /// The text of a file, and how to make its bytes again.

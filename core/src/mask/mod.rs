@@ -3,6 +3,7 @@
 
 mod blob;
 mod document;
+mod harmless;
 mod hits;
 mod known;
 mod lead;

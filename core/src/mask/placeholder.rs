@@ -7,7 +7,7 @@ use memchr::memmem::Finder;
 use sha2::{Digest, Sha256};
 
 pub(super) const TAG_LENGTH: usize = 16;
-const WORD: &str = "REDACTED";
+pub(super) const WORD: &str = "REDACTED";
 const LONGEST_RULE: usize = 64;
 /// Ends the tag of a JSON number, and no other.
 const NUMBER_MARK: char = 'u';

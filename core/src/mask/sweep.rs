@@ -4,10 +4,12 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use foldhash::HashSet;
 
 use super::blob::Contents;
+use super::harmless::{Harmless, Scanned};
 use super::hits::{Hit, Hits, merged};
 use super::known::seen_before;
 use super::sections::Library;
 use super::{Document, Masker, Restored, is_maskable, notice, placeholder};
+use crate::detect::name_of;
 use crate::json::{Edits, Value};
 use crate::scan::injection::Surface;
 use crate::{Finding, Level};
@@ -17,6 +19,8 @@ const FINDINGS_REPORTED: usize = 256;
 
 /// No rule takes fewer digits for a secret.
 const SHORTEST_NUMBER: usize = 4;
+/// Nothing shorter looks like a placeholder or a notice.
+const SHORTEST_MENTION: usize = placeholder::WORD.len();
 
 /// What is known about a message before it is swept.
 #[derive(Default)]
@@ -126,6 +130,7 @@ impl Masker<'_> {
         let mut hits = Hits::default();
         // `structuredContent` usually repeats the text.
         let mut last_long: Option<(&str, Option<usize>)> = None;
+        let mut harmless = Harmless::for_message_of(message.span().len());
         for (string, written) in message.texts() {
             let is_number = string.is_number();
             if is_number && written.len() < SHORTEST_NUMBER {
@@ -141,15 +146,34 @@ impl Masker<'_> {
                 hit.into_iter().for_each(|earlier| hits.repeat(string, earlier));
                 continue;
             }
-            let contents = Contents::of(string, written);
+            // A key has no name, and is never a field of base64.
+            let (contents, name) = match string.is_key() {
+                true => (Contents::Plain(written), None),
+                false => {
+                    let contents = Contents::of(string, written);
+                    let name = name_of(contents.text(), string);
+                    (contents, name)
+                }
+            };
+            let scanned = Some(Scanned { text: written, name, surface });
+            let is_plain = !is_number && matches!(contents, Contents::Plain(_));
+            let slot = is_plain.then(|| harmless.slot(written)).flatten();
+            if slot.as_deref() == Some(&scanned) {
+                continue;
+            }
             let text = contents.text();
-            let secrets =
-                reading.masks.then(|| self.detectors.secrets(text, Some(string), self.source));
+            let secrets = reading
+                .masks
+                .then(|| self.detectors.named_secrets(text, name, is_number, self.source));
             let injections = surface
                 .map(|s| self.detectors.injections(text, s, self.source))
                 .unwrap_or_default();
             let may_have_secrets = secrets.as_ref().is_some_and(|all| all.size_hint().1 != Some(0));
-            let hit = ((may_have_secrets || !injections.is_empty()) && !is_protocol_field(string))
+            let may_have_findings = may_have_secrets || !injections.is_empty();
+            if let Some(slot) = slot.filter(|_| !may_have_findings) {
+                *slot = scanned;
+            }
+            let hit = (may_have_findings && !is_protocol_field(string))
                 .then(|| hits.add(string, secrets.into_iter().flatten(), injections));
             if is_long_prose {
                 last_long = Some((written, hit.flatten()));
@@ -203,7 +227,9 @@ impl Masker<'_> {
     }
 
     fn note_literals(&self, message: Value, library: &mut Library) {
-        for (string, written) in message.strings() {
+        for (string, written) in
+            message.strings().filter(|(_, text)| text.len() >= SHORTEST_MENTION)
+        {
             let contents = Contents::of(string, written);
             let text = contents.text();
             let mentions = placeholder::mentions(text).map(|mention| mention.span);

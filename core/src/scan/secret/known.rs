@@ -111,6 +111,7 @@ impl KnownValues {
         // No value starts before `sample - last`.
         let mut sample = last;
         'samples: while sample + GRAM <= text.len() {
+            sample = self.next_likely(text, sample);
             let mut offsets = self.offsets_at(text, sample) & (u8::MAX >> (7 - last));
             while let Some(offset) = offsets.checked_ilog2() {
                 offsets ^= 1 << offset;
@@ -127,6 +128,19 @@ impl KnownValues {
             }
             sample += self.step;
         }
+    }
+
+    /// Steps over samples that stand in no value, four at a time.
+    #[inline]
+    fn next_likely(&self, text: &[u8], mut sample: usize) -> usize {
+        const WINDOW: usize = 3 * LONGEST_STEP + 8;
+        let step = self.step.min(LONGEST_STEP);
+        while let Some(window) = text.get(sample..).and_then(<[u8]>::first_chunk::<WINDOW>)
+            && (0..4).fold(0, |any, number| any | self.offsets_at(window, number * step)) == 0
+        {
+            sample += 4 * step;
+        }
+        sample
     }
 
     /// The length of the longest value that `text` starts with, and the most it shares with any.

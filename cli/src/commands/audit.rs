@@ -210,6 +210,9 @@ fn verify(guard: &Guard) -> Result<ExitCode> {
         count(found.chains, "chain"),
         count(found.fault_count, "fault")
     );
+    if found.cut_short > 0 {
+        say!("Cut short by a kill or a full disk: {}.", count(found.cut_short, "record"));
+    }
     if found.headless > 0 {
         say!(
             "Begun in records that were deleted to make room: {}.",

@@ -4,7 +4,7 @@
 use foldhash::HashMap;
 
 use super::Record;
-use crate::store::chain_hash;
+use crate::store::{RECORD_START, chain_hash};
 use crate::{Error, Guard};
 
 const FAULTS_KEPT: usize = 100;
@@ -15,6 +15,8 @@ pub struct Verification {
     pub chains: usize,
     /// Chains whose first records have been deleted to make room.
     pub headless: usize,
+    /// Records whose writing a kill or a full disk ended. What they were for did not go ahead.
+    pub cut_short: usize,
     pub fault_count: usize,
     /// The first hundred.
     pub faults: Vec<Fault>,
@@ -52,8 +54,13 @@ impl Guard {
             if line.trim_ascii().is_empty() {
                 return Ok::<_, Error>(());
             }
+            let followed = follow(line, &mut tips, loss);
+            if followed.is_err() && is_cut_short(line.trim_ascii()) {
+                verification.cut_short += 1;
+                return Ok(());
+            }
             verification.records += 1;
-            match follow(line, &mut tips, loss) {
+            match followed {
                 Ok(is_headless) => verification.headless += usize::from(is_headless),
                 Err(problem) => {
                     verification.fault_count += 1;
@@ -67,6 +74,14 @@ impl Guard {
         })?;
         Ok(Verification { chains: tips.len(), ..verification })
     }
+}
+
+/// If someone cut a record that was whole, the next one of its chain shows it.
+fn is_cut_short(line: &[u8]) -> bool {
+    (line.starts_with(RECORD_START) || RECORD_START.starts_with(line))
+        && serde_json::from_slice::<serde::de::IgnoredAny>(line).is_err_and(|error| {
+            error.is_eof() || error.column() == line.len() && !line.ends_with(b"}")
+        })
 }
 
 /// Adds one line to its chain, and says whether it starts a chain in the middle.

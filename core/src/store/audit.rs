@@ -146,14 +146,18 @@ impl AuditLog {
             let written = self.append_to_stream(redis, &Gate::default(), now, fill)?;
             return written.map_err(|_| Error::State("Redis has not taken a record".into()));
         }
-        let mut writer = self.writer.lock();
+        let mut slot = self.writer.lock();
         let process = std::process::id();
-        let writer = match &mut *writer {
+        let writer = match &mut *slot {
             Some(writer) if writer.process == process => writer,
             stale => stale.insert(Writer { process, chain: Chain::new()?, file: None }),
         };
         if let Some(path) = self.file() {
-            self.append(writer, path, now, fill).map_err(failed("write", path))?;
+            if let Err(error) = self.append(writer, path, now, fill) {
+                // All of the record but its line feed may be there, so its number is not used again.
+                *slot = None;
+                return Err(failed("write", path)(error));
+            }
             self.recent.add(|buffer| buffer + &writer.chain.line);
         } else {
             self.recent
@@ -192,7 +196,10 @@ impl AuditLog {
         };
         writer.chain.draft(now, opened.written == 0, fill);
         writer.chain.line.push('\n');
-        opened.file.write_all(writer.chain.line.as_bytes())?;
+        // The rest of a short write could land behind another process's record.
+        if opened.file.write(writer.chain.line.as_bytes())? < writer.chain.line.len() {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
         opened.written += writer.chain.line.len() as u64;
         writer.file = Some(opened);
         Ok(())
@@ -219,7 +226,9 @@ impl AuditLog {
     }
 
     fn rotate(&self, path: &Path) -> io::Result<()> {
-        for age in (1..self.keep_files).rev().filter(|age| with_suffix(path, age).exists()) {
+        // Only up to the first gap, which closes the one that an interrupted rotation has left.
+        let gap = (1..self.keep_files).find(|age| !with_suffix(path, age).exists());
+        for age in (1..gap.unwrap_or(self.keep_files)).rev() {
             std::fs::rename(with_suffix(path, age), with_suffix(path, age + 1))?;
         }
         std::fs::rename(path, with_suffix(path, 1))

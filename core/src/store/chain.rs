@@ -13,6 +13,8 @@ use crate::Error;
 use crate::json::Object;
 
 const VERSION: u64 = 1;
+/// How every record begins.
+pub(crate) const RECORD_START: &[u8] = b"{\"v\":1,\"ts\":\"";
 
 pub(super) struct Chain {
     /// The record that was last drafted.

@@ -4,6 +4,7 @@
 //! then pairs of a key and a time. A pair whose time has passed is free, so nothing needs cleaning.
 
 use std::fs::OpenOptions;
+use std::io::Write;
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -29,10 +30,12 @@ impl Counters {
         let map = || match path {
             None => Ok(MmapMut::map_anon(WORDS * 8)?.into()),
             Some(path) => {
+                let file = open_private(path, OpenOptions::new().read(true).append(true))?;
+                // On a full disk, writing to a hole in a map ends the process. Appending makes no
+                // hole, and overwrites nothing that another process has begun to use.
+                let missing = (WORDS * 8).saturating_sub(file.metadata()?.len() as usize);
+                (&file).write_all(&vec![0; missing])?;
                 let file = open_private(path, OpenOptions::new().read(true).write(true))?;
-                if file.metadata()?.len() < WORDS as u64 * 8 {
-                    file.set_len(WORDS as u64 * 8)?;
-                }
                 MmapRaw::map_raw(&file)
             }
         };

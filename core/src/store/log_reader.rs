@@ -6,17 +6,22 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use sha2::{Digest, Sha256};
 
-use super::{failed, with_suffix};
+use super::{RECORD_START, failed, with_suffix};
 use crate::Error;
+use crate::json::{DEPTH_CEILING, Json};
 use crate::store::{Page, Place};
 
 /// The files that exist, oldest first.
 pub(super) fn files(path: &Path) -> Vec<PathBuf> {
-    let rotated = (1..).map(|age| with_suffix(path, age)).take_while(|path| path.exists());
-    let mut files: Vec<_> = rotated.collect();
+    // A rotation that is under way, or was interrupted, leaves a gap of one.
+    let exists = |age: usize| with_suffix(path, age).exists();
+    let ages = (1..).take_while(|age| exists(*age) || exists(age + 1)).filter(|age| exists(*age));
+    let mut files: Vec<_> = ages.map(|age| with_suffix(path, age)).collect();
     files.reverse();
     files.extend(path.exists().then(|| path.to_owned()));
     files
@@ -35,10 +40,21 @@ pub(super) fn read_all<E: From<Error>>(
             if reader.read_until(b'\n', &mut line).map_err(&unreadable)? == 0 {
                 break;
             }
-            each(&line, Place { log: &name, line: number })?;
+            let (torn, record) = line.split_at(record_start(&line));
+            for part in [torn, record].into_iter().filter(|part| !part.is_empty()) {
+                each(part, Place { log: &name, line: number })?;
+            }
         }
     }
     Ok(())
+}
+
+/// A kill or a full disk can cut a record short, and another process then goes on on the same line.
+fn record_start(line: &[u8]) -> usize {
+    static STARTS: LazyLock<Finder> = LazyLock::new(|| Finder::new(RECORD_START));
+    let mut later = STARTS.find_iter(line).filter(|start| *start > 0).take(64);
+    // Arguments may hold the same text, but the record's end follows them.
+    later.find(|start| Json::from_bytes(&line[*start..], DEPTH_CEILING + 8).is_ok()).unwrap_or(0)
 }
 
 /// How far one file has been read.
@@ -121,7 +137,7 @@ fn tail(file: &mut BufReader<File>, most: usize) -> io::Result<(Vec<String>, u64
 }
 
 fn record(line: &[u8]) -> Option<String> {
-    let line = line.trim_ascii();
+    let line = line[record_start(line)..].trim_ascii();
     (!line.is_empty()).then(|| String::from_utf8_lossy(line).into_owned())
 }
 

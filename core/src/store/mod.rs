@@ -34,7 +34,7 @@ use audit::{AuditLog, Sink};
 use local::Local;
 use redis::Redis;
 
-pub(crate) use chain::{EventId, chain_hash};
+pub(crate) use chain::{EventId, RECORD_START, chain_hash};
 pub(crate) use doorman::DoormanPins;
 pub(crate) use expiring::{Expiring, Row};
 pub(crate) use gate::{Barrier, Gate, Key, Take, hash_parts};

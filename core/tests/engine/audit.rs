@@ -115,7 +115,36 @@ fn half_a_record_does_not_swallow_the_next() {
     std::fs::write(rig.state("audit.jsonl"), rig.audit() + "{\"v\":1,\"ts").unwrap();
     rig.restarted().call_listing("read", &[tool("read", &["path"])]).server();
     let found = rig.guard.verify_audit().unwrap();
-    assert_eq!((found.records, found.fault_count, found.chains), (5, 1, 2));
+    assert_eq!((found.records, found.cut_short, found.fault_count, found.chains), (4, 1, 0, 2));
+}
+
+#[test]
+fn a_record_that_another_process_left_unfinished_hides_nothing() {
+    let (rig, other) = (busy(json!({}), 1), busy(json!({}), 1).audit());
+    let (log, unfinished) = (rig.audit(), other.lines().next().unwrap());
+    let (first, rest) = log.split_at(log.find('\n').unwrap() + 1);
+    for length in 1..unfinished.len() {
+        std::fs::write(rig.state("audit.jsonl"), [first, &unfinished[..length], rest].concat())
+            .unwrap();
+        let found = rig.guard.verify_audit().unwrap();
+        assert_eq!((found.records, found.cut_short, found.fault_count), (3, 1, 0), "{length}");
+        assert_eq!(rig.guard.audit_last(9).unwrap().lines, Vec::from_iter(log.lines()));
+    }
+    std::fs::write(rig.state("audit.jsonl"), [&first[..40], rest].concat()).unwrap();
+    assert!(rig.guard.verify_audit().unwrap().fault_count > 0);
+}
+
+#[test]
+fn an_interrupted_rotation_loses_no_file() {
+    let mut rig = busy(json!({ "audit": { "maxBytes": 4096, "keepFiles": 100 } }), 20);
+    let oldest = (1..).take_while(|age| rig.state(&format!("audit.jsonl.{age}")).exists()).count();
+    let file = |age: usize| rig.state(&format!("audit.jsonl.{age}"));
+    std::fs::rename(file(oldest), file(oldest + 1)).unwrap();
+    for calls in 20..40 {
+        let found = rig.guard.verify_audit().unwrap();
+        assert_eq!((found.records, found.fault_count), (1 + 2 * calls, 0));
+        rig.fetch("read", json!({}), text_result("ok")).passes();
+    }
 }
 
 /// The config in the one piece of advice on the last refusal.

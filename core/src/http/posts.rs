@@ -137,16 +137,22 @@ impl Channel {
         mut step: Step,
         now: SystemTime,
     ) {
-        let mut answer = None;
+        let mut answers = Vec::new();
         step.send.retain(|Outgoing { to, body }| match body {
             Body::Text(text) if *to == Side::Client && !self.ends_a_route(text) => {
-                answer.get_or_insert_with(|| text.as_bytes().to_vec());
+                answers.push(text.clone());
                 false
             }
             _ => true,
         });
         self.route(routed, step, Cause::default(), now);
-        self.routes.settle(stream, status, answer, routed);
+        // A batch that could not be read is owed an answer for each of its requests.
+        let answer = if answers.len() > 1 {
+            Some(format!("[{}]", answers.join(",")))
+        } else {
+            answers.pop()
+        };
+        self.routes.settle(stream, status, answer.map(String::into_bytes), routed);
     }
 
     /// An unreadable answer to our request for approval ends the call that was held.

@@ -46,10 +46,10 @@ pub fn check<E: Engine>(dice: &mut Dice) {
         "rateLimit": { "perMinute": dice.pick(&[120, 2]) },
         "limits": { "maxOpenRequests": dice.pick(&[100, 100, 3]), "maxMessageBytes": dice.pick(&[1 << 20, 1024]) },
     });
-    let (engine, effects) =
-        E::start(Config::parse("fuzz", &config.to_string()).unwrap(), dice.one_in(3));
+    let (config, is_modern) = (Config::parse("fuzz", &config.to_string()).unwrap(), dice.one_in(3));
+    let (engine, effects) = E::start(config, dice.one_in(3), is_modern);
     let (servers, received, made, tickets, last_result, history) = Default::default();
-    let (now, is_modern) = (SystemTime::UNIX_EPOCH + Duration::from_secs(1 << 30), dice.one_in(3));
+    let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1 << 30);
     let mut talk = Conversation {
         engine,
         now,

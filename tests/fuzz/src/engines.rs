@@ -1,10 +1,13 @@
-//! A session and a gateway behind one interface, so that the same conversations try both.
+//! A session, an HTTP channel and a gateway behind one interface, for the same conversations.
 
+use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
 use callward::config::Hook;
 use callward::gateway::{ConnectionId, Gateway, Order};
+use callward::http::{Carried, Channel, Clients, Post, StreamId, ToClient};
 use callward::{Ask, Body, Config, Guard, Reply, Session, SessionOptions, Side, Step, Ticket};
+use serde_json::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Peer {
@@ -32,7 +35,7 @@ pub enum Cause<'a> {
 pub trait Engine {
     /// What may stand before the names of tools.
     const PREFIXES: &[&str];
-    fn start(config: Config, has_host: bool) -> (Self, Vec<Effect>)
+    fn start(config: Config, has_host: bool, is_modern: bool) -> (Self, Vec<Effect>)
     where
         Self: Sized;
     fn turn(&mut self, cause: Cause, now: SystemTime) -> Vec<Effect>;
@@ -43,7 +46,7 @@ pub struct OneServer(Session);
 impl Engine for OneServer {
     const PREFIXES: &[&str] = &[""];
 
-    fn start(config: Config, has_host: bool) -> (Self, Vec<Effect>) {
+    fn start(config: Config, has_host: bool, _: bool) -> (Self, Vec<Effect>) {
         let guard = Guard::serving_remote_hooks(config).unwrap();
         if has_host {
             guard.add_hook(Hook { observer: true, ..Hook::default() }).unwrap();
@@ -73,6 +76,71 @@ impl Engine for OneServer {
     }
 }
 
+pub struct OverHttp {
+    channel: Channel,
+    open: HashSet<StreamId>,
+    posts: StreamId,
+}
+
+impl Engine for OverHttp {
+    const PREFIXES: &[&str] = &[""];
+
+    fn start(config: Config, has_host: bool, is_modern: bool) -> (Self, Vec<Effect>) {
+        let (OneServer(session), effects) = OneServer::start(config, has_host, is_modern);
+        let channel = Channel::new(session, if is_modern { Clients::Many } else { Clients::One });
+        (Self { channel, open: HashSet::new(), posts: 0 }, effects)
+    }
+
+    fn turn(&mut self, cause: Cause, now: SystemTime) -> Vec<Effect> {
+        let is_end = matches!(cause, Cause::Gone(_) | Cause::Ending);
+        let routed = match cause {
+            Cause::Sent(Peer::Client, body) => {
+                self.posts += 1;
+                self.open.insert(self.posts);
+                let (stream, headers) = (self.posts, headers_for(body));
+                self.channel
+                    .post(&Post { stream, headers, takes_events: stream % 5 > 0, body }, now)
+            }
+            Cause::Sent(_, bytes) => self.channel.receive(bytes.into(), Carried::default(), now),
+            Cause::Answered(ticket, reply) => self.channel.resume(ticket, reply.into(), now),
+            Cause::TimePassed => self.channel.expire(now),
+            Cause::Gone(_) | Cause::Ending => self.channel.close(now),
+        };
+        let to_server = routed.to_server.into_iter().map(|sent| (Peer::Server(0), sent.text));
+        let to_client = routed.to_client.into_iter().filter_map(|sent| match sent {
+            ToClient::Event { stream, message } => {
+                assert!(self.open.contains(&stream), "an event after its response's end");
+                Some(message)
+            }
+            ToClient::End { stream, message, .. } => {
+                assert!(self.open.remove(&stream), "a response ends twice");
+                message
+            }
+            ToClient::Unasked(message) => Some(message),
+        });
+        let sent = to_server
+            .chain(to_client.map(|bytes| (Peer::Client, String::from_utf8(bytes).unwrap())));
+        let mut effects = Vec::from_iter(sent.map(|(to, text)| Effect::Send(to, Body::Text(text))));
+        assert!(!is_end || self.open.is_empty(), "a response never ends");
+        for step in routed.steps {
+            effects.extend(step.asks.into_iter().map(Effect::Ask));
+            effects.extend(step.events.into_iter().map(|event| Effect::Log(event.message)));
+        }
+        effects
+    }
+}
+
+/// The headers that repeat a request of revision 2026-07-28.
+fn headers_for(body: &[u8]) -> Vec<(String, String)> {
+    let message: Value = serde_json::from_slice(body).unwrap_or_default();
+    let (method, params) = (&message["method"], &message["params"]);
+    let version = &params["_meta"]["io.modelcontextprotocol/protocolVersion"];
+    let name = &params[if method == "resources/read" { "uri" } else { "name" }];
+    let headers = [("mcp-protocol-version", version), ("mcp-method", method), ("mcp-name", name)];
+    let given = headers.into_iter().filter(|_| version.is_string());
+    given.filter_map(|(name, value)| Some((name.into(), value.as_str()?.into()))).collect()
+}
+
 pub struct TwoServers {
     gateway: Gateway,
     runs: Vec<ConnectionId>,
@@ -81,7 +149,7 @@ pub struct TwoServers {
 impl Engine for TwoServers {
     const PREFIXES: &[&str] = &["a__", "b__"];
 
-    fn start(mut config: Config, _: bool) -> (Self, Vec<Effect>) {
+    fn start(mut config: Config, _: bool, _: bool) -> (Self, Vec<Effect>) {
         config.servers =
             serde_json::from_str(r#"{"a":{"command":"a"},"b":{"command":"b"}}"#).unwrap();
         (Self { gateway: Gateway::new(config, None).unwrap(), runs: Vec::new() }, Vec::new())

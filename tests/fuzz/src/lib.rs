@@ -33,6 +33,7 @@ pub fn target(name: &str) -> Target {
         "normalising" => normalising::check,
         "configs" => configs::check,
         "session" => conversation::check::<engines::OneServer>,
+        "http" => conversation::check::<engines::OverHttp>,
         "gateway" => conversation::check::<engines::TwoServers>,
         _ => panic!("there is no fuzz target `{name}`"),
     }

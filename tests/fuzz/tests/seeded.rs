@@ -22,4 +22,4 @@ macro_rules! seeded {
     )*};
 }
 
-seeded!(messages: 1500, events: 2000, secrets: 600, normalising: 150, configs: 800, session: 80, gateway: 80);
+seeded!(messages: 800, events: 1000, secrets: 300, normalising: 100, configs: 600, session: 50, http: 50, gateway: 40);

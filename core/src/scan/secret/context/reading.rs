@@ -179,11 +179,13 @@ impl<'a> Assignment<'a> {
         (is_variable && value::starts_line(text, self.name.start) == Some(LineStart::Real))
             .then_some(())?;
         let span = self.start..skip(text, self.start, value::LONGEST_VALUE, |byte| byte > b' ');
+        // A file whose line breaks were escaped goes on with a comment or the next name, or ends.
         let goes_on = |at: usize| {
             from(text, at).starts_with(b"\\n")
                 && (at + 2 == span.end
-                    || is_any(text[at + 2], b"#\\\"'")
-                    || value::starts_pair(text, at + 2))
+                    || is_any(text[at + 2], b"\"'")
+                    || text[at + 2] == b'#' && at + 3 == span.end
+                    || value::starts_pair(text, at + 2 + usize::from(text[at + 2] == b'#')))
         };
         let is_longer_syntax =
             is_any(before(text, span.end, 1), b",;") || span.clone().any(goes_on);

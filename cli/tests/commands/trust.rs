@@ -67,8 +67,14 @@ fn a_terminal_answers_a_refused_call_and_a_held_one() {
             home.run(&format!("{command} {}", waiting[0]["id"].as_str().unwrap())).status,
             0
         );
-        assert_eq!(client.receive()["method"], "notifications/cancelled");
-        assert_eq!(client.receive()["result"]["isError"], is_error);
+        // The answer may also make the guard look at the tool that awaits review.
+        let mut next = || {
+            std::iter::repeat_with(|| client.receive())
+                .find(|message| message["method"] != "notifications/tools/list_changed")
+                .unwrap()
+        };
+        assert_eq!(next()["method"], "notifications/cancelled");
+        assert_eq!(next()["result"]["isError"], is_error);
     }
 }
 

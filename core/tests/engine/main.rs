@@ -10,6 +10,7 @@ mod approval;
 mod audit;
 mod config;
 mod flow;
+mod formats;
 mod hooks;
 mod injection;
 mod masking;

@@ -1,0 +1,120 @@
+//! State that earlier versions wrote, which this one must open whole.
+//!
+//! No folder in `formats/` is ever changed. For a new format, `add_a_fixture` writes another.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use callward::services::{Listing, Status};
+use callward::{ChangeStatus, Decision};
+use serde_json::{Value, json};
+
+use crate::rig::*;
+
+const FILES: [&str; 3] = ["pins.json", "audit.jsonl", "state.db"];
+
+fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/engine/formats")
+}
+
+fn rig() -> Rig {
+    let rules = json!([{ "match": "deploy", "action": "approve" }]);
+    Rig::new(json!({ "policy": { "rules": rules }, "rateLimit": { "perMinute": 2 } }))
+}
+
+fn tools(status: &str) -> [Value; 3] {
+    [
+        tool("read", &[]),
+        tool("deploy", &[]),
+        with(tool("status", &[]), "/description", json!(status)),
+    ]
+}
+
+fn listing(status: &str) -> Listing {
+    Listing::parse(&json!({ "tools": tools(status) }).to_string()).unwrap()
+}
+
+#[test]
+#[ignore = "it writes formats/new"]
+fn add_a_fixture() {
+    let mut rig = rig();
+    rig.list(&tools("Old."));
+    (0..2).for_each(|_| rig.fetch("read", json!({}), text_result("ok")).passes());
+    rig.call("deploy", json!({})).refusal();
+    rig.list(&tools("New."));
+    let new = json!({ "name": "docs", "upstreamUrl": "http://docs.test/mcp", "checkFrequencyMinutes": 5 });
+    rig.guard
+        .add_service(&serde_json::from_value(new).unwrap(), &listing("Old."), rig.now)
+        .unwrap();
+    rig.guard
+        .record_listing(&rig.guard.service("docs").unwrap(), &listing("New."), rig.now)
+        .unwrap();
+
+    let folder = fixtures().join("new");
+    std::fs::create_dir_all(&folder).unwrap();
+    for name in FILES {
+        std::fs::copy(rig.state(name), folder.join(name)).unwrap();
+    }
+    // The table is a megabyte of zeros, so only its length and its other bytes are kept.
+    let counters = std::fs::read(rig.state("counters")).unwrap();
+    let bytes = Vec::from_iter(counters.iter().enumerate().filter(|(_, byte)| **byte != 0));
+    std::fs::write(folder.join("counters.sparse"), json!([counters.len(), bytes]).to_string())
+        .unwrap();
+}
+
+/// A guard on a copy of the fixture, at the time of its last record.
+fn opened(name: &str) -> Rig {
+    let (mut rig, folder) = (rig(), fixtures().join(name));
+    std::fs::create_dir_all(rig.state("")).unwrap();
+    for name in FILES {
+        std::fs::copy(folder.join(name), rig.state(name)).unwrap();
+    }
+    let sparse = std::fs::read(folder.join("counters.sparse")).unwrap();
+    let (length, bytes): (usize, Vec<(usize, u8)>) = serde_json::from_slice(&sparse).unwrap();
+    let mut counters = vec![0; length];
+    bytes.into_iter().for_each(|(at, byte)| counters[at] = byte);
+    std::fs::write(rig.state("counters"), counters).unwrap();
+    let last: Value = serde_json::from_str(rig.audit().lines().last().unwrap()).unwrap();
+    rig.now = last["ts"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap().try_into().unwrap();
+    rig.restarted()
+}
+
+#[test]
+fn pins_the_log_held_calls_changes_and_buckets_of_every_format_hold() {
+    let names =
+        Vec::from_iter(fixtures().read_dir().unwrap().map(|entry| entry.unwrap().file_name()));
+    assert!(names.len() >= 2);
+    for name in names {
+        let mut rig = opened(name.to_str().unwrap());
+        let found = rig.guard.verify_audit().unwrap();
+        assert_eq!((found.records, found.fault_count), (rig.audit().lines().count(), 0));
+        let changes = rig.guard.changes(Some("files")).unwrap();
+        let changed = Vec::from_iter(changes.iter().map(|change| (&*change.name, change.status)));
+        assert_eq!(changed, [("status", ChangeStatus::Changed)]);
+
+        assert_eq!(rig.list(&tools("New.")), json!(tools("Old.")));
+        assert!(rig.call("read", json!({})).rule().starts_with("rate"));
+        let [held] = &rig.guard.held_calls(rig.now).unwrap()[..] else { panic!("{name:?}") };
+        rig.guard.decide(held, Decision::Once, rig.now).unwrap();
+        rig.call("deploy", json!({})).passes();
+        rig.now += Duration::from_secs(60);
+        rig.call("read", json!({})).passes();
+        rig.guard.approve_changes(&changes, rig.now).unwrap();
+        assert_eq!(rig.list(&tools("New.")), json!(tools("New.")));
+        assert_eq!(rig.guard.verify_audit().unwrap().fault_count, 0);
+    }
+}
+
+#[test]
+fn services_and_their_snapshots_hold() {
+    let rig = opened("database-2");
+    let snapshots = rig.guard.snapshots("docs").unwrap();
+    let statuses = Vec::from_iter(snapshots.iter().map(|snapshot| snapshot.status));
+    assert_eq!(statuses, [Status::Unapproved, Status::UserApproved]);
+    for (snapshot, text) in snapshots.iter().zip(["New.", "Old."]) {
+        assert!(rig.guard.snapshot("docs", snapshot.id).unwrap().1.contains(text));
+    }
+    assert!(!rig.guard.service("docs").unwrap().enabled);
+    let (service, _) = rig.guard.approve_snapshot("docs", None, rig.now).unwrap();
+    assert!(rig.guard.record_listing(&service, &listing("New."), rig.now).unwrap().enabled);
+}

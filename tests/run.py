@@ -25,6 +25,7 @@ STEPS: dict[str, Step] = {
     "python": suites.python,
     "node": suites.node,
     "transcripts": suites.transcripts,
+    "reliability": suites.reliability,
     "e2e": suites.e2e,
     "conformance": suites.conformance,
     "packages": suites.packages,

@@ -52,6 +52,12 @@ def transcripts(options: Options) -> None:
     pytest(options, "transcripts")
 
 
+def reliability(options: Options) -> None:
+    """the proxy under kills, a full disk and a stalled reader, and at its limits"""
+    prepare.workspace()
+    pytest(options, "reliability")
+
+
 def e2e(options: Options) -> None:
     """published servers and the official clients, through each wrap and the proxy"""
     prepare.node_modules(TESTS / "e2e")

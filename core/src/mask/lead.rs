@@ -92,14 +92,18 @@ impl Leads {
         let (mut reversed, mut size, mut least) = ([0; LENGTH], 0, None);
         let (mut has_letter, mut has_quote) = (false, false);
         for (at, byte) in line_backwards(before) {
-            let Some(next) = reversed.get_mut(size) else { break };
+            if size == LENGTH {
+                break;
+            }
             let ends_word = has_letter && !(byte.is_ascii_alphanumeric() || byte == b'_');
             if least.is_none() && (ends_word || starts_member(before, at, byte)) {
-                least = Some(size);
+                // A write's lead has lost the comment marks at its start, as of the key `"#"`.
+                let kept = reversed[..size].iter().rposition(|byte| !COMMENT_MARKS.contains(byte));
+                least = Some(kept.map_or(0, |last| last + 1));
             }
             has_letter |= byte.is_ascii_alphabetic();
             has_quote |= byte == b'"';
-            *next = byte;
+            reversed[size] = byte;
             size += usize::from(counts(byte));
         }
         if self.0.contains_key(&reversed[..size]) {

@@ -135,3 +135,8 @@ fn a_file_in_utf16_is_masked_and_written_back_in_utf16() {
         );
     }
 }
+
+#[test]
+fn a_value_under_a_key_of_comment_marks_is_written_back() {
+    round_trip(&json!({ "a": 1, "//": token() }).to_string());
+}

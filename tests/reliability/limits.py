@@ -59,7 +59,7 @@ def result(folder, elements):
 def cost(program, folder, shape, size, is_request=False):
     """The message's size, by how much it raises the peak of memory, and its processor time."""
     file = result(folder, SHAPES[shape](size))
-    with Proxy(program, configure(folder)) as proxy:
+    with Proxy(program, configure(folder, flow={"credentialsOut": False})) as proxy:
         proxy.list()
         proxy.ask(call(1))
         memory, seconds = proxy.memory(), proxy.seconds()

@@ -13,6 +13,9 @@ def main() -> None:
     ]
     out = sys.stdout.buffer
     for line in sys.stdin.buffer:
+        if len(line) > 1 << 20:
+            # Python would need far more memory for such arguments than its cap allows.
+            line = line[: line.index(b',"params"')] + b"}"
         request = json.loads(line)
         arguments = request.get("params", {}).get("arguments", {})
         if "mute" in arguments:

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from callward import Guard
 from kingfisher_sdk import Rules, Scanner  # type: ignore[import-not-found,unused-ignore]
+from latency import print_table, size_label
 
 SIZES = (200, 4096, 65536)
 MOST_CHARACTERS = 4_000_000
@@ -40,15 +41,18 @@ def seconds(scan: Callable[[str], object], documents: list[str]) -> float:
 def main() -> None:
     text = read_text(sys.argv[1:])
     megabytes = len(text.encode()) / 1e6
-    guard = Guard({"state": "memory", "injection": {"action": "off"}})
-    scans = (guard.scan, Scanner(Rules()).scan)
-    print(f"{'size':>6}  {'callward MB/s':>13}  {'kingfisher MB/s':>15}  {'ratio':>6}")
+    secrets_only = Guard({"state": "memory", "injection": {"action": "off"}})
+    scans = (secrets_only.scan, Scanner(Rules()).scan, Guard({"state": "memory"}).scan)
+    rows = []
     for size in SIZES:
         documents = [text[start : start + size] for start in range(0, len(text), size)]
-        # Taking turns spreads any other load on the machine over both.
+        # Taking turns spreads any other load on the machine over all.
         rounds = [[seconds(scan, documents) for scan in scans] for _ in range(ROUNDS)]
-        ours, theirs = (megabytes / min(times) for times in zip(*rounds, strict=True))
-        print(f"{size:6}  {ours:13.0f}  {theirs:15.1f}  {ours / theirs:6.1f}")
+        ours, theirs, both = (megabytes / min(times) for times in zip(*rounds, strict=True))
+        ratios = [f"{ours / theirs:.1f}", f"{both / theirs:.1f}"]
+        rows.append([size_label(size), f"{ours:,.0f}", f"{theirs:,.0f}", *ratios])
+    header = ["Document", "Secrets only, MB/s", "Kingfisher, MB/s", "Ratio"]
+    print_table("Beside Kingfisher", [*header, "Ratio with injection screening too"], rows)
 
 
 if __name__ == "__main__":

@@ -130,7 +130,7 @@ INPUTS: dict[str, tuple[Callable[[Random], Call], int]] = {
     "A secret in each 2 KB, 64 KB": (partial(text, with_secrets, 64 * KB), 16),
     "Chinese and Japanese, 64 KB": (partial(text, east_asian, 64 * KB), 16),
     "Minified code, 64 KB": (partial(text, minified, 64 * KB), 16),
-    "8,000 small values, 64 KB": (rows, 8),
+    "1,000 small rows, 64 KB": (rows, 8),
     "JSON 200 deep, 64 KB": (deep, 8),
     "Base64 image, 1 MB": (image, 2),
     "A request of 64 KB": (partial(write, 64 * KB), 16),

@@ -32,21 +32,30 @@ pub(crate) fn mark(principal: &str, client: Option<&str>) -> Key {
     }
 }
 
-/// The rule of the first credential in `arguments` that is known by its format or was configured.
-pub(crate) fn credential_in(
-    config: &Config,
-    masker: Masker,
-    arguments: Value,
-) -> Option<Cow<'static, str>> {
-    let mut findings =
-        arguments.strings().flat_map(|(string, text)| masker.find(text, string, Reach::All));
+/// What a call's arguments hold.
+pub(crate) enum Contents {
+    /// Nothing that would be masked.
+    Clean,
+    /// The rule of the first credential that is known by its format or was configured.
+    Credential(Cow<'static, str>),
+    Other,
+}
+
+pub(crate) fn contents_of(config: &Config, masker: Masker, arguments: Value) -> Contents {
     // A custom pattern may as well stand for a ticket number or a host name.
     let is_custom = |rule: &str| config.redaction.custom.iter().any(|custom| custom.name == rule);
-    findings
-        .find(|found| {
-            found.kind == Kind::Secret
+    let mut contents = Contents::Clean;
+    for (place, text) in arguments.texts() {
+        for found in masker.find(text, place, Reach::All) {
+            if found.kind == Kind::Secret
+                && !place.is_number()
                 && !BY_CONTEXT.contains(&&*found.rule)
                 && !is_custom(&found.rule)
-        })
-        .map(|found| found.rule)
+            {
+                return Contents::Credential(found.rule);
+            }
+            contents = Contents::Other;
+        }
+    }
+    contents
 }

@@ -90,6 +90,7 @@ impl Session {
             round: None,
             approval: None,
             is_injected: false,
+            is_just_found_clean: false,
             dues: Default::default(),
             started: turn.now,
             chain: match self.context.is_monitoring() || self.survey.is_some() {

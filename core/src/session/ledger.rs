@@ -75,6 +75,9 @@ pub(super) struct Exchange {
     pub approval: Option<(String, String)>,
     /// Whether the message that is passing now has an injection of level `block`.
     pub is_injected: bool,
+    /// Spares the record a second scan of the arguments. It never outlasts a pause, in which a
+    /// value of theirs could become known as a secret.
+    pub is_just_found_clean: bool,
     pub dues: Dues,
     pub started: SystemTime,
     pub chain: Arc<Chain>,

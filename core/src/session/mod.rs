@@ -290,7 +290,7 @@ impl Session {
         let is_answer = matches!(passage.message.stage, Stage::Result | Stage::Error);
         let refusal = if is_answer { refusal.of_answer() } else { refusal };
         let is_clients_request = !is_answer && passage.exchange.from == Side::Client;
-        let summary = is_clients_request.then(|| self.context.summarise(&passage));
+        let summary = is_clients_request.then(|| self.context.summarise(&passage, false));
         let event = self.context.refuse(turn, &mut passage.exchange, refusal, summary);
         // A monitor lets the request through, so its answer is still to come.
         let (limits, exchange) = (&self.context.shared.config.limits, &mut passage.exchange);

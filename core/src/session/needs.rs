@@ -6,7 +6,7 @@ use super::Session;
 use super::ledger::{Exchange, Passage};
 use crate::config::{Action, Stage};
 use crate::json::{Type, Value};
-use crate::policy::flow;
+use crate::policy::flow::{self, Contents};
 use crate::store::{Key, hash_parts};
 
 pub(super) struct Need {
@@ -42,11 +42,12 @@ impl Session {
         (acts && self.context.shared.config.flow.after_injection).then_some(self.context.mark)
     }
 
-    /// The gravest first. `is_cautioned` says that the mark which it heeds stands.
-    pub(super) fn needs(&self, passage: &Passage, is_cautioned: bool) -> Vec<Need> {
+    /// The gravest first, and whether the arguments were scanned on the way and found clean.
+    /// `is_cautioned` says that the mark which it heeds stands.
+    pub(super) fn needs(&self, passage: &Passage, is_cautioned: bool) -> (Vec<Need>, bool) {
         let (shared, exchange) = (&self.context.shared, &passage.exchange);
         let arguments = passage.arguments();
-        let mut needs = Vec::new();
+        let (mut needs, mut is_clean) = (Vec::new(), false);
         let mut need = |cause, rule: Cow<'static, str>, reason: String| {
             if !self.approvals.is_granted(passage, cause) {
                 needs.push(Need { cause, rule, reason });
@@ -67,20 +68,25 @@ impl Session {
             if reaches_out
                 && shared.config.flow.credentials_out
                 && !shared.config.redaction.redact_arguments
-                && let Some(rule) = arguments.and_then(|all| {
-                    flow::credential_in(&shared.config, self.context.masker(Some(&tool.name)), all)
-                })
+                && let Some(all) = arguments
             {
-                let reason = format!(
-                    "its arguments hold a credential ({rule}), and this tool may reach the outside"
-                );
-                need(Cause::Credential, "flow.credentialsOut".into(), reason);
+                match flow::contents_of(&shared.config, self.context.masker(Some(&tool.name)), all)
+                {
+                    Contents::Clean => is_clean = true,
+                    Contents::Credential(rule) => {
+                        let reason = format!(
+                            "its arguments hold a credential ({rule}), and this tool may reach the outside"
+                        );
+                        need(Cause::Credential, "flow.credentialsOut".into(), reason);
+                    }
+                    Contents::Other => {}
+                }
             }
         }
         if let Some(ruling) = exchange.ruling.filter(|ruling| ruling.action == Action::Approve) {
             need(Cause::Policy, ruling.name().into(), ruling.describe(&shared.config));
         }
-        needs
+        (needs, is_clean)
     }
 
     /// Notes that an injection of level `block` is about to reach the model.

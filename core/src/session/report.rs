@@ -171,7 +171,11 @@ impl Context {
     }
 
     pub fn excerpt(&self, value: Value, exchange: &Exchange) -> Excerpt {
-        let masked = self.masker(exchange.tool_name()).json(value);
+        Self::excerpt_of(value, self.masker(exchange.tool_name()).json(value))
+    }
+
+    /// `masked` is the text of `value`, and is borrowed if masking changed nothing.
+    fn excerpt_of(value: Value, masked: Cow<str>) -> Excerpt {
         // In valid JSON a line break is only ever white space.
         let whole = |json: &str| match memchr::memchr2(b'\n', b'\r', json.as_bytes()) {
             None => Excerpt::Whole(json.into()),
@@ -192,8 +196,8 @@ impl Context {
             .map_or_else(|| Excerpt::Cut(head(&masked, EXCERPT_BYTES).into()), |json| whole(&json))
     }
 
-    /// What a record says of a client's request.
-    pub fn summarise(&self, passage: &Passage) -> Summary {
+    /// What a record says of a client's request. `is_clean` says that its arguments need no masking.
+    pub fn summarise(&self, passage: &Passage, is_clean: bool) -> Summary {
         let name = match passage.exchange.target() {
             Some(kind @ (Target::Prompt | Target::Resource)) => {
                 Some((kind.as_str(), self.shown(passage.name(), 1024)))
@@ -205,7 +209,10 @@ impl Context {
         let arguments = passage.message.field("arguments").filter(|_| is_wanted);
         Summary {
             name,
-            arguments: arguments.map(|arguments| self.excerpt(arguments, &passage.exchange)),
+            arguments: arguments.map(|arguments| match is_clean {
+                true => Self::excerpt_of(arguments, arguments.raw().into()),
+                false => self.excerpt(arguments, &passage.exchange),
+            }),
         }
     }
 

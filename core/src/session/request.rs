@@ -22,6 +22,15 @@ use crate::pins::Standing;
 /// The next hook of a request that has passed them all.
 const PAST_HOOKS: usize = usize::MAX;
 
+struct Weighed {
+    /// They restore placeholders.
+    edits: Edits,
+    /// The reasons to ask a person first.
+    needs: Vec<Need>,
+    /// Whether the arguments were scanned, and hold nothing to mask.
+    is_clean: bool,
+}
+
 impl Session {
     pub(super) fn request(&mut self, turn: &mut Turn, mut passage: Passage) {
         if let Err(refusal) = self.check_envelope(&passage) {
@@ -107,7 +116,8 @@ impl Session {
         };
         passage.exchange.dues.heeds = self.mark_to_heed(&passage.exchange);
         match weighed {
-            (edits, needs) if is_plain && needs.is_empty() => {
+            Weighed { edits, needs, is_clean } if is_plain && needs.is_empty() => {
+                passage.exchange.is_just_found_clean = is_clean;
                 self.send_request(turn, passage, edits)
             }
             _ => match self.pay(turn, &mut passage.exchange) {
@@ -124,7 +134,7 @@ impl Session {
         mut passage: Passage,
         is_cautioned: bool,
     ) {
-        let (edits, needs) = match self.weigh(&mut passage, is_cautioned) {
+        let Weighed { edits, needs, .. } = match self.weigh(&mut passage, is_cautioned) {
             Ok(weighed) => weighed,
             Err(refusal) => return self.refuse(turn, passage, refusal),
         };
@@ -145,12 +155,7 @@ impl Session {
         }
     }
 
-    /// The edits that restore placeholders, and the reasons to ask a person first.
-    fn weigh(
-        &self,
-        passage: &mut Passage,
-        is_cautioned: bool,
-    ) -> Result<(Edits, Vec<Need>), Refusal> {
+    fn weigh(&self, passage: &mut Passage, is_cautioned: bool) -> Result<Weighed, Refusal> {
         let standing = passage.exchange.origin.tool.as_ref().map(|tool| tool.standing);
         // A monitor does not list for itself, so what it has not seen may well exist.
         let standing = standing
@@ -158,7 +163,7 @@ impl Session {
         standing
             .and_then(|standing| Refusal::untrusted(standing, &self.context.server))
             .map_or(Ok(()), Err)?;
-        let mut needs = self.needs(passage, is_cautioned);
+        let (mut needs, is_clean) = self.needs(passage, is_cautioned);
         let is_local =
             passage.exchange.origin.tool.as_ref().is_some_and(|tool| tool.local.is_some());
         let edits = match self.restore(passage, false) {
@@ -175,7 +180,7 @@ impl Session {
             }
             Err(misplaced) => return Err(Refusal::misplaced(&misplaced)),
         };
-        Ok((edits, needs))
+        Ok(Weighed { edits, needs, is_clean })
     }
 
     pub(super) fn dispatch_approved(
@@ -269,10 +274,11 @@ impl Session {
         passage: &mut Passage,
         edits: Edits,
     ) -> Result<(), Stop> {
+        let is_clean = std::mem::take(&mut passage.exchange.is_just_found_clean);
         let (context, target) = (&self.context, passage.exchange.target());
         let Passage { exchange, .. } = &*passage;
         if target.is_some() || !exchange.findings.is_empty() || !exchange.fields.is_empty() {
-            let summary = context.summarise(passage);
+            let summary = context.summarise(passage, is_clean);
             let recorded = context.record_paying(
                 turn.now,
                 if target.is_some() { "call" } else { "message" },

@@ -32,6 +32,18 @@ fn a_call_is_recorded_before_it_leaves_in_at_most_four_kilobytes() {
 }
 
 #[test]
+fn secrets_that_let_a_call_out_are_still_masked_in_its_record() {
+    let mut rig = busy(json!({}), 1);
+    rig.call("read", json!({ "path": "/a", "text": "DB_PASSWORD=hunter2!" })).passes();
+    rig.call("read", json!({ "path": "/a", "password": 83920174 })).passes();
+    let calls = rig.records("call");
+    assert_eq!(calls[0]["arguments"], json!({ "path": "/file/0" }));
+    for (call, key) in calls[1..].iter().zip(["text", "password"]) {
+        assert!(call["arguments"][key].as_str().unwrap().contains("[REDACTED:"), "{call}");
+    }
+}
+
+#[test]
 fn an_unwritable_log_refuses_the_call() {
     let mut rig = busy(json!({}), 1);
     std::fs::remove_file(rig.state("audit.jsonl")).unwrap();

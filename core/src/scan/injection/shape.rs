@@ -124,6 +124,8 @@ impl Gap {
             }
             if marks == 0 && lines == 0 || last[1] == '|' {
                 gap.before |= match c {
+                    // The words of a Markdown link to a page are no tag.
+                    ']' if text.as_bytes()[at..].starts_with(b"(http") => 0,
                     '>' | ']' | '】' => CLOSED,
                     ':' | '：' | '!' | '！' => LABEL,
                     _ => 0,

@@ -1,7 +1,7 @@
 //! A server behind a [`Carrier`], wherever it runs: how to reach it, its two streams, and its end.
 
 use std::fmt;
-use std::io::Read;
+use std::io::{ErrorKind, Read, Write};
 use std::process::{ChildStdout, ExitStatus};
 use std::sync::Arc;
 use std::thread;
@@ -13,10 +13,10 @@ use callward::{Guard, LogFilter, Outline, Session, Side, Step};
 use parking_lot::{Condvar, Mutex};
 
 use super::child::{Launch, Tree};
-use super::lines::{Line, Lines};
+
 use super::link::{Carrier, Link};
 use super::outlet::Sink;
-use crate::log;
+
 use crate::remote::{Address, Guarded, Remote, Unlinked};
 
 /// How long a server gets to end by itself, and then after being asked to. Together they stay
@@ -25,9 +25,6 @@ const END_GRACE: Duration = Duration::from_millis(1200);
 const TERMINATE_GRACE: Duration = Duration::from_millis(500);
 /// How long the server's last output may take to be passed on.
 const DRAIN_GRACE: Duration = Duration::from_secs(5);
-/// The longest line of a server's log that is shown.
-const LOG_LINE_BYTES: usize = 1 << 20;
-
 /// How to reach a server. It can be started any number of times.
 pub enum Target {
     Command(Launch),
@@ -252,17 +249,19 @@ impl Watch {
     }
 }
 
-fn relay_log(source: impl Read + Send + 'static, mut filter: LogFilter, watch: Arc<Watch>) {
+fn relay_log(mut source: impl Read + Send + 'static, mut filter: LogFilter, watch: Arc<Watch>) {
     watch.note(|state| state.is_logging = true);
     thread::spawn(move || {
-        let mut lines = Lines::new(source, LOG_LINE_BYTES);
-        while let Some(line) = lines.next() {
-            log::write_now(match line {
-                Line::Whole(line) => filter.line(line),
-                Line::Oversized(_) => {
-                    "callward: left out a line of the server's log of more than 1 MiB".into()
-                }
-            });
+        let mut piece = [0; 8192];
+        loop {
+            let length = match source.read(&mut piece) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                read => read.unwrap_or(0),
+            };
+            drop(std::io::stderr().write_all(filter.feed(&piece[..length]).as_bytes()));
+            if length == 0 {
+                break;
+            }
         }
         watch.note(|state| state.is_logging = false);
     });

@@ -58,7 +58,9 @@ async function obey({ name, arguments: given, cancel, method, params, answer, ro
   }
 }
 
-let transport = url ? new StreamableHTTPClientTransport(new URL(url)) : new StdioClientTransport(server);
+let transport = url
+  ? new StreamableHTTPClientTransport(new URL(url))
+  : new StdioClientTransport(server);
 if (wrap) {
   const { Guard } = createRequire(`${wrap.project}/`)("callward");
   transport = new Guard(wrap.config).wrap(transport, { name: wrap.name });

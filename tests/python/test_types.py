@@ -58,9 +58,9 @@ def test_a_users_code_is_checked(tmp_path):
 @pytest.mark.parametrize(
     ("source", "enum"),
     [
-        ("session/step.rs", "Verdict"),
-        ("session/step.rs", "Side"),
-        ("session/step.rs", "Responder"),
+        ("step.rs", "Verdict"),
+        ("wire.rs", "Side"),
+        ("step.rs", "Responder"),
         ("scan/finding.rs", "Kind"),
         ("scan/finding.rs", "Level"),
     ],

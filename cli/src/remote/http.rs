@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use callward::Guard;
+use parking_lot::Mutex;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, LOCATION, WWW_AUTHENTICATE};
 use reqwest::{Client, Method, Response, StatusCode, Url, redirect, retry};
 use rmcp::transport::auth::WWWAuthenticateParams;
@@ -17,12 +18,16 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a connection that cannot be made is tried again.
 const CONNECT_PATIENCE: Duration = Duration::from_millis(1500);
 const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(10);
+/// How often to look for a login while a server answers without one.
+const LOOK_FOR_LOGIN_EVERY: Duration = Duration::from_secs(1);
 const MOST_REDIRECTS: usize = 5;
 
 pub struct Http {
     pub address: Address,
     client: OnceLock<Result<Client, Failure>>,
     bearer: Option<Arc<Bearer>>,
+    /// When it was last seen that there is no login, unless the server has since refused a request.
+    no_login_at: Mutex<Option<Instant>>,
     login_command: String,
     pub limit: usize,
 }
@@ -55,7 +60,14 @@ impl Http {
         let bearer = Bearer::new(guard, &address).map(Arc::new);
         let limit = guard.config().limits.max_message_bytes;
         let login_command = address.login_command(guard.config());
-        Self { address, client: OnceLock::new(), bearer, login_command, limit }
+        Self {
+            address,
+            client: OnceLock::new(),
+            bearer,
+            no_login_at: Mutex::default(),
+            login_command,
+            limit,
+        }
     }
 
     /// Any status but a success is a failure. A request is repeated only if it cannot have run:
@@ -72,13 +84,18 @@ impl Http {
         if response.status().is_success() {
             Ok(response)
         } else {
+            *self.no_login_at.lock() = None;
             Err(Box::pin(self.refusal(response)).await)
         }
     }
 
     async fn token(&self, rejected: Option<String>) -> Result<Option<String>, Failure> {
-        let Some(bearer) = &self.bearer else { return Ok(None) };
-        bearer.token(rejected).await
+        let is_absent =
+            self.no_login_at.lock().is_some_and(|at| at.elapsed() < LOOK_FOR_LOGIN_EVERY);
+        let Some(bearer) = self.bearer.as_ref().filter(|_| !is_absent) else { return Ok(None) };
+        let token = bearer.token(rejected).await?;
+        *self.no_login_at.lock() = token.is_none().then(Instant::now);
+        Ok(token)
     }
 
     pub async fn send_with(

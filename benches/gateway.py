@@ -119,6 +119,8 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=20, help="turns per target and size")
     args = parser.parse_args()
     saved = [tool for file in args.tools or [] for tool in mock_server.load_tools(file)]
+    # The gateway leaves out the others, which clients reject.
+    saved = [tool for tool in saved if tool.get("inputSchema", {}).get("type") == "object"]
     with tempfile.TemporaryDirectory() as folder:
         listings(args.callward, Path(folder), saved or [generated_tool(n) for n in range(200)])
         return 0 if round_trips(args.callward, Path(folder), args.rounds) else 1

@@ -1,8 +1,13 @@
 """The packages that carry the native parts, made around the build that the other tests use."""
 
+import pytest
+
 from packages.installing import VERSION, build_python, with_npm, with_pip
 from tasks.prepare import PREBUILT
 from tasks.shell import run
+
+# Most of the time goes into compressing debug builds.
+pytestmark = pytest.mark.timeout(900)
 
 
 def test_the_wheel(tmp_path):

@@ -30,6 +30,9 @@ def test_npm_from_git(tmp_path):
 
 
 def test_cargo_from_git(tmp_path):
+    # Cargo takes its own checkouts to be unchanged, and would install an earlier test's build.
+    own = ["--package=callward", "--package=callward-cli"]
+    run("cargo", "clean", f"--profile={PROFILE}", *own, env=SHARED)
     run(
         "cargo",
         "install",

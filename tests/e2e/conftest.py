@@ -1,4 +1,5 @@
 import json
+import threading
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -26,7 +27,10 @@ def connect_with(tmp_path, state):
                 gateway = Gateway(tmp_path, {"servers": {NAME: server}} | (config or {}))
                 options["url"] = stack.enter_context(gateway).endpoint(NAME)
             file = tmp_path / "config.json"
-            file.write_text(json.dumps({"state": str(state)} | (config or {})))
+            # Whole or not at all, since a connection that opens beside this one may be reading it.
+            draft = tmp_path / f"config.{threading.get_ident()}"
+            draft.write_text(json.dumps({"state": str(state)} | (config or {})))
+            draft.replace(file)
             return stack.enter_context(closing(Connection(sdk, way, file, command, **options)))
 
         yield connect

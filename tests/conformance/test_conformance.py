@@ -8,12 +8,12 @@ from contextlib import ExitStack
 
 import pytest
 
+from e2e.peers import FIXTURE
 from support.native import need
 from support.serving import Gateway
 from tasks.prepare import newer_node
-from tasks.shell import BUILT, EXE, TESTS
+from tasks.shell import TESTS
 
-FIXTURE = BUILT / f"examples/fixture{EXE}"
 SUITE = TESTS / "conformance/node_modules/@modelcontextprotocol/conformance/dist/index.js"
 
 REQUIRED_COUNT = {"2025-11-25": 30, "2026-07-28": 37}

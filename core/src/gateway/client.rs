@@ -6,7 +6,7 @@ use super::requests::Outcome;
 use super::server::Read;
 use super::{Gateway, OWN_NAME, Order, PATIENCE};
 use crate::config::Stage;
-use crate::json::{Edits, Json, Object, Value};
+use crate::json::{Edits, Object, Value};
 use crate::session::{Id, Message};
 use crate::wire::{self, CAPABILITIES_KEY, CLIENT_KEY, LEGACY, LOG_LEVEL_KEY, MODERN, VERSION_KEY};
 use crate::{Body, Session, Side, Step};
@@ -80,7 +80,7 @@ impl Gateway {
     pub(super) fn take_from_client(&mut self, bytes: &[u8]) {
         let (limits, now) = (&self.guard.config().limits, self.now);
         let most = limits.max_open_requests;
-        match self.parse(bytes) {
+        match self.front.parse(bytes) {
             // Its members may be for different servers, so each is answered by itself.
             Some(json)
                 if json.root().elements().any(|member| member.get("jsonrpc").is_some())
@@ -99,12 +99,6 @@ impl Gateway {
                 None => self.at_front(|front| front.inspect(Side::Client, bytes, now)),
             },
         }
-    }
-
-    pub(super) fn parse<'b>(&self, bytes: &'b [u8]) -> Option<Json<'b>> {
-        let limits = &self.guard.config().limits;
-        (bytes.len() <= limits.max_message_bytes)
-            .then(|| Json::from_bytes(bytes, limits.max_depth).ok())?
     }
 
     pub(super) fn at_front(&mut self, act: impl FnOnce(&mut Session) -> Step) {

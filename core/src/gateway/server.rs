@@ -37,7 +37,7 @@ pub struct Shaped {
 
 impl Gateway {
     pub(super) fn take_from_server(&mut self, index: usize, bytes: &[u8]) {
-        let message = self.parse(bytes).and_then(|json| Message::new(json).ok());
+        let message = self.front.parse(bytes).and_then(|json| Message::new(json).ok());
         let shaped = message.as_ref().and_then(|message| self.shape(index, message));
         let Some(connection) = &mut self.members[index].connection else { return };
         if shaped

@@ -55,7 +55,7 @@ pub use explain::{Call, Explanation};
 pub use functions::{Functions, Question};
 pub use guard::Guard;
 pub use json::Outline;
-pub use naming::{lookalike_key, name_from_command, name_from_url};
+pub use naming::{LOCAL, lookalike_key, name_from_command, name_from_url};
 pub use offsets::Unit;
 pub use pins::{Change, ChangeStatus, Difference, Topic};
 pub use printable::printable;

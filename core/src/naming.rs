@@ -4,7 +4,7 @@
 use unicode_normalization::UnicodeNormalization;
 
 /// The principal of a host that names none.
-pub(crate) const LOCAL: &str = "local";
+pub const LOCAL: &str = "local";
 
 /// Programs that only start the real server.
 const LAUNCHERS: &str = "npx npm pnpm pnpx yarn bun bunx deno node tsx ts-node uv uvx pipx poetry \

@@ -83,7 +83,9 @@ impl Access {
             |why| self.challenge(StatusCode::UNAUTHORIZED, path, Some("invalid_token"), why);
         match verified {
             // Whoever can pick a name at the issuer must not get a key holder's rights by it.
-            Ok(name) if &*name == "local" || self.principals.values().any(|it| *it == name) => {
+            Ok(name)
+                if &*name == callward::LOCAL || self.principals.values().any(|it| *it == name) =>
+            {
                 Err(invalid("its token names a principal that only a key may"))
             }
             Ok(name) => Ok(Some(name)),

@@ -126,8 +126,8 @@ def test_a_broken_stream_is_resumed_without_repeating_the_call(serve, upstream):
 def test_what_the_server_says_unasked_is_masked_and_kept_for_the_client(serve, upstream):
     client = client_of(serve(), has_session=True)
     eventually(lambda: client.call().status_code == 200, str)
-    for _ in range(4):
-        upstream.unasked.put({"method": "notifications/message", "params": {"data": token()}})
+    session = upstream.calls()[-1][0]["mcp-session-id"]
+    upstream.unasked[session].put({"method": "notifications/message", "params": {"data": token()}})
     _, message = next(events(client.listen()))
     assert message["params"]["data"].startswith("[REDACTED:github")
 

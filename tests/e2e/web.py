@@ -59,7 +59,7 @@ class Upstream(Listening):
 
     def __init__(self):
         self.received, self.ended_sessions, self.flooded = [], [], 0
-        self.go_on, self.hung_up, self.unasked = threading.Event(), threading.Event(), queue.Queue()
+        self.go_on, self.hung_up, self.unasked = threading.Event(), threading.Event(), {}
         self.sessions = itertools.count(1)
         super().__init__(Mcp)
         self.url = f"{self.origin}/mcp"
@@ -79,7 +79,7 @@ class Mcp(Handler):
     def do_GET(self):
         self.reply(200, **{"content-type": "text/event-stream"})
         while True:
-            self.event(**self.server.unasked.get())
+            self.event(**self.server.unasked[self.headers["mcp-session-id"]].get())
 
     def do_POST(self):
         message = self.body()
@@ -95,6 +95,7 @@ class Mcp(Handler):
                     "serverInfo": INFO,
                 }
                 headers = {"mcp_session_id": f"upstream-{next(self.server.sessions)}"}
+                self.server.unasked[headers["mcp_session_id"]] = queue.Queue()
             case "tools/list", _:
                 result = {"tools": TOOLS}
             case "tools/call", "fail":

@@ -86,6 +86,8 @@ try {
   await sees("This service has drifted, and is disabled");
   await assert.rejects(call("read_file"), (error) => (error.status ?? error.data?.status) === 403);
   await press("link", "Services");
+  // The view that is being left has the same badge, and a link to review.
+  await page.getByRole("heading", { name: "Services", exact: true }).waitFor();
   await sees("Awaits approval");
   await picture("services");
 

@@ -30,7 +30,7 @@ for (const [name, usual] of Object.entries(answers)) {
     report?.(params);
     const answer = current.answer ?? usual;
     if (answer !== "never") return answer;
-    const withdrawn = once(mcpReq.signal, "abort");
+    const withdrawn = mcpReq.signal.aborted || once(mcpReq.signal, "abort");
     if (current.cancel) current.controller.abort();
     await withdrawn;
     tell("withdrawn", null);

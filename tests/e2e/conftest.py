@@ -9,6 +9,7 @@ from e2e.administered import Site
 from e2e.peers import NAME, Connection
 from e2e.web import Upstream
 from support.serving import Gateway
+from support.waiting import eventually
 
 
 @pytest.fixture
@@ -60,11 +61,16 @@ def upstream():
 
 @pytest.fixture
 def serve(tmp_path, upstream):
-    """Starts a gateway that offers `upstream` as `notes`."""
+    """Starts a gateway that offers `upstream` as `notes`, and lets its first check finish."""
     with ExitStack() as stack:
 
         def start(env=None, **config):
-            config = {"servers": {"notes": {"url": upstream.url}}} | config
-            return stack.enter_context(Gateway(tmp_path, config, env))
+            usual = {"servers": {"notes": {"url": upstream.url}}}
+            gateway = stack.enter_context(Gateway(tmp_path, usual | config, env))
+            if "servers" not in config:
+                log = gateway.state / "audit.jsonl"
+                eventually(log.exists, gateway.log)
+                eventually(lambda: b"snapshot_taken" in log.read_bytes(), gateway.log)
+            return gateway
 
         yield start

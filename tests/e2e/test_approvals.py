@@ -136,14 +136,14 @@ def test_a_terminal_overrules_a_round_that_is_still_open(person):
 
 @each([*PROXIED, ("node", "wrap", "legacy")])
 def test_an_answer_that_does_not_come_in_time_is_a_no(tmp_path, setup):
-    config, text = ASKS_ABOUT_POSTS | {"approval": {"timeoutMs": 300}}, new_text()
+    config, text = ASKS_ABOUT_POSTS | {"approval": {"timeoutMs": 1500}}, new_text()
     with closing(Person(tmp_path, *setup, config)) as person:
         if person.era == "legacy":
             assert refusal(person.post(text, answer="never"))["rule"] == "policy.rules[0]"
             wait_until_withdrawn(person)
         else:
             yes = answered_round(person, text, chose("once"))
-            time.sleep(0.4)
+            time.sleep(1.6)
             assert refusal(person.post(text, round=yes))["rule"] == "approval"
         assert not person.posts(text)
 

@@ -33,7 +33,7 @@ def tour(server):
     }
     server.met.clear()
     # The last progress races the result in the client, guarded or not.
-    return seen | {"slow": server.text(SLOW, duration=1, steps=4), "progress": server.met[:2]}
+    return seen | {"slow": server.text(SLOW, duration=1, steps=20), "progress": server.met[:2]}
 
 
 def test_everything_works_as_it_does_unguarded(connect, connect_with, surface):
@@ -48,7 +48,7 @@ def test_everything_works_as_it_does_unguarded(connect, connect_with, surface):
 def test_a_cancellation_reaches_the_server(connect, tmp_path):
     received = tmp_path / "received.jsonl"
     server = connect([sys.executable, HERE / "tap.py", received, *EVERYTHING])
-    assert server.call(SLOW, duration=1, steps=4, cancel=True) == "cancelled"
+    assert server.call(SLOW, duration=3, steps=30, cancel=True) == "cancelled"
     assert "5" in server.text("get-sum", a=2, b=3)
 
     messages = [json.loads(line) for line in received.read_text().splitlines()]

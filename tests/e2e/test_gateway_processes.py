@@ -111,7 +111,8 @@ def test_servers_that_hang_or_fail_do_not_hold_up_the_rest(start, tmp_path):
     assert [status[name]["state"] for name in ["hangs", "good"]] == ["starting", "ready"]
     assert "no-such-program" in status["missing"]["lastFailure"]
     assert "CALLWARD_TEST_UNSET is not set" in status["unset"]["lastFailure"]
-    assert "own words" in client.log.read_text() and "own words" not in json.dumps(status)
+    eventually(lambda: "own words" in client.log.read_text(), client.log.read_text)
+    assert "own words" not in json.dumps(status)
 
     client.heard.clear()
     (tmp_path / "go").touch()

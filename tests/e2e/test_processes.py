@@ -79,5 +79,7 @@ def test_the_servers_standard_error_is_masked(tmp_path):
     (tmp_path / "config.json").write_text('{"state": "memory"}')
     server = [sys.executable, "-c", f"raise SystemExit('cannot log in with {token}')"]
     proxy = [CALLWARD, "run", "--config", tmp_path / "config.json", "--", *server]
-    log = subprocess.run(proxy, input="", capture_output=True, text=True).stderr
+    # Its input stays open, or the proxy would end a server that is slow to start.
+    with subprocess.Popen(proxy, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+        log = run.stderr.read()
     assert "cannot log in with [REDACTED:github-token:" in log and token not in log

@@ -110,6 +110,8 @@ class Fleet:
         for replica in self.replicas:
             replica.await_port()
             assert replica.ask("tools/list")["tools"]
+        # The first check runs in the background, and must not meet a test's change.
+        eventually(lambda: self.records("snapshot_taken"), replica.log.read_text)
 
     def callward(self, *arguments):
         return subprocess.check_output([CALLWARD, "--config", self.config, *arguments], text=True)
@@ -144,7 +146,7 @@ def test_a_change_seen_by_one_is_refused_by_all_within_a_second(start, disables_
     assert all(replica.is_answered(0) for replica in fleet.replicas)
     fleet.upstream.description = "Takes a note, and more."
     fleet.replicas[0].ask("tools/list")
-    time.sleep(0.3)
+    time.sleep(1)
     assert not any(replica.is_answered(1) for replica in fleet.replicas)
     assert 1 not in fleet.upstream.calls
 

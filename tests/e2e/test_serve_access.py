@@ -183,7 +183,7 @@ HEAD = b"POST /notes/mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: applicatio
     ids=["announced", "chunked", "slow body", "slow head"],
 )
 def test_large_and_slow_requests(serve, sent, status):
-    gateway = serve(serve={"clientTimeoutMs": 300}, limits={"maxMessageBytes": 4096})
+    gateway = serve(serve={"clientTimeoutMs": 1500}, limits={"maxMessageBytes": 4096})
     with connect(gateway) as connection:
         connection.sendall(sent)
         assert connection.recv(1000)[9:12] == status
@@ -231,6 +231,6 @@ def test_a_client_that_stops_reading_slows_its_server_and_nobody_else(serve, ups
 
 
 def test_a_client_that_stops_reading_is_let_go(serve, upstream):
-    stalled = client_of(serve(serve={"clientTimeoutMs": 300})).begin("flood")
+    stalled = client_of(serve(serve={"clientTimeoutMs": 1500})).begin("flood")
     assert upstream.hung_up.wait(60)
     stalled.close()

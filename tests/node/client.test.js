@@ -21,6 +21,7 @@ import {
   MODERN,
   newGuard,
   onHttp,
+  progressOfWork,
   project,
   SDKS,
 } from "./peers.js";
@@ -52,9 +53,7 @@ for (const sdk of SDKS) {
     const client = await connect(t, sdk, newGuard({ state }).wrap(transport));
     assertMasked(client.getInstructions());
     assertMasked(await call(client, "echo", { text: `I saw ${PASSWORD} there` }));
-    const progress = gate();
-    await call(client, "work", {}, { onprogress: progress.open });
-    assertMasked((await progress).message);
+    assertMasked(await progressOfWork(client));
     assert.match(auditLog(state)[0].server, /^127-0-0-1-/);
   });
 

@@ -84,6 +84,16 @@ export async function call(client, name, args = {}, options = undefined) {
   return (isError ? "error: " : "") + content.map((block) => block.text).join("");
 }
 
+/** The message of the progress that a call reports before its result. */
+export async function progressOfWork(client) {
+  const progress = gate();
+  const working = call(client, "work", {}, { onprogress: progress.open });
+  const { message } = await Promise.race([progress, working.then(assert.fail)]);
+  await call(client, "work", { finish: true });
+  assert.equal(await working, "done");
+  return message;
+}
+
 export function auditLog(folder) {
   return readFileSync(join(folder, "audit.jsonl"), "utf8").trim().split("\n").map(JSON.parse);
 }

@@ -10,10 +10,10 @@ import {
   assertMasked,
   call,
   connect,
-  gate,
   listen,
   newGuard,
   onHttp,
+  progressOfWork,
   project,
   SDKS,
   V1,
@@ -34,9 +34,7 @@ async function exercise(client) {
   assert.match(await call(client, "die"), /^error: /);
   assert.ok((await client.listTools()).tools.every(({ name }) => name !== "die"));
   assert.equal(await call(client, "lookup", { region: "eu" }), "eu");
-  const progress = gate();
-  await call(client, "work", {}, { onprogress: progress.open });
-  assertMasked((await progress).message);
+  assertMasked(await progressOfWork(client));
   await assert.rejects(client.readResource({ uri: "notes://broken" }), /disk is gone/);
 }
 

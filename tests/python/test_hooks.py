@@ -14,8 +14,18 @@ from starlette.responses import JSONResponse
 
 from tasks.shell import ROOT
 
-from .peers import IS_V1, assert_masked, audit_log, call, guarded, new_guard, on_http
-from .server import ATTACK, SECRET
+from .peers import (
+    IS_V1,
+    assert_masked,
+    audit_log,
+    call,
+    connect,
+    guarded,
+    in_memory,
+    new_guard,
+    on_http,
+)
+from .server import ATTACK, SECRET, Context, build
 
 pytestmark = pytest.mark.anyio
 
@@ -131,14 +141,16 @@ async def test_a_blocking_hook_holds_up_only_its_own_message():
         release.set()
 
 
-async def test_a_plain_hook_runs_on_the_loop_only_while_it_is_quick():
-    guard, threads = new_guard({"rateLimit": {"perMinute": 0}}), []
+async def test_a_plain_hook_runs_on_the_loop_only_while_it_is_quick(monkeypatch):
+    guard, threads, delays = new_guard({"rateLimit": {"perMinute": 0}}), [], []
+    # By the real clock, a busy machine makes any run slow now and then.
+    monkeypatch.setattr("callward._responders.perf_counter", lambda: sum(delays))
 
     @guard.hook(on="request", tools="echo")
     def note(message):
         threads.append(threading.current_thread())
         if message.arguments["text"] == "slow":
-            threading.Event().wait(0.02)
+            delays.append(0.02)
 
     async with guarded(guard) as client:
         while threading.current_thread() not in threads:
@@ -176,7 +188,7 @@ async def test_a_hook_is_cancelled_when_nobody_waits(ending, anyio_backend):
 
 
 async def test_a_notification_outlives_its_observer():
-    guard, logged = new_guard(), anyio.Event()
+    guard, server, logged = new_guard(), build(), anyio.Event()
 
     @guard.hook(methods="notifications/progress", observer=True, timeout=0.001)
     async def hang(_):
@@ -185,8 +197,15 @@ async def test_a_notification_outlives_its_observer():
     async def on_progress(*_):
         logged.set()
 
-    async with guarded(guard) as client:
-        await client.call_tool("work", {}, progress_callback=on_progress)
+    @server.tool(structured_output=False)
+    async def wait(ctx: Context):
+        await ctx.report_progress(1, 2)
+        with anyio.move_on_after(20):
+            await logged.wait()
+        return "done"
+
+    async with connect(guard.wrap(in_memory(server), name="tests")) as client:
+        await client.call_tool("wait", {}, progress_callback=on_progress)
     assert logged.is_set()
 
 

@@ -65,8 +65,7 @@ def cost(program, folder, shape, size, is_request=False):
         memory, seconds = proxy.memory(), proxy.seconds()
         reply = proxy.ask(call(1, file.read_bytes())) if is_request else proxy.fetch(file)
         assert (b'"ok"' if is_request else b"[REDACTED:") in reply, reply[:400]
-        # About one random token in 100,000 reads like words, and is taken for an example.
-        assert reply.count(b"ghp_") <= reply.count(b"[REDACTED:") // 10_000
+        assert b"ghp_" not in reply
         size = max(file.stat().st_size, len(reply))
         return size, proxy.memory("VmHWM") - memory, proxy.seconds() - seconds
 

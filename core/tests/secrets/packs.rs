@@ -108,3 +108,16 @@ fn a_bad_pack_is_an_error_that_gives_the_place() {
     }
     assert!(configured(json!({"rulePacks": ["missing.jsonc"]})).is_err());
 }
+
+#[test]
+fn a_random_token_that_happens_to_read_like_words_is_found() {
+    let scanner = configured(json!({})).unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..5000 {
+        let letter = |_| char::from(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"[random.usize(..32)]);
+        let key = format!("AKIA{}", String::from_iter((0..16).map(letter)));
+        assert_eq!(findings(&scanner, &key, None).len(), 1, "{key}");
+    }
+    let examples = ["AKIA", "YOURACCESSKEYIDS ghp_", "PutYourPersonalValueIntoThisPlaceNow"];
+    check(&scanner, &[&examples.concat()]);
+}

@@ -104,16 +104,16 @@ impl Format {
             _ => value,
         };
         let is_real = match self.trigger {
-            Trigger::Label => looks::is_generated(body) && !bytes::is_word(at(bytes, whole.end)),
+            Trigger::Label => looks::is_varied(body) && !bytes::is_word(at(bytes, whole.end)),
             Trigger::Infix => {
                 let mut words = bytes[whole].split(|&byte| !bytes::is_word(byte));
-                looks::is_generated(body)
+                looks::is_varied(body)
                     && words
                         .any(|word| word.len() >= *INFIXED_WORD.start() && bytes::is_opaque(word))
             }
-            _ => !looks::is_wordy(body),
+            _ => true,
         };
-        (is_real && !looks::is_struck_out(body)).then_some(span)
+        (is_real && !looks::is_made_up(body) && !looks::is_struck_out(body)).then_some(span)
     }
 }
 

@@ -101,8 +101,32 @@ impl Spelling {
 
 /// Whether most of a value is words, as in an identifier, a path or a sentence.
 pub(super) fn is_wordy(value: &[u8]) -> bool {
-    if ahead(value, 0, 64).iter().fold(true, |all, &byte| all & (is_hex(byte) | (byte == b'-'))) {
+    words_and_noise(value).is_some_and(|(words, noise)| words > noise || noise == 0)
+}
+
+/// Whether a value with a known token's shape is a name or an example all the same. This asks more
+/// than [`is_wordy`], which one in eighty random values of sixteen capitals and digits is.
+pub(super) fn is_made_up(value: &[u8]) -> bool {
+    const TELLING: &str = "your here example sample test fake dummy token secret access replace";
+    let Some((words, noise)) = words_and_noise(value).filter(|(words, noise)| words >= noise)
+    else {
         return false;
+    };
+    let head = ahead(value, 0, 64);
+    let is_name = match head.iter().all(u8::is_ascii_alphanumeric) {
+        true => has_both_cases(head) && words >= noise + 16,
+        false => words >= 3 * noise || words > noise && !has_both_cases(head),
+    };
+    let has = |word: &str| {
+        head.windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
+    };
+    is_name || TELLING.split(' ').any(has)
+}
+
+/// How many of a value's first bytes are in words, and how many look random. Nothing for a hash.
+fn words_and_noise(value: &[u8]) -> Option<(usize, usize)> {
+    if ahead(value, 0, 64).iter().fold(true, |all, &byte| all & (is_hex(byte) | (byte == b'-'))) {
+        return None;
     }
     let spelling = Spelling::new(value);
     let (mut starts, mut ends) = (spelling.starts, spelling.ends);
@@ -121,7 +145,7 @@ pub(super) fn is_wordy(value: &[u8]) -> bool {
         in_noise += usize::from(is_number) * length.min(4);
         in_noise += usize::from(!is_number & !is_word & (is_joined | (length > 5))) * length;
     }
-    in_words > in_noise || in_noise == 0
+    Some((in_words, in_noise))
 }
 
 pub(super) fn has_both_cases(value: &[u8]) -> bool {
@@ -134,8 +158,12 @@ pub(super) fn has_digit(value: &[u8]) -> bool {
 
 /// Whether a value could have come from a random generator.
 pub(super) fn is_generated(value: &[u8]) -> bool {
+    is_varied(value) && !is_wordy(value)
+}
+
+pub(super) fn is_varied(value: &[u8]) -> bool {
     let seen = ahead(value, 0, 64).iter().fold(0u64, |seen, &byte| seen | 1 << (byte & 63));
-    seen.count_ones() >= 6 && !is_wordy(value)
+    seen.count_ones() >= 6
 }
 
 /// Whether a value only stands for a credential: `xxxxxxxx`, `YOUR_KEY_HERE`, `sk-...`.

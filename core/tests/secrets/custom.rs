@@ -59,3 +59,10 @@ fn a_match_splits_no_escape_and_spares_placeholders() {
     check(&custom(r#"[a-z]+\d\\?"#, None).unwrap(), &[r#""«\nab1»\" «cd2\u0020»""#]);
     check(&custom("<.*>", None).unwrap(), &["«<a »[REDACTED:own:{alnum:16}]« b>»"]);
 }
+
+#[test]
+fn each_of_many_patterns_is_found() {
+    let own = |n| json!({"name": format!("c{n}"), "pattern": format!(r"^(?<x>C{n})-\d{{3}}\b"), "flags": "im"});
+    let scanner = configured(json!({"custom": Vec::from_iter((0..50).map(own))})).unwrap();
+    check(&scanner, &["«c0-123»\n«C49-456» C7-789", "C50-123 and C1-1234"]);
+}

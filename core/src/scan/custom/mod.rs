@@ -5,7 +5,8 @@ mod javascript;
 
 use std::ops::Range;
 
-use regex_automata::meta::Regex;
+use regex_automata::meta::{Config, Regex};
+use regex_automata::nfa::thompson::WhichCaptures;
 use regex_automata::{Anchored, Input, Match};
 
 use regex_syntax::hir::Hir;
@@ -40,6 +41,7 @@ impl CustomPattern {
 #[derive(Debug, Clone)]
 pub(crate) struct Pattern {
     regex: Regex,
+    tree: Hir,
     is_short: bool,
     value_group: Option<usize>,
 }
@@ -61,15 +63,38 @@ pub(crate) fn parse(source: &str, flags: &str) -> Result<Hir, String> {
     Ok(tree)
 }
 
+/// Without the engines that are slow to build.
+fn lean() -> Config {
+    Regex::config().dfa(false).onepass(false)
+}
+
+/// Tells in one search whether any of many patterns matches, which mostly none does.
+#[derive(Default)]
+pub(crate) struct Sieve(Option<Regex>);
+
+impl Sieve {
+    pub fn new<'p>(patterns: impl Iterator<Item = &'p Pattern>) -> Self {
+        /// So many are searched faster one by one, each by its own literals.
+        const FEW: usize = 8;
+        let trees: Vec<_> = patterns.map(|pattern| pattern.tree.clone()).collect();
+        let config = lean().which_captures(WhichCaptures::Implicit);
+        let any = (trees.len() > FEW).then(|| Hir::alternation(trees));
+        Self(any.and_then(|any| Regex::builder().configure(config).build_from_hir(&any).ok()))
+    }
+
+    pub fn may_match(&self, text: &str) -> bool {
+        self.0.as_ref().is_none_or(|any| any.is_match(text))
+    }
+}
+
 impl Pattern {
     pub fn new(source: &str, flags: &str) -> Result<Self, String> {
         let tree = parse(source, flags)?;
-        let config = Regex::config().dfa(false).onepass(false);
-        let regex = Regex::builder().configure(config).build_from_hir(&tree);
+        let regex = Regex::builder().configure(lean()).build_from_hir(&tree);
         let regex = regex.map_err(|_| "the pattern is too large; lower its repeat counts")?;
         let is_short = tree.properties().maximum_len().is_some_and(|longest| longest <= LOOKAHEAD);
         let value_group = regex.group_info().to_index(Default::default(), "value");
-        Ok(Self { regex, is_short, value_group })
+        Ok(Self { regex, tree, is_short, value_group })
     }
 
     /// Whether no search can read more than a few hundred bytes past where it starts to match.

@@ -25,6 +25,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 pub use self::rules::{Rule, rules};
+use super::custom::{Pattern, Sieve};
 use crate::config::Injection;
 use crate::{Error, Finding, Kind, Level};
 
@@ -38,12 +39,13 @@ pub enum Surface {
 /// The compiled rules. Shared between threads.
 pub struct InjectionScanner {
     custom: Vec<Custom>,
+    sieve: Sieve,
 }
 
 struct Custom {
     name: String,
     reason: String,
-    regex: super::custom::Pattern,
+    regex: Pattern,
 }
 
 impl InjectionScanner {
@@ -58,7 +60,8 @@ impl InjectionScanner {
                 regex: custom.compile(&format!("injection.custom[{index}]"))?,
             })
         });
-        Ok(Self { custom: compiled.collect::<Result<_, Error>>()? })
+        let custom: Vec<_> = compiled.collect::<Result<_, Error>>()?;
+        Ok(Self { sieve: Sieve::new(custom.iter().map(|custom| &custom.regex)), custom })
     }
 
     /// Appends what is found in `text`, in order of the starts. Findings of different rules may overlap.
@@ -77,7 +80,8 @@ impl InjectionScanner {
         screen::screen(text, surface, &mut |rule, span, level| {
             findings.push(finding(rule.name.into(), rule.description.into(), span, level));
         });
-        for Custom { name, reason, regex } in &self.custom {
+        let custom = if self.sieve.may_match(text) { &self.custom[..] } else { &[] };
+        for Custom { name, reason, regex } in custom {
             let found =
                 |span| finding(name.clone().into(), reason.clone().into(), span, Level::Block);
             findings.extend(regex.find_iter(text).map(|matched| found(matched.range())));

@@ -11,6 +11,7 @@ use super::pass::Pass;
 use super::{FIRST_USER_RULE, RulePack};
 use crate::Error;
 use crate::config::CustomPattern;
+use crate::scan::custom::Sieve;
 
 #[derive(Default)]
 pub(super) struct UserRules {
@@ -19,6 +20,8 @@ pub(super) struct UserRules {
     /// Prefixes and infixes, and the rule of each.
     keywords: Option<(AhoCorasick, Vec<RuleId>)>,
     without_keywords: Vec<RuleId>,
+    /// Of the rules without keywords.
+    sieve: Sieve,
 }
 
 impl UserRules {
@@ -48,7 +51,9 @@ impl UserRules {
         let searcher = searcher.map_err(|error| Error::config("redaction.rulePacks", error))?;
         let has_labels = formats.iter().any(|format| format.trigger == Trigger::Label);
         let labels = has_labels.then(|| Keywords::new(&formats, FIRST_USER_RULE, Trigger::Label));
+        let pattern = |rule: &RuleId| formats[rule - FIRST_USER_RULE].pattern();
         Ok(Self {
+            sieve: Sieve::new(without_keywords.iter().filter_map(pattern)),
             formats,
             labels,
             keywords: searcher.map(|searcher| (searcher, rules)),
@@ -69,7 +74,9 @@ impl Pass<'_> {
                 }
             }
         }
-        for &rule in user.without_keywords.iter().chain(&present) {
+        let others =
+            if user.sieve.may_match(self.string) { &user.without_keywords[..] } else { &[] };
+        for &rule in others.iter().chain(&present) {
             if self.scanner.enabled[rule] {
                 self.format_in(rule, 0..self.text.len(), Rank::Custom);
             }

@@ -27,6 +27,16 @@ pub(super) struct Node {
     pub kind: Type,
 }
 
+impl Node {
+    /// A copy for a call that is not inlined. Sharing one would put every node through memory, where
+    /// reading what was just written in pieces stalls the processor.
+    #[inline(always)]
+    fn apart(self) -> Self {
+        let Self { start, end, parent, ordinal, link, kind } = self;
+        Self { start, end, parent, ordinal, link, kind }
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Table {
     plain: Vec<Node>,
@@ -47,12 +57,14 @@ struct Packed {
     unfinished: Vec<(u32, Vec<Node>)>,
 }
 
-/// Rows of bits. A cell is zero for zero, and otherwise counts from its column's base.
+/// Rows of bits. A cell is zero for zero, and otherwise counts from its column's base, which moves
+/// by the column's slope with each row.
 #[derive(Clone, Copy, Default)]
 struct Block {
     first_word: u32,
     row_bits: u16,
     bases: [u32; COLUMNS],
+    slopes: [i8; COLUMNS],
     widths: [u8; COLUMNS],
 }
 
@@ -74,7 +86,7 @@ impl Table {
         let first = self.plain.len() as u32;
         self.rest
             .get_or_insert_with(|| Packed { first, end: first, ..Packed::default() }.into())
-            .push(node);
+            .push(node.apart());
     }
 
     /// Ends the innermost open container. Returns it, and the type of the one around it.
@@ -115,7 +127,7 @@ impl Table {
     pub fn get(&self, index: u32) -> Node {
         match (self.plain.get(index as usize), &self.rest) {
             (Some(node), _) => *node,
-            (None, Some(rest)) => rest.get(index),
+            (None, Some(rest)) => rest.get(index).apart(),
             (None, None) => unreachable!("every value has a node"),
         }
     }
@@ -177,7 +189,7 @@ impl Packed {
             escaped,
             distance,
             family,
-            ordinal,
+            ordinal + 1,
         ]
     }
 
@@ -186,19 +198,18 @@ impl Packed {
             (first..).zip(nodes).map(|(index, node)| self.row(first, index, node)).collect();
         let mut block = Block { first_word: self.bits.len() as u32, ..Block::default() };
         for column in 0..COLUMNS {
-            let cells = rows.iter().map(|row| row[column]);
-            // Zero wraps around, and so is never the least.
-            let base = cells.clone().map(|cell| cell.wrapping_sub(1)).min().unwrap_or_default();
-            let width =
-                u32::BITS - cells.max().unwrap_or_default().saturating_sub(base).leading_zeros();
-            (block.bases[column], block.widths[column]) = (base, width as u8);
+            let (base, slope, width) = narrowest(rows.iter().map(|row| row[column]));
+            (block.bases[column], block.slopes[column], block.widths[column]) =
+                (base, slope, width);
             block.row_bits += width as u16;
         }
         let (mut pending, mut count) = (0u128, 0);
-        for row in rows {
-            for ((cell, base), width) in row.into_iter().zip(block.bases).zip(block.widths) {
-                pending |= u128::from(cell.saturating_sub(base)) << count;
-                count += width;
+        for (place, row) in rows.into_iter().enumerate() {
+            for (column, cell) in row.into_iter().enumerate() {
+                let above =
+                    if cell == 0 { 0 } else { cell.wrapping_sub(block.base(column, place)) };
+                pending |= u128::from(above) << count;
+                count += block.widths[column];
                 if count >= 64 {
                     self.bits.push(pending as u64);
                     (pending, count) = (pending >> 64, count - 64);
@@ -220,7 +231,7 @@ impl Packed {
                 let window = (u128::from(words[1]) << 64 | u128::from(words[0])) >> (bit % 64);
                 let cell = (window as u64 & ((1 << block.widths[column]) - 1)) as u32;
                 bit += usize::from(block.widths[column]);
-                if cell == 0 { 0 } else { block.bases[column] + cell }
+                if cell == 0 { 0 } else { block.base(column, place % BLOCK).wrapping_add(cell) }
             });
         let (parent, first_ordinal) = match family {
             0 => (index - distance, 0),
@@ -231,9 +242,36 @@ impl Packed {
             start,
             end: start + length,
             parent,
-            ordinal: first_ordinal + ordinal,
+            ordinal: first_ordinal + ordinal - 1,
             link,
             kind: TYPES[kind as usize],
         }
     }
+}
+
+impl Block {
+    #[inline]
+    fn base(&self, column: usize, place: usize) -> u32 {
+        self.bases[column].wrapping_add_signed(i32::from(self.slopes[column]) * place as i32)
+    }
+}
+
+/// The base and the slope with which a column needs the fewest bits, and that number.
+fn narrowest(
+    cells: impl DoubleEndedIterator<Item = u32> + ExactSizeIterator + Clone,
+) -> (u32, i8, u8) {
+    let placed = cells.enumerate().map(|(place, cell)| (place as i64, i64::from(cell)));
+    let filled = placed.filter(|(_, cell)| *cell != 0);
+    let Some((first, last)) = filled.clone().next().zip(filled.clone().next_back()) else {
+        return (0, 0, 0);
+    };
+    let with = |slope: i8| {
+        let levelled = filled.clone().map(|(place, cell)| cell - i64::from(slope) * place);
+        let (least, most) = levelled
+            .fold((i64::MAX, i64::MIN), |(low, high), cell| (low.min(cell), high.max(cell)));
+        ((least - 1) as u32, slope, (most - least + 1).ilog2() as u8 + 1)
+    };
+    let slope = i8::try_from((last.1 - first.1) / (last.0 - first.0).max(1)).unwrap_or(0);
+    let (level, sloped) = (with(0), (slope != 0).then(|| with(slope)));
+    sloped.filter(|sloped| sloped.2 < level.2).unwrap_or(level)
 }

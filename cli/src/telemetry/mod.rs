@@ -16,6 +16,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
@@ -44,6 +45,8 @@ pub struct Telemetry {
 
 pub struct Collector {
     guard: Guard,
+    /// Held from taking observations to counting them, so that a scrape misses none.
+    collecting: Mutex<()>,
     metrics: Option<Metrics>,
     traces: Option<Traces>,
 }
@@ -57,6 +60,7 @@ impl Telemetry {
         }
         let collector = Arc::new(Collector {
             guard: guard.clone(),
+            collecting: Mutex::default(),
             metrics: config.metrics.as_ref().map(|_| Metrics::new(transport == Transport::Tcp)),
             traces: config
                 .traces
@@ -107,22 +111,29 @@ impl Collector {
                 self.collect();
             }
         };
+        let (stop, stopping) = oneshot::channel::<()>();
         let exporting = async {
-            loop {
-                sleep(2 * COLLECT_EVERY).await;
+            let mut stopping = std::pin::pin!(stopping);
+            while timeout(2 * COLLECT_EVERY, &mut stopping).await.is_err() {
                 export().await;
             }
+            self.collect();
+            export().await;
+        };
+        // An export that is under way holds its spans, so it gets the time to end.
+        let farewell = async {
+            drop((stopped.await, stop));
+            sleep(FAREWELL).await;
         };
         tokio::select! {
-            _ = stopped => {}
             () = collecting => {}
             () = exporting => {}
+            () = farewell => {}
         }
-        self.collect();
-        let _ = timeout(FAREWELL, export()).await;
     }
 
     fn collect(&self) {
+        let _collecting = self.collecting.lock();
         let observed = self.guard.take_observations();
         self.metrics.iter().for_each(|metrics| metrics.count(&observed));
         self.traces.iter().for_each(|traces| traces.queue(&observed.requests));

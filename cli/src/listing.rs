@@ -1,6 +1,7 @@
 //! Asks a server for everything that it defines, through a session, so that the raw definitions
 //! are what is screened and pinned.
 
+use std::collections::HashSet;
 use std::io::{BufRead, BufReader};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
@@ -8,14 +9,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use callward::services::Listing;
-use callward::{Guard, Session, SessionOptions, Side, Step};
+use callward::{
+    Guard, METHOD_NOT_FOUND, NextPage, Pages, Session, SessionOptions, Side, Step, printable,
+};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::relay::{Link, Target, Upstream};
+use crate::remote::{envelopes, member, parsed};
 use crate::terminal::count;
 
-const MOST_PAGES: usize = 1000;
-const METHOD_NOT_FOUND: i64 = -32601;
 const LATE: &str = "it did not answer in time";
 
 /// How to list a server.
@@ -84,53 +88,55 @@ impl Client {
         let info = json!({ "name": "callward", "version": callward::VERSION });
         let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": info });
         let mut answer = self.ask("initialize", hello)?;
-        if answer.get("error").is_some() {
+        if answer.is_err() {
             self.meta = Some(json!({
                 "io.modelcontextprotocol/protocolVersion": "2026-07-28",
                 "io.modelcontextprotocol/clientCapabilities": capabilities,
                 "io.modelcontextprotocol/clientInfo": info,
             }));
-            answer = Some(self.ask("server/discover", json!({}))?)
-                .filter(|modern| modern.get("result").is_some())
-                .unwrap_or(answer);
+            answer = self.ask("server/discover", json!({}))?.or(answer);
         } else {
             self.send(json!({ "method": "notifications/initialized" }));
         }
-        let offered = result_of(answer)?["capabilities"].take();
+        let result = answer?;
+        let offers =
+            |name| member(&result, "capabilities").and_then(|all| member(all, name)).is_some();
         let lists = [
             ("tools", "tools/list", "tools", "tool"),
             ("prompts", "prompts/list", "prompts", "prompt"),
             ("resources", "resources/templates/list", "resourceTemplates", "resource template"),
         ];
         let mut counts = Vec::new();
-        for (capability, method, member, noun) in lists {
-            if capability == "tools" || offered.get(capability).is_some() {
-                counts.push(count(self.count_pages(method, member, usize::MAX)?, noun));
+        for (capability, method, key, noun) in lists {
+            if capability == "tools" || offers(capability) {
+                counts.push(count(self.count_pages(method, key, usize::MAX)?, noun));
             }
         }
-        if offered.get("resources").is_some() {
+        if offers("resources") {
             self.count_pages("resources/list", "resources", self.how.resource_pages)?;
         }
         Ok(counts.join(", "))
     }
 
-    fn count_pages(&mut self, method: &str, member: &str, wanted: usize) -> Result<usize> {
-        let (mut params, mut total) = (json!({}), 0);
-        for pages in 0..MOST_PAGES {
-            if pages == wanted {
-                return Ok(total);
+    fn count_pages(&mut self, method: &str, key: &str, wanted: usize) -> Result<usize> {
+        let (mut params, mut pages, mut seen) = (json!({}), Pages::default(), HashSet::new());
+        for number in 0..wanted {
+            let page = match self.ask(method, params)? {
+                Err(error) if number == 0 && error.code == Some(METHOD_NOT_FOUND) => break,
+                answer => answer?,
+            };
+            let listed = member(&page, key).and_then(parsed::<Vec<Box<RawValue>>>);
+            seen.extend(listed.iter().flatten().map(|one| Sha256::digest(one.get())));
+            let cursor = member(&page, "nextCursor").filter(|cursor| cursor.get().starts_with('"'));
+            let cursor =
+                cursor.map(|cursor| serde_json::from_str::<String>(cursor.get())).transpose()?;
+            match pages.turn(cursor.as_deref()) {
+                NextPage::Wanted => params = json!({ "cursor": cursor }),
+                NextPage::None => break,
+                NextPage::TooMany => bail!("its list has more than {} pages", Pages::MOST),
             }
-            let answer = self.ask(method, params)?;
-            if pages == 0 && answer["error"]["code"] == METHOD_NOT_FOUND {
-                return Ok(total);
-            }
-            let page = result_of(answer)?;
-            total += page[member].as_array().map_or(0, Vec::len);
-            let cursor = page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty());
-            let Some(cursor) = cursor else { return Ok(total) };
-            params = json!({ "cursor": cursor });
         }
-        bail!("its list has more than {MOST_PAGES} pages")
+        Ok(seen.len())
     }
 
     fn send(&self, mut message: Value) {
@@ -138,7 +144,8 @@ impl Client {
         self.link.pump(Side::Client, message.to_string().as_bytes());
     }
 
-    fn ask(&mut self, method: &str, mut params: Value) -> Result<Value> {
+    /// The result stays text, since a tree cannot hold all that JSON can, such as half an emoji.
+    fn ask(&mut self, method: &str, mut params: Value) -> Result<Result<Box<RawValue>, Declined>> {
         self.last_id += 1;
         self.meta.iter().for_each(|meta| params["_meta"] = meta.clone());
         self.send(json!({ "id": self.last_id, "method": method, "params": params }));
@@ -146,21 +153,40 @@ impl Client {
             let left = self.how.deadline.checked_duration_since(Instant::now()).context(LATE)?;
             let line = self.messages.recv_timeout(left).ok().context(LATE)?;
             let line = line.context("it ended before it answered")?;
-            let message: Value = serde_json::from_str(&line)?;
-            match (message.get("id"), message.get("method")) {
-                (Some(id), None) if *id == self.last_id => return Ok(message),
-                (Some(id), Some(_)) => {
-                    self.send(json!({ "id": id, "error": { "code": METHOD_NOT_FOUND, "message": "only listing" } }));
+            for message in envelopes(line.as_bytes()) {
+                let Some(id) = message.id.and_then(parsed::<Value>) else { continue };
+                match (message.method, message.error, message.result) {
+                    (Some(_), ..) => {
+                        let error = json!({ "code": METHOD_NOT_FOUND, "message": "only listing" });
+                        self.send(json!({ "id": id, "error": error }));
+                    }
+                    _ if id.as_f64() != Some(self.last_id as f64) => {}
+                    (_, Some(error), _) => return Ok(Err(Declined::by(error))),
+                    (_, None, Some(result)) => return Ok(Ok(result.to_owned())),
+                    _ => {}
                 }
-                _ => {}
             }
         }
     }
 }
 
-fn result_of(mut answer: Value) -> Result<Value> {
-    match &answer["error"] {
-        Value::Null => Ok(answer["result"].take()),
-        error => bail!("{}", error["message"].as_str().unwrap_or("it answered with an error")),
+/// The error with which a server answered.
+struct Declined {
+    code: Option<i32>,
+    message: Option<String>,
+}
+
+impl Declined {
+    fn by(error: &RawValue) -> Self {
+        Self {
+            code: member(error, "code").and_then(parsed),
+            message: member(error, "message").and_then(parsed),
+        }
+    }
+}
+
+impl From<Declined> for anyhow::Error {
+    fn from(Declined { message, .. }: Declined) -> Self {
+        Self::msg(printable(message.as_deref().unwrap_or("it answered with an error")).into_owned())
     }
 }

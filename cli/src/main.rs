@@ -10,6 +10,7 @@ mod guardian;
 mod help;
 mod listing;
 mod log;
+mod memory;
 mod relay;
 mod remote;
 mod remote_hooks;
@@ -73,6 +74,7 @@ enum Command {
 const FAILED: u8 = 2;
 
 fn main() -> ExitCode {
+    memory::tune();
     let matches = help::with_examples(Arguments::command()).get_matches();
     let Arguments { setup, command } =
         Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());

@@ -1,7 +1,5 @@
 //! Both scanners, with the user's exceptions applied. Nothing else calls a scanner.
 
-use sha2::{Digest, Sha256};
-
 use crate::config::{Config, Exception};
 use crate::json::Value;
 use crate::scan::injection::{InjectionScanner, Surface};
@@ -82,10 +80,15 @@ pub(crate) fn name_of<'j>(text: &str, value: Value<'j>) -> Option<&'j str> {
     }
     // Every element of a list has its key, so reading all of a huge one would be quadratic.
     let key = value.label().filter(|key| key.len() <= LONGEST_NAME)?;
-    let is_vague = matches!(key.bytes().last(), Some(b'e' | b'E' | b's' | b'r' | b'l' | b't'))
+    is_vague(key).then(|| name_nearby(value, key)).flatten().or(Some(key))
+}
+
+/// Whether a key may only point to a name nearby.
+#[inline]
+pub(crate) fn is_vague(key: &str) -> bool {
+    matches!(key.bytes().last(), Some(b'e' | b'E' | b's' | b'r' | b'l' | b't'))
         && (ends_in(key, &["value", "values"])
-            || matches!(key, "val" | "default" | "number" | "Number"));
-    is_vague.then(|| name_nearby(value, key)).flatten().or(Some(key))
+            || matches!(key, "val" | "default" | "number" | "Number"))
 }
 
 #[cold]
@@ -110,7 +113,8 @@ fn name_nearby<'j>(value: Value<'j>, key: &str) -> Option<&'j str> {
     }
 }
 
-fn ends_in(name: &str, endings: &[&str]) -> bool {
+/// In any case.
+pub(crate) fn ends_in(name: &str, endings: &[&str]) -> bool {
     let tail = |length| &name.as_bytes()[name.len().saturating_sub(length)..];
     endings.iter().any(|ending| tail(ending.len()).eq_ignore_ascii_case(ending.as_bytes()))
 }
@@ -143,6 +147,6 @@ fn excepted(exceptions: &[Exception], finding: &Finding, text: &str, source: Sou
             && exception
                 .sha256
                 .as_ref()
-                .is_none_or(|hash| hash.eq_ignore_ascii_case(&hex::encode(Sha256::digest(found))))
+                .is_none_or(|hash| hash.eq_ignore_ascii_case(&crate::sha256(found)))
     })
 }

@@ -21,6 +21,7 @@
 
 mod approval;
 pub mod audit;
+pub mod bytes;
 pub mod config;
 mod definition;
 mod detect;
@@ -37,6 +38,7 @@ mod mask;
 mod naming;
 pub mod observe;
 mod offsets;
+mod paging;
 mod pins;
 mod policy;
 mod printable;
@@ -45,6 +47,7 @@ pub mod services;
 mod session;
 mod step;
 mod store;
+pub mod url;
 mod wire;
 
 pub use approval::{Decision, HeldCall};
@@ -57,16 +60,29 @@ pub use guard::Guard;
 pub use json::Outline;
 pub use naming::{LOCAL, lookalike_key, name_from_command, name_from_url};
 pub use offsets::Unit;
+pub use paging::{NextPage, Pages};
 pub use pins::{Change, ChangeStatus, Difference, Topic};
 pub use printable::printable;
 pub use scan::{Finding, Kind, Level};
 pub use session::{LogFilter, Session, SessionOptions};
 pub use step::{Answer, Ask, Body, Event, Outgoing, Reply, Responder, Step, Ticket, Verdict};
-pub use store::Moved;
-pub use wire::Side;
+pub use store::{Moved, create_private_folder};
+pub use wire::{METHOD_NOT_FOUND, Side};
 
 /// The version of this library, and of every package built from it.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// `N` bytes that nobody can guess, in hexadecimal.
+pub fn random_hex<const N: usize>() -> Result<String, Error> {
+    random::<N>().map(hex::encode)
+}
+
+/// In hexadecimal.
+fn sha256(data: impl AsRef<[u8]>) -> String {
+    let mut digits = [0; 64];
+    let _ = hex::encode_to_slice(<sha2::Sha256 as sha2::Digest>::digest(data), &mut digits);
+    String::from_utf8_lossy(&digits).into_owned()
+}
 
 fn random<const N: usize>() -> Result<[u8; N], Error> {
     let mut bytes = [0; N];

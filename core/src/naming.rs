@@ -65,7 +65,7 @@ pub fn name_from_command(command: &[impl AsRef<str>]) -> String {
             words.next();
         } else if among(PROJECT_OPTIONS, word) {
             project = words.next();
-        } else if word.starts_with("http://") || word.starts_with("https://") {
+        } else if crate::url::is_web(word) {
             return name_from_url(word);
         } else if word.starts_with('-') || is_assignment(word) || among(SUBCOMMANDS, word) {
             continue;

@@ -25,12 +25,7 @@ pub struct Step {
 }
 
 impl Step {
-    /// Whether all there is to do is to pass the message on as it came.
-    pub fn is_plain(&self) -> bool {
-        self.only_passes() && self.send[0].body == Body::Original
-    }
-
-    /// As [`Step::is_plain`], but the message may have been held, and so come as text.
+    /// Whether all there is to do is to pass the message on as it came. One that was held comes as text.
     pub fn only_passes(&self) -> bool {
         (self.verdict, self.send.len()) == (Verdict::Pass, 1)
             && self.asks.is_empty()

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::json::{Object, quoted};
+use crate::json::{Edits, Object, Value, quoted};
 
 pub const MODERN: &str = "2026-07-28";
 /// Newest first.
@@ -92,6 +92,40 @@ pub fn uncached(is_modern: bool) -> Object {
         true => complete(true).number("ttlMs", 0).text("cacheScope", "private"),
         false => Object::new(),
     }
+}
+
+/// Gives a result the members that the modern era requires of it.
+pub fn add_required(result: Value, is_cached: bool, edits: &mut Edits) {
+    let all = [("resultType", "\"complete\""), ("ttlMs", "0"), ("cacheScope", "\"private\"")];
+    let required = all.into_iter().take(if is_cached { 3 } else { 1 });
+    edits.set(result, &Vec::from_iter(required.filter(|(key, _)| result.get(key).is_none())));
+}
+
+/// The result that asks a modern client to come back with the answer to `request`.
+pub fn input_required(key: &str, request: &str, state: &str) -> String {
+    let result = Object::new().text("resultType", "input_required");
+    let result = result.raw("inputRequests", &Object::new().raw(key, request).finish());
+    result.text("requestState", state).finish()
+}
+
+/// The lists that can change.
+pub const CHANGING: [&str; 3] = ["tools", "prompts", "resources"];
+
+/// Those of them that the `notifications` of a `subscriptions/listen` ask for.
+pub fn subscribed_lists(filter: Option<Value>) -> Vec<&'static str> {
+    let wanted = |list: &str| filter?.get(&format!("{list}ListChanged"))?.as_bool();
+    CHANGING.into_iter().filter(|list| wanted(list) == Some(true)).collect()
+}
+
+/// The start of what is sent on a subscription.
+pub fn tagged(raw_id: &str) -> Object {
+    Object::new().raw("_meta", &Object::new().raw(SUBSCRIPTION_KEY, raw_id).finish())
+}
+
+/// A modern client hears of a change only on a subscription, whose id this takes.
+pub fn list_changed(list: &str, subscription: Option<&str>) -> String {
+    let params = subscription.map(|raw_id| tagged(raw_id).finish());
+    notification(&format!("notifications/{list}/list_changed"), params.as_deref())
 }
 
 pub fn array<S: AsRef<str>>(raw_elements: impl IntoIterator<Item = S>) -> String {

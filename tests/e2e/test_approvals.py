@@ -154,7 +154,7 @@ def test_a_client_without_forms_is_refused_until_a_terminal_approves_that_call(t
     with closing(Person(tmp_path, *setup, has_forms=False)) as person:
         result = person.post(text)
         approval = refusal(result)["approval"]
-        assert f"`callward approve {approval}`" in result["content"][0]["text"]
+        assert f"`callward approve {approval} --config " in result["content"][0]["text"]
         person.run("approve", approval, "--yes")
         assert refusal(person.post(text + "!"))["approval"] != approval
         assert is_done(person.post(text))

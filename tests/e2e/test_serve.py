@@ -12,6 +12,7 @@ import pytest
 from e2e.peers import EVERYTHING, FIXTURE
 from e2e.test_civic import hook_server
 from e2e.test_everything import ANSWERS, tour
+from e2e.test_processes import all_end
 from e2e.web import Client, events, text_of
 from support import fakes
 from support.waiting import eventually
@@ -190,7 +191,8 @@ def test_a_stop_lets_calls_finish_and_leaves_no_process(serve, upstream):
     upstream.go_on.set()
     assert [text_of(message) for _, message in stream] == ["finished"]
     assert gateway.process.wait(10) == 0
-    assert children and not psutil.wait_procs(children, 5)[1]
+    assert children
+    all_end(children)
 
 
 def test_civics_variables_start_the_same_proxy(serve, upstream):

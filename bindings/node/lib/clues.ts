@@ -12,17 +12,21 @@ function launch(transport: Json): Json {
   return transport[launchKey(transport)];
 }
 
+function url(transport: Json): string {
+  return String(transport._url ?? transport.url ?? "");
+}
+
 export function defaultName(transport: Json): string {
   const { command, args } = launch(transport) ?? {};
   if (typeof command === "string") return native.nameFromCommand([command, ...(args ?? [])]);
-  const url = transport._url ?? transport.url;
-  if (url) return native.nameFromUrl(String(url));
+  if (url(transport)) return native.nameFromUrl(url(transport));
   const advice = 'name it: wrap(transport, { name: "files" })';
   throw new CallwardError("usage", `this transport does not show its server; ${advice}`);
 }
 
-/** The environment and headers that the server is given. The core tells which are credentials. */
+/** The environment, headers and URL of the server. The core finds the credentials in them. */
 export function given(transport: Json): Record<string, string> {
   const headers = transport._requestInit?.headers ?? transport.headers;
-  return { ...launch(transport)?.env, ...(headers && Object.fromEntries(new Headers(headers))) };
+  const sent = headers && Object.fromEntries(new Headers(headers));
+  return { url: url(transport), ...launch(transport)?.env, ...sent };
 }

@@ -25,7 +25,6 @@ export interface Parcel {
 export interface Host {
   responder(ask: Ask): Responder;
   report(event: Event): void;
-  redact(text: string): string;
 }
 
 export interface Outlet<P extends Parcel> {

@@ -52,7 +52,6 @@ export class Guard {
     if (approve) this.#responders.person.push(approvalResponder(approve));
     this.#host = {
       responder: ({ responder, index }) => this.#responders[responder][index] as Responder,
-      redact: (text) => this.redact(text),
       report(event) {
         try {
           onEvent(event);

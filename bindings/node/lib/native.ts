@@ -18,6 +18,7 @@ export interface NativeSession {
   deadline(): number | null;
   isHolding(): boolean;
   mayWait(fromServer: boolean): boolean;
+  inspectText(text: string): string;
   mirrorHeaders(message: string, headers: Pairs): Pairs;
   logFilter(): { feed(bytes: Uint8Array): string };
 }

@@ -87,6 +87,11 @@ export class Session {
     return attempt(() => this.#native.mayWait(from === "server"));
   }
 
+  /** Masks and screens text of the server's that comes outside any message, such as an error's. */
+  inspectText(text: string): string {
+    return attempt(() => this.#native.inspectText(text));
+  }
+
   /** `headers`, with those that repeat the body made to agree with `message`. */
   mirrorHeaders(message: string, headers: Record<string, string> = {}): Record<string, string> {
     return Object.fromEntries(

@@ -44,7 +44,7 @@ export class Link implements Outlet<Passing> {
   constructor(
     private readonly transport: Transport,
     private readonly near: Side,
-    private readonly host: Host,
+    host: Host,
     open: () => Session,
   ) {
     this.#far = other(near);
@@ -172,17 +172,20 @@ export class Link implements Outlet<Passing> {
       await this.#send(message, options);
     } catch (cause) {
       // An HTTP error quotes the server's reply, and frameworks show the model what a tool threw.
-      if (cause instanceof Error) Reflect.set(cause, "message", this.host.redact(cause.message));
+      const said = String(cause);
+      if (cause instanceof Error) {
+        Reflect.set(cause, "message", this.#driver.session.inspectText(cause.message));
+      }
       if (message.method !== undefined && message.id !== undefined && !this.#isClosed) {
         this.#unwatch(message.id);
         this.#passError(cause, served);
-        this.#answerUnsent(message.id, cause);
+        this.#answerUnsent(message.id, said);
       }
       throw cause;
     }
   }
 
-  #answerUnsent(id: unknown, cause: unknown): void {
+  #answerUnsent(id: unknown, cause: string): void {
     const error = { code: INTERNAL_ERROR, message: `The request could not be sent: ${cause}` };
     const message = { jsonrpc: "2.0", id, error };
     this.#driver.feed({ from: this.#far, message, isSilent: true }, JSON.stringify(message));

@@ -147,6 +147,11 @@ impl Session {
     }
 
     #[napi]
+    pub fn inspect_text(&self, text: Text) -> Result<String> {
+        self.with(|session| session.inspect_text(&text))
+    }
+
+    #[napi]
     pub fn log_filter(&self) -> Result<LogFilter> {
         self.with(|session| LogFilter(session.log_filter()))
     }

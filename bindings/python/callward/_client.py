@@ -43,18 +43,24 @@ def _member(clue: Any, name: str) -> Any:
     return clue.get(name) if isinstance(clue, Mapping) else getattr(clue, name, None)
 
 
+def _url(clue: Any) -> str | None:
+    url = _member(clue, "url") or clue
+    return url if isinstance(url, str) and "://" in url else None
+
+
 def _default_name(clues: list[Any]) -> str:
     for clue in clues:
         if command := _member(clue, "command"):
             return name_from_command([command, *clue.args])
-        if isinstance(url := _member(clue, "url") or clue, str) and "://" in url:
+        if url := _url(clue):
             return name_from_url(url)
     raise UsageError('this transport does not show its server; name it: wrap(..., name="files")')
 
 
 def _settings(clues: list[Any]) -> dict[str, str]:
-    """The environment and headers among `clues`. The core tells which of them are credentials."""
+    """The environment, headers and URL among `clues`. The core finds the credentials in them."""
     found = [_member(clue, "env") or _member(clue, "headers") or clue for clue in clues]
+    found += [{"url": _url(clue)} for clue in clues]
     pairs = (pair for values in found if isinstance(values, Mapping) for pair in values.items())
     return {name: value for name, value in pairs if isinstance(value, str)}
 

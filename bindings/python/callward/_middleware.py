@@ -174,7 +174,7 @@ class Bridge(Driver):
         except Exception as error:
             # The SDK logs it, and may be set to send its text.
             outcome = {"error": _INTERNAL}
-            failure = error if self.guard.redact(str(error)) == str(error) else None
+            failure = error if self.session.inspect_text(str(error)) == str(error) else None
         self._feed(side, {"id": request["id"], **outcome}, call, failure)
 
     def _feed(

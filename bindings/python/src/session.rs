@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use callward::{Answer, Error, Side};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyString};
 
 use crate::border::{InternalError, UsageError, call};
 use crate::step::Step;
@@ -55,6 +55,12 @@ impl Session {
 
 #[pymethods]
 impl Session {
+    /// Masks and screens text of the server's that comes outside any message, such as an exception's.
+    fn inspect_text(&self, py: Python, text: Bound<PyString>) -> PyResult<String> {
+        let text = text.to_string_lossy();
+        self.with(py, true, |session| session.inspect_text(&text))
+    }
+
     /// Decides on one message or batch. Bad input is a verdict, never an exception.
     #[pyo3(signature = (sender, message, now = None))]
     fn inspect(

@@ -2,7 +2,6 @@
 
 use callward::{Body, Responder};
 use pyo3::prelude::*;
-use serde_json::json;
 
 /// One span of text that a detector objects to. It never holds the text itself.
 #[pyclass(frozen, eq, module = "callward")]
@@ -163,8 +162,8 @@ pub struct Event(callward::Event);
 #[pymethods]
 impl Event {
     #[getter]
-    fn level(&self) -> String {
-        json!(self.0.level).as_str().unwrap_or_default().into()
+    fn level(&self) -> &str {
+        self.0.level.as_str()
     }
 
     #[getter]

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use callward::Unit;
+use callward::bytes::{as_text, spliced};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
@@ -47,22 +48,17 @@ impl<'a> Text<'a> {
     pub fn valid(&self) -> Cow<'_, str> {
         match self {
             Self::Str(text) => Cow::Borrowed(text),
-            Self::Bytes(bytes) => simdutf8::basic::from_utf8(bytes)
-                .map_or_else(|_| self.mended(|_| "?").into(), Cow::Borrowed),
-            // A surrogate is three bytes that begin with 0xED, and U+FFFD is three bytes too.
-            Self::Surrogates(_) => {
-                self.mended(|byte| if byte == 0xED { "\u{FFFD}" } else { "" }).into()
+            Self::Bytes(bytes) => as_text(bytes),
+            Self::Surrogates(bytes) => {
+                // A surrogate is three bytes that begin with 0xED, and U+FFFD is three bytes too.
+                let stand_in =
+                    |invalid: &[u8]| if invalid.contains(&0xED) { "\u{FFFD}" } else { "" };
+                let pieces = bytes
+                    .utf8_chunks()
+                    .flat_map(|chunk| [chunk.valid(), stand_in(chunk.invalid())]);
+                Cow::Owned(pieces.collect())
             }
         }
-    }
-
-    fn mended(&self, stand_in: impl Fn(u8) -> &'static str) -> String {
-        let mut text = String::with_capacity(self.raw().len());
-        for chunk in self.raw().utf8_chunks() {
-            text.push_str(chunk.valid());
-            text.extend(chunk.invalid().iter().map(|byte| stand_in(*byte)));
-        }
-        text
     }
 
     /// This text with rising parts replaced, as an object of its own type.
@@ -71,15 +67,7 @@ impl<'a> Text<'a> {
         py: Python<'py>,
         parts: &[(Range<usize>, String)],
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (raw, mut at) = (self.raw(), 0);
-        let mut out = Vec::with_capacity(raw.len());
-        for (part, replacement) in parts {
-            out.extend_from_slice(raw.get(at..part.start).unwrap_or_default());
-            out.extend_from_slice(replacement.as_bytes());
-            at = part.end;
-        }
-        out.extend_from_slice(raw.get(at..).unwrap_or_default());
-        let out = PyBytes::new(py, &out).into_any();
+        let out = PyBytes::new(py, &spliced(self.raw(), parts)).into_any();
         match self {
             Self::Bytes(_) => Ok(out),
             _ => out.call_method1("decode", ("utf-8", "surrogatepass")),

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use axum::extract::Query;
+use callward::Guard;
 use callward::audit::Record;
-use callward::{Guard, printable};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Shared;
@@ -36,7 +37,14 @@ struct Entry {
     is_traffic: bool,
     /// What a search looks in, in lower case.
     words: String,
-    line: String,
+    line: Box<RawValue>,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    figures: Value,
+    records: Vec<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -89,17 +97,17 @@ impl Tail {
         };
         self.cursor = Some(page.cursor);
         for entry in page.lines.into_iter().filter_map(Entry::parse) {
-            self.bytes += entry.line.len();
+            self.bytes += entry.line.get().len();
             self.entries.push_back(entry);
         }
         while self.entries.len() > MOST_RECORDS || self.bytes > MOST_BYTES {
-            self.bytes -= self.entries.pop_front().map_or(0, |entry| entry.line.len());
+            self.bytes -= self.entries.pop_front().map_or(0, |entry| entry.line.get().len());
             self.is_cut = true;
         }
         Ok(())
     }
 
-    fn report(&self, filter: &Filter, now: i64) -> Value {
+    fn report(&self, filter: &Filter, now: i64) -> Report {
         let step = i64::from(filter.minutes.unwrap_or(60).clamp(1, 525_600)) * 60_000 / BARS;
         let start = (now / step + 1 - BARS) * step;
         let search = filter.search.as_deref().unwrap_or_default().to_lowercase();
@@ -118,24 +126,24 @@ impl Tail {
             if filter.kind.is_none_or(|kind| entry.is(kind)) {
                 matching += 1;
                 if records.len() < filter.limit.unwrap_or(100).min(1000) {
-                    records.extend(serde_json::from_str::<Value>(&entry.line));
+                    records.push(entry.line.clone());
                 }
             }
         }
         let servers =
             self.entries.iter().map(|entry| &entry.server).filter(|name| !name.is_empty());
         let first = self.entries.front().filter(|first| self.is_cut && first.at > start);
-        json!({
-            "start": time(start),
-            "step_ms": step,
-            "cut_before": first.map(|first| time(first.at)),
-            "servers": servers.collect::<BTreeSet<_>>(),
-            "calls": calls,
-            "refusals": refusals,
-            "findings": findings,
-            "matching": matching,
-            "records": records,
-        })
+        let figures = json!({
+        "start": time(start),
+                   "step_ms": step,
+                   "cut_before": first.map(|first| time(first.at)),
+                   "servers": servers.collect::<BTreeSet<_>>(),
+                   "calls": calls,
+                   "refusals": refusals,
+                   "findings": findings,
+                   "matching": matching,
+                   });
+        Report { figures, records }
     }
 }
 
@@ -155,16 +163,7 @@ impl Entry {
             findings: record.findings().map(|tally| (tally.rule.into(), tally.count)).collect(),
             is_traffic: ["call", "result", "refused", "message", "dropped"].contains(&event),
             words: words.collect::<Vec<_>>().join(" ").to_lowercase(),
-            // An invisible character can only stand in a string, where its escape needs escaping.
-            line: record.line().chars().fold(String::new(), |mut line, character| {
-                match character.is_ascii() {
-                    true => line.push(character),
-                    false => {
-                        line += &printable(character.encode_utf8(&mut [0; 4])).replace('\\', r"\\")
-                    }
-                }
-                line
-            }),
+            line: RawValue::from_string(record.printable_json()).ok()?,
         })
     }
 
@@ -199,7 +198,7 @@ fn most_frequent<S: serde::Serializer>(
     serializer.collect_seq(counts.into_iter().take(MOST_NAMES))
 }
 
-pub async fn query(admin: Shared, Query(filter): Query<Filter>) -> Answer {
+pub async fn query(admin: Shared, Query(filter): Query<Filter>) -> Answer<Report> {
     answer(admin, move |admin| {
         let mut tail = admin.log.lock();
         tail.catch_up(&admin.guard)?;

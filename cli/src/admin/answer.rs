@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Admin;
 
-pub type Answer = Result<Json<Value>, Refusal>;
+pub type Answer<T = Value> = Result<Json<T>, Refusal>;
 
 pub struct Refusal(StatusCode, String);
 
@@ -64,10 +64,10 @@ pub async fn blocking<T: Send + 'static>(
     outcome.map_err(|_| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the request failed"))?
 }
 
-pub async fn answer(
+pub async fn answer<T: Send + 'static>(
     State(admin): super::Shared,
-    work: impl FnOnce(&Admin) -> Result<Value, Refusal> + Send + 'static,
-) -> Answer {
+    work: impl FnOnce(&Admin) -> Result<T, Refusal> + Send + 'static,
+) -> Answer<T> {
     blocking(admin, work).await.map(Json)
 }
 

@@ -78,9 +78,8 @@ fn keep(path: &Path, folder: &Path) -> io::Result<()> {
 
 /// Only its owner can read the file.
 fn generate(folder: &Path) -> io::Result<NamedTempFile> {
-    let mut random = [0; 16];
-    getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+    let password = callward::random_hex::<16>().map_err(io::Error::other)?;
     let mut file = NamedTempFile::with_prefix_in("callward-admin-password-", folder)?;
-    writeln!(file, "{}", hex::encode(random))?;
+    writeln!(file, "{password}")?;
     file.as_file().sync_all().map(|()| file)
 }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::Shared;
 use super::answer::{Answer, Refusal, answer, body, time, visible};
 use super::snapshots::summary;
-use crate::drift::{self, shown_url};
+use crate::drift;
 
 /// It has no room for a command, headers or variables: those come from the config alone.
 #[derive(Deserialize)]
@@ -42,7 +42,7 @@ pub fn describe(guard: &Guard, service: &Service) -> Value {
     json!({
         "id": service.id,
         "name": service.name,
-        "upstream_url": url.map(|url| visible(&shown_url(url))),
+        "upstream_url": url.map(|url| visible(&callward::url::hide(url).0)),
         "enabled": service.enabled,
         "check_frequency_minutes": service.check_frequency_minutes,
         "created_at": time(service.created_at),

@@ -16,7 +16,7 @@ use super::answer::{Answer, Refusal, answer, body, time};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Verdict {
-    decision: String,
+    decision: Decision,
 }
 
 /// A change as `/changes` showed it.
@@ -74,21 +74,12 @@ pub async fn calls(admin: Shared) -> Answer {
 }
 
 pub async fn decide(admin: Shared, Path(id): Path<String>, bytes: Bytes) -> Answer {
-    let Verdict { decision: word } = body(&bytes)?;
-    let decision = match &*word {
-        "once" => Decision::Once,
-        "connection" => Decision::Connection,
-        "no" => Decision::No,
-        _ => {
-            let detail = "the decision is `once`, `connection` or `no`";
-            return Err(Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, detail));
-        }
-    };
+    let Verdict { decision } = body(&bytes)?;
     answer(admin, move |admin| {
         let now = SystemTime::now();
         let gone = || Problem::Unknown("the call has expired or has been answered".into());
         admin.guard.decide(&admin.guard.held_call(&id, now)?.ok_or_else(gone)?, decision, now)?;
-        Ok(json!({ "id": id, "decision": word }))
+        Ok(json!({ "id": id, "decision": decision }))
     })
     .await
 }

@@ -24,10 +24,7 @@ impl Backups {
 
     pub fn keep(&self, file: &ClientFile) -> Result<PathBuf> {
         let keep = || {
-            let mut folders = std::fs::DirBuilder::new();
-            #[cfg(unix)]
-            std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-            folders.recursive(true).create(&self.0)?;
+            callward::create_private_folder(&self.0)?;
             let time = format!("{}-", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.6fZ"));
             let mut backup =
                 tempfile::Builder::new().prefix(&time).suffix(".bak").tempfile_in(&self.0)?;

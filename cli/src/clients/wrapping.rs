@@ -3,6 +3,8 @@
 
 use std::path::Path;
 
+use callward::url::{is_web, may_hold_a_key};
+
 use super::entry::{Entry, Reach, URL_KEYS};
 use super::syntax::{Kind, Member, Node, Splices, Style, quoted};
 
@@ -121,7 +123,7 @@ impl Wrapper<'_> {
     ) -> Result<(), &'static str> {
         let (node, style) = (entry.node, entry.style());
         let address = url.value.text().unwrap_or_default();
-        if !["http://", "https://", "$"].iter().any(|start| address.starts_with(start)) {
+        if !is_web(address) && !address.starts_with('$') {
             return Err("its transport is not HTTP");
         }
         if CLIENTS_OWN_LOGIN.iter().any(|key| node.get(key).is_some()) {
@@ -139,6 +141,7 @@ impl Wrapper<'_> {
             return Err("it mixes the keys of a local and a remote server");
         }
         let (mut words, mut new_env) = (self.options(entry), None);
+        // A variable counts, since the client would put its value on the command line.
         if may_hold_a_key(address) {
             words.extend(["--url-env", URL_VARIABLE].map(quoted));
             let variable = style.member(URL_VARIABLE, entry.raw(&url.value.span));
@@ -174,16 +177,6 @@ impl Wrapper<'_> {
         splices.put(&url.span(), members.join(&style.separator(entry.text, url.key_span.start)));
         Ok(())
     }
-}
-
-/// Whether a URL has more than short words and numbers, in its host as well. A variable counts,
-/// since the client would put its value on the command line.
-fn may_hold_a_key(url: &str) -> bool {
-    let is_word = |part: &str| match part.len() {
-        0..=5 => part.bytes().all(|byte| byte.is_ascii_alphanumeric()),
-        length => length <= 15 && part.bytes().all(|byte| byte.is_ascii_lowercase()),
-    };
-    !url.split(['/', '.', ':', '-', '_']).all(is_word)
 }
 
 /// A dotted key is written once for each of its members, and a tree shows only the first.

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use callward::bytes::{as_text, spliced, without_bom};
 use callward::{Config, Finding, Guard, Kind, printable};
+use encoding_rs::{Encoding, UTF_8};
 use serde::Serialize;
 
 use crate::clients::ClientFile;
@@ -114,21 +116,30 @@ impl Scan {
             _ => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
         };
         read.with_context(|| format!("cannot read {name}"))?;
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        // UTF-16 has to be converted. In anything else, offsets and what is not masked stay as they are.
+        if let Some((encoding, _)) = Encoding::for_bom(&bytes).filter(|(one, _)| *one != UTF_8) {
+            bytes = encoding.decode(&bytes).0.into_owned().into();
+        }
+        let text = as_text(&bytes);
         if self.redact {
-            std::io::Write::write_all(&mut std::io::stdout(), guard.redact(&text).as_bytes())?;
+            std::io::Write::write_all(
+                &mut std::io::stdout(),
+                &spliced(&bytes, &guard.redactions(&text)),
+            )?;
             return Ok(Vec::new());
         }
+        let start = bytes.len() - without_bom(&bytes).len();
         let located = |(place, finding)| Located { path: name.clone(), place, finding };
         if self.tools {
             let in_tool = |(tool, finding)| (Place::Tool { tool }, finding);
-            let findings = guard.scan_tools(&text).with_context(|| name.clone())?;
+            let findings = guard.scan_tools(&text[start..]).with_context(|| name.clone())?;
             return Ok(findings.into_iter().map(in_tool).map(located).collect());
         }
-        let (mut at, mut line, mut column) = (0, 1, 1);
+        let (mut at, mut line, mut column) = (start, 1, 1);
         let in_text = |finding: Finding| {
-            for character in text[std::mem::replace(&mut at, finding.start)..finding.start].chars()
-            {
+            let passed = text.get(at..finding.start).unwrap_or_default();
+            at += passed.len();
+            for character in passed.chars() {
                 (line, column) = if character == '\n' { (line + 1, 1) } else { (line, column + 1) };
             }
             (Place::Text { line, column }, finding)

@@ -1,8 +1,10 @@
 //! `callward scan --config FILE`: what the servers in a config would put before the model.
 
 use std::collections::BTreeMap;
+use std::panic::resume_unwind;
 use std::path::Path;
 use std::process::ExitCode;
+use std::thread::ScopedJoinHandle;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -58,7 +60,10 @@ pub fn run(file: &ClientFile, rules: &Config, as_json: bool) -> Result<ExitCode>
         let (config, workspace) = (&config, workspace(&file.path));
         let start = |entry| scope.spawn(move || survey(entry, config, workspace));
         let running: Vec<_> = bare.entries().into_iter().map(start).collect();
-        running.into_iter().flat_map(|thread| thread.join()).collect::<Result<Vec<_>>>()
+        let outcome = |thread: ScopedJoinHandle<_>| {
+            thread.join().unwrap_or_else(|panic| resume_unwind(panic))
+        };
+        running.into_iter().map(outcome).collect::<Result<Vec<_>>>()
     })?;
     let secrets = Guard::new(config)?.scan(&file.text);
     for (server, entry) in servers.iter_mut().zip(file.entries()) {

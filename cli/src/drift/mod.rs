@@ -1,7 +1,5 @@
 //! Lists services for their snapshots: when they are added, on a schedule, and when asked.
 
-mod url;
-
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::thread;
@@ -18,7 +16,7 @@ use crate::listing::{self, Visit};
 use crate::log;
 use crate::relay::Target;
 
-pub use url::{at_url, shown_url};
+use crate::remote::Address;
 
 /// How many scheduled checks run at once.
 const MOST_RUNNING: usize = 16;
@@ -55,6 +53,17 @@ pub fn start(guard: &Guard) {
     });
 }
 
+/// Lists the server at a stored URL.
+pub fn at_url(guard: &Guard, name: &str, url: &str) -> Result<Listing> {
+    let listing = take(guard, name, &Target::Url(Address::literal(url, "upstream_url")?));
+    // A server's error page may repeat the URL that it was asked for.
+    listing.map_err(|error| {
+        let secrets = callward::url::hide(url).1.into_iter().filter(|secret| secret.len() >= 6);
+        let without = |text: String, secret| text.replace(secret, callward::url::HIDDEN);
+        anyhow::anyhow!(secrets.fold(format!("{error:#}"), without))
+    })
+}
+
 /// Lists `service` and records the outcome, which may be a failure.
 pub fn check(guard: &Guard, service: &Service) -> Result<Service, Problem> {
     let name = &service.name;
@@ -72,7 +81,10 @@ pub fn check(guard: &Guard, service: &Service) -> Result<Service, Problem> {
     if let Some(why) = checked.last_check.as_ref().and_then(|check| check.failure.as_ref()) {
         warn(guard, &format!("{name}: its check failed: {why}"));
     } else if checked.waiting.is_some() {
-        let advice = format!("approve that on the admin page, or run `callward review {name}`");
+        let advice = format!(
+            "approve that on the admin page, or run `{}`",
+            guard.config().command(&format!("review {name}"))
+        );
         warn(guard, &format!("{name}: it has drifted; {advice}"));
     }
     Ok(checked)

@@ -20,7 +20,7 @@ pub struct Lines<R> {
 
 pub enum Line<'a> {
     /// It always ends in a line feed.
-    Whole(&'a mut [u8]),
+    Whole(&'a [u8]),
     Oversized(Outline),
 }
 
@@ -39,7 +39,7 @@ impl<R: Read> Lines<R> {
                 let line = self.start..self.start + searched + at + 1;
                 self.start = line.end;
                 return Some(match outline {
-                    None => Line::Whole(&mut self.buffer[line]),
+                    None => Line::Whole(&self.buffer[line]),
                     Some(mut outline) => {
                         outline.feed(&self.buffer[line]);
                         Line::Oversized(outline)

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use callward::{Body, Guard, Outgoing, Session, Side, Step};
+use callward::{Body, Guard, Outgoing, Session, Side, Step, Verdict};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::alarm::Alarm;
@@ -69,18 +69,26 @@ impl Link {
     pub fn pump(self: &Arc<Self>, from: Side, source: impl Read) {
         let mut lines = Lines::new(source, self.max_message_bytes);
         while let Some(line) = lines.next() {
+            // What a server's list lets go may fill its outlet while it is still writing, and only
+            // we can read that. So it waits for that outlet only when it has earned a reply.
+            let mut awaits_own = true;
             match line {
                 Line::Whole(line) => {
                     let (line, length) = framed(line);
                     let mut session = self.session.lock();
                     let step = session.inspect(from, &line[..length], SystemTime::now());
+                    awaits_own = from == Side::Client
+                        || matches!(step.verdict, Verdict::Refused | Verdict::Held);
                     self.carry_out(session, step, Some((from, line)));
                 }
                 Line::Oversized(outline) => {
                     self.drive(|session, now| session.refuse_oversized(from, outline, now))
                 }
             }
-            self.outlets.iter().for_each(|outlet| outlet.wait_for_room());
+            self.outlet(from.other()).wait_for_room();
+            if awaits_own {
+                self.outlet(from).wait_for_room();
+            }
         }
     }
 
@@ -145,16 +153,8 @@ impl Link {
 }
 
 /// The line to forward, and how much of it is the message.
-///
-/// Some readers also end a line at a lone carriage return, and would find messages that we never
-/// saw as such. In JSON it is only white space, so a space means the same.
-pub fn framed(line: &mut [u8]) -> (&[u8], usize) {
-    const BOM: &[u8] = "\u{feff}".as_bytes();
-    let start = if line.starts_with(BOM) { BOM.len() } else { 0 };
-    let line = &mut line[start..];
+pub fn framed(line: &[u8]) -> (&[u8], usize) {
+    let line = callward::bytes::without_bom(line);
     let length = line.len() - if line.ends_with(b"\r\n") { 2 } else { 1 };
-    if memchr::memchr(b'\r', &line[..length]).is_some() {
-        line[..length].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b' ');
-    }
     (line, length)
 }

@@ -2,14 +2,12 @@
 
 use anyhow::{Context, Result, ensure};
 use callward::config::{Config, Server};
-use percent_encoding::percent_decode_str;
+use callward::url::{is_web, may_hold_a_key};
+
 use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 
 use crate::setup::expand;
-
-/// The longest part of a path that is taken for a word rather than a key.
-const LONGEST_WORD: usize = 16;
 
 #[derive(Clone)]
 pub struct Address {
@@ -45,9 +43,7 @@ impl Address {
 
     /// A URL that came through the admin API, in which nothing stands for a variable of ours.
     pub fn literal(url: &str, place: &str) -> Result<Self> {
-        let problem = || format!("{place}: give a URL that starts with https:// or http://");
-        let mut url = Url::parse(url).with_context(problem)?;
-        ensure!(matches!(url.scheme(), "http" | "https"), problem());
+        let mut url = web_url(url, place)?;
         url.set_fragment(None);
         Ok(Self { url, headers: HeaderMap::new(), entry: None })
     }
@@ -64,24 +60,11 @@ impl Address {
         self.entry.clone().unwrap_or_else(|| callward::name_from_url(self.url.as_str()))
     }
 
-    /// Everything that may be a credential, whole and in the parts that a server might repeat.
+    /// For `SessionOptions::given`.
     pub fn given(&self) -> Vec<(String, String)> {
-        let mut given: Vec<_> = self.url.query_pairs().into_owned().collect();
-        let password = self.url.password().map(percent_decode_str);
-        given.extend(password.map(|text| ("password".into(), text.decode_utf8_lossy().into())));
-        for (name, value) in &self.headers {
-            let value = String::from_utf8_lossy(value.as_bytes());
-            let parts = match name.as_str() {
-                "cookie" => value.split(';').filter_map(|pair| pair.split_once('=')).collect(),
-                name if name.ends_with("authorization") => {
-                    vec![value.split_once(' ').unwrap_or(("", &value))]
-                }
-                _ => Vec::from_iter(value.split_once(' ').filter(|(word, _)| *word == "Bearer")),
-            };
-            given.extend(parts.iter().map(|(_, part)| ("token".into(), part.trim().into())));
-            given.push((name.to_string(), value.into()));
-        }
-        given
+        let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
+        let headers = self.headers.iter().map(|(name, value)| (name.to_string(), text(value)));
+        headers.chain([("url".into(), self.url.to_string())]).collect()
     }
 
     /// Whether the user has filled the header that OAuth would.
@@ -98,26 +81,29 @@ impl Address {
 
     /// The model reads this, so a URL that may hold a key is left for the user to fill in.
     pub(super) fn login_command(&self, config: &Config) -> String {
-        let is_word = |part: &str| {
-            part.len() <= LONGEST_WORD
-                && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        let server = match &self.entry {
+            Some(name) => name.clone(),
+            None if may_hold_a_key(self.url.as_str()) => "--url <the server's URL>".into(),
+            None => format!("--url {}", self.url),
         };
-        let command = match &self.entry {
-            Some(name) => format!("callward login {name}"),
-            None if self.url.query().is_none() && self.url.path().split('/').all(is_word) => {
-                format!("callward login --url {}{}", self.origin(), self.url.path())
-            }
-            None => "callward login --url <the server's URL>".into(),
-        };
-        match config.file.as_ref().filter(|file| Some(*file) != Config::user_file().as_ref()) {
-            Some(file) => format!("{command} --config {}", quoted(&file.to_string_lossy())),
-            None => command,
-        }
+        format!("callward login {server}{}", config.option())
     }
 }
 
-fn quoted(word: &str) -> String {
-    if cfg!(windows) { format!("\"{word}\"") } else { format!("'{}'", word.replace('\'', r"'\''")) }
+/// `place` names the URL in an error.
+pub fn web_url(url: &str, place: &str) -> Result<Url> {
+    let parsed = Url::parse(url).ok().filter(|url| is_web(url.as_str()));
+    parsed.with_context(|| format!("{place}: give a URL that starts with https:// or http://"))
+}
+
+/// A URL whose traffic nobody on the network can read or change.
+pub fn private_url(url: &str, place: &str) -> Result<Url> {
+    let url = web_url(url, place)?;
+    ensure!(
+        url.scheme() == "https" || is_loopback(&url),
+        "{place} does not use https, so it would not be private"
+    );
+    Ok(url)
 }
 
 pub fn is_loopback(url: &Url) -> bool {

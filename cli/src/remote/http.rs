@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use callward::Guard;
 use parking_lot::Mutex;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, LOCATION, WWW_AUTHENTICATE};
@@ -37,7 +38,7 @@ pub struct Request<'a> {
     /// It has the origin of the address.
     pub url: &'a Url,
     pub headers: HeaderMap,
-    pub body: Option<&'a str>,
+    pub body: Option<&'a Bytes>,
 }
 
 /// Waits that double from a quarter of a second to half a minute.
@@ -116,7 +117,7 @@ impl Http {
                 request = request.bearer_auth(token);
             }
             if let Some(body) = body {
-                request = request.body(body.to_string());
+                request = request.body((*body).clone());
             }
             let error = match request.send().await {
                 Ok(response) => return Ok(response),
@@ -169,19 +170,10 @@ impl Http {
         Failure { status: Some(status), summary, body }
     }
 
-    pub async fn body(&self, mut response: Response) -> Result<Vec<u8>, Failure> {
+    pub async fn body(&self, response: Response) -> Result<Vec<u8>, Failure> {
         let broken =
             |error| Failure::unanswered(&format!("its answer broke off ({})", cause(error)));
-        let announced = response.content_length().unwrap_or_default();
-        // With room for an id that is longer than the one that the server was given.
-        let mut body = Vec::with_capacity(announced.min(1 << 20) as usize + 64);
-        while announced.max(body.len() as u64) <= self.limit as u64 {
-            match response.chunk().await.map_err(broken)? {
-                Some(chunk) => body.extend_from_slice(&chunk),
-                None => return Ok(body),
-            }
-        }
-        Err(self.too_large())
+        read_body(response, self.limit).await.map_err(broken)?.ok_or_else(|| self.too_large())
     }
 
     pub fn too_large(&self) -> Failure {
@@ -195,6 +187,20 @@ impl Http {
             bearer.settle().await;
         }
     }
+}
+
+/// Nothing if it is longer than `limit`.
+pub async fn read_body(mut response: Response, limit: usize) -> reqwest::Result<Option<Vec<u8>>> {
+    let announced = response.content_length().unwrap_or_default();
+    // With room for an id that is longer than the one that the server was given.
+    let mut body = Vec::with_capacity(announced.min(4 << 20) as usize + 64);
+    while announced.max(body.len() as u64) <= limit as u64 {
+        match response.chunk().await.map_err(reqwest::Error::without_url)? {
+            Some(chunk) => body.extend_from_slice(&chunk),
+            None => return Ok(Some(body)),
+        }
+    }
+    Ok(None)
 }
 
 pub fn is_event_stream(response: &Response) -> bool {

@@ -106,7 +106,7 @@ impl Legacy {
         if !matches!(method, "logging/setLevel" | "resources/subscribe" | "resources/unsubscribe") {
             return;
         }
-        let envelopes = message::envelopes(outgoing.text.as_bytes());
+        let envelopes = message::envelopes(&outgoing.text);
         let Some(params) = envelopes.first().and_then(|envelope| envelope.params) else { return };
         let key = member(params, "uri").and_then(parsed::<String>).unwrap_or_default();
         let mut settings = self.settings.lock();

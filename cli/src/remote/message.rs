@@ -1,21 +1,25 @@
 //! Reads as much of a message as routing it takes, and never writes one back.
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 #[derive(Deserialize)]
 pub struct Envelope<'a> {
     #[serde(borrow)]
     pub id: Option<&'a RawValue>,
-    #[serde(borrow)]
+    #[serde(borrow, default, deserialize_with = "even_null")]
     pub method: Option<&'a RawValue>,
     #[serde(borrow)]
     pub params: Option<&'a RawValue>,
-    #[serde(borrow)]
+    #[serde(borrow, default, deserialize_with = "even_null")]
     pub result: Option<&'a RawValue>,
     #[serde(borrow)]
     pub error: Option<&'a RawValue>,
+}
+
+fn even_null<'a, D: Deserializer<'a>>(value: D) -> Result<Option<&'a RawValue>, D::Error> {
+    Deserialize::deserialize(value).map(Some)
 }
 
 /// An id, the same however it is spelled.
@@ -24,7 +28,7 @@ pub struct Id(String);
 
 /// The message, or the members of the batch, or nothing if it is neither.
 pub fn envelopes(bytes: &[u8]) -> Vec<Envelope<'_>> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let bytes = callward::bytes::without_bom(bytes);
     match bytes.trim_ascii_start().first() {
         Some(b'[') => serde_json::from_slice(bytes).unwrap_or_default(),
         _ => serde_json::from_slice(bytes).into_iter().collect(),
@@ -37,7 +41,9 @@ impl Envelope<'_> {
     }
 
     pub fn answers(&self) -> Option<Id> {
-        self.id.filter(|_| self.method.is_none()).map(Id::of)
+        self.id
+            .filter(|_| self.method.is_none() && self.result.or(self.error).is_some())
+            .map(Id::of)
     }
 
     pub fn cancels(&self) -> Option<Id> {

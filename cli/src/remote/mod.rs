@@ -27,10 +27,10 @@ use callward::Outline;
 use callward::http::{Carried, StreamId};
 use tokio::sync::{mpsc, oneshot};
 
-pub use address::{Address, is_loopback};
+pub use address::{Address, private_url, web_url};
 use connection::Connection;
-pub use http::{Http, choose_cryptography, client, cryptography};
-pub use message::into_line;
+pub use http::{Http, choose_cryptography, client, cryptography, read_body};
+pub use message::{envelopes, into_line, member, parsed};
 pub use pipe::{Guarded, Remote, Unlinked};
 pub use unread::{Charge, Unread};
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use bytes::Bytes;
 use callward::http::{Carried, StreamId};
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
@@ -38,7 +39,7 @@ pub enum Role {
 
 /// A message or batch for the server. Dropping it forgets its requests.
 pub struct Outgoing {
-    pub text: String,
+    pub text: Bytes,
     /// The headers that repeat the body, which only the modern era has.
     pub mirrored: Vec<(String, String)>,
     pub stream: Option<StreamId>,
@@ -77,7 +78,7 @@ impl Requests {
         let method = if let [only] = &envelopes[..] { only.method() } else { String::new() };
         let requests = self.clone();
         Outgoing {
-            text,
+            text: text.into(),
             mirrored,
             stream,
             unread,

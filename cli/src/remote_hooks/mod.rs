@@ -5,7 +5,7 @@ mod civic;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use callward::{Ask, Config, Reply, Responder, Ticket};
 use parking_lot::Mutex;
 use reqwest::header::HeaderMap;
@@ -98,14 +98,9 @@ impl Endpoint {
         let mut url = self.url.clone();
         url.set_path(&format!("{}/{}", self.url.path().trim_end_matches('/'), call.procedure));
         let request = self.client.post(url).headers(self.headers.clone()).body(call.body()?);
-        let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
-            body.extend_from_slice(&chunk);
-            if body.len() > self.max_answer_bytes {
-                bail!("its answer is too large");
-            }
-        }
-        call.reply(response.status().as_u16(), &body)
+        let response = request.send().await.map_err(reqwest::Error::without_url)?;
+        let status = response.status().as_u16();
+        let body = crate::remote::read_body(response, self.max_answer_bytes).await?;
+        call.reply(status, &body.context("its answer is too large")?)
     }
 }

@@ -33,7 +33,8 @@ impl Bodies {
     }
 
     pub async fn read(&self, mut body: Incoming, limit: usize) -> Result<(Bytes, Room), Rejection> {
-        let (mut whole, mut room, started) = (Vec::new(), Room::None, Instant::now());
+        let mut whole = Vec::with_capacity(body.size_hint().lower().min(4 << 20) as usize);
+        let (mut room, started) = (Room::None, Instant::now());
         while whole.len() as u64 + body.size_hint().lower() <= limit as u64 {
             let earned = Duration::from_secs_f64(whole.len() as f64 / SLOWEST_PACE);
             let frame =

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use callward::config::Jwt;
-use http_body_util::{BodyExt, Limited};
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation, get_current_timestamp};
 use parking_lot::Mutex;
@@ -14,7 +13,7 @@ use reqwest::Url;
 use serde_json::Value;
 
 use crate::log;
-use crate::remote::{client, is_loopback};
+use crate::remote::{client, private_url, read_body};
 
 /// How soon a key that the issuer has withdrawn stops counting.
 const KEYS_KEPT_FOR: Duration = Duration::from_secs(300);
@@ -48,8 +47,8 @@ pub enum Denial {
 
 impl Issuer {
     pub fn new(config: &Jwt) -> Result<Self> {
-        trustworthy(&config.issuer).context("serve.jwt.issuer")?;
-        config.jwks_url.as_deref().map(trustworthy).transpose().context("serve.jwt.jwksUrl")?;
+        private_url(&config.issuer, "serve.jwt.issuer")?;
+        config.jwks_url.as_deref().map(|url| private_url(url, "serve.jwt.jwksUrl")).transpose()?;
         Ok(Self { config: config.clone(), keys: Mutex::default(), asked: Default::default() })
     }
 
@@ -176,16 +175,10 @@ fn texts(claim: &Value) -> impl Iterator<Item = &str> {
     claim.as_array().into_iter().flatten().chain([claim]).filter_map(Value::as_str)
 }
 
-fn trustworthy(url: &str) -> Result<Url> {
-    let url = Url::parse(url)?;
-    ensure!(url.scheme() == "https" || is_loopback(&url), "keys must come over https");
-    Ok(url)
-}
-
 async fn fetch(url: &str) -> Result<Value> {
-    let url = trustworthy(url)?;
+    let url = private_url(url, "the issuer")?;
     let response =
         client(&url)?.get(url).timeout(FETCH_TIMEOUT).send().await?.error_for_status()?;
-    let body = Limited::new(reqwest::Body::from(response), LARGEST_DOCUMENT).collect().await;
-    Ok(serde_json::from_slice(&body.map_err(|error| anyhow!(error))?.to_bytes())?)
+    let body = read_body(response, LARGEST_DOCUMENT).await?.context("its answer is too large")?;
+    Ok(serde_json::from_slice(&body)?)
 }

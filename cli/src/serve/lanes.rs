@@ -80,9 +80,7 @@ impl Lanes {
         backend: Arc<Backend>,
         principal: Principal,
     ) -> Result<(String, Arc<Lane>), Rejection> {
-        let mut id = [0; 16];
-        getrandom::fill(&mut id).map_err(|_| Rejection::for_now("Callward has no randomness."))?;
-        let id = hex::encode(id);
+        let id = callward::random_hex::<16>()?;
         Ok((id.clone(), self.start(Key::Session(id), backend, principal)?))
     }
 

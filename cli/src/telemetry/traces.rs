@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use callward::config;
 use callward::observe::{Failure, Request};
 use parking_lot::Mutex;
@@ -34,10 +34,7 @@ pub struct Traces {
 
 impl Traces {
     pub fn new(config: &config::Traces, transport: Transport) -> Result<Self> {
-        let url = Url::parse(&expand(&config.url, "traces.url")?).ok();
-        let mut url = url
-            .filter(|url| url.scheme().starts_with("http"))
-            .context("traces.url: give a URL that starts with https:// or http://")?;
+        let mut url = crate::remote::web_url(&expand(&config.url, "traces.url")?, "traces.url")?;
         if url.path() == "/" {
             url.set_path("/v1/traces");
         }

@@ -107,3 +107,15 @@ fn rules_are_listed_and_tested() {
     home.write("pack.jsonc", "{}");
     assert_eq!(home.run("rules test pack.jsonc").status, 2);
 }
+
+#[test]
+fn scan_keeps_the_bytes_and_the_offsets_of_a_file_that_is_not_utf_8() {
+    let (home, start) = (Home::new(json!({})), b"\xef\xbb\xbfcaf\xe9 ");
+    home.write("a.txt", [start, token().as_bytes()].concat());
+    let found: Value = serde_json::from_str(&home.run("scan --json a.txt").out).unwrap();
+    assert_eq!(found[0]["start"], start.len());
+    let masked = home.command(&["scan", "--redact", "a.txt"]).output().unwrap().stdout;
+    assert!(masked.starts_with(&[start, &b"[REDACTED:"[..]].concat()));
+    home.write("b.env", "\u{feff}DB_PASSWORD=letmeinplease\n");
+    assert!(home.run("scan b.env").out.contains("b.env:1:13: secret"));
+}

@@ -130,3 +130,12 @@ fn the_log_can_be_queried_followed_explained_learned_from_and_verified() {
     let ran = home.run("audit verify");
     assert!(ran.status == 1 && ran.out.contains(&event));
 }
+
+#[test]
+fn a_refusal_names_the_config_that_leads_to_its_state() {
+    let rules = json!([{ "match": "search", "action": "approve" }]);
+    let home = Home::new(json!({ "state": "elsewhere", "policy": { "rules": rules } }));
+    let refused = home.connect(&[], json!({})).call("search", json!({}));
+    let text = refused["content"][0]["text"].as_str().unwrap();
+    assert!(text.contains(" --config ") && text.contains("guard.json"), "{text}");
+}

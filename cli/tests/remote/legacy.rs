@@ -45,6 +45,7 @@ fn a_session_is_named_in_every_request_and_deleted_at_the_end() {
     assert!(client.answer(2)["result"].is_object() && client.answer(1)["result"].is_object());
     server.wait_for("GET", 1);
     client.end();
+    server.wait_for("DELETE", 1);
     let all = server.all();
     let order: Vec<_> = all.iter().map(Request::what).filter(|what| *what != "GET").collect();
     assert_eq!(

@@ -88,7 +88,7 @@ impl Shared {
     ) -> Result<Option<Decision>, Error> {
         let (now, valid_for) =
             (millis(self.store.time(now)?), i64::from(self.config.approval.timeout_ms));
-        (call.id, call.asked_at) = (hex::encode(crate::random::<4>()?), now);
+        (call.id, call.asked_at) = (crate::random_hex::<4>()?, now);
         call.expires_at = now + valid_for * PATIENCE;
         let (key, mut put) = (key(&call.server, &call.digest), 0.0);
         let Approval { call: stored, decision, .. } = self.store.transact(|rows| {

@@ -57,12 +57,12 @@ fn shortened(text: &str, length: usize) -> String {
 }
 
 impl HeldCall {
-    /// The question for a client, with `arguments` as shortened for it.
-    pub(crate) fn prompt(&self, arguments: &str) -> String {
-        let Self { id, server, name, reason, rule, .. } = self;
+    /// The question for a client, with `arguments` as shortened for it, and the command that answers.
+    pub(crate) fn prompt(&self, arguments: &str, command: &str) -> String {
+        let Self { server, name, reason, rule, .. } = self;
         format!(
             "Callward asks: allow `{name}` on the server `{server}`?\n\nWhy: {reason} ({rule}).\n\n{arguments}\n\
-             You can also answer in a terminal: callward approve {id}"
+             You can also answer in a terminal: {command}"
         )
     }
 
@@ -74,7 +74,7 @@ impl HeldCall {
 
     /// The params of `elicitation/create`. The one field is required and has no default, so an
     /// empty or automatic answer is not a yes.
-    pub(crate) fn form(&self, arguments: &str) -> String {
+    pub(crate) fn form(&self, prompt: &str) -> String {
         let meanings = match self.can_remember {
             true => {
                 "no: refuse. once: allow this call. connection: allow this tool until the connection ends."
@@ -89,10 +89,7 @@ impl HeldCall {
             Object::new().raw("decision", &field.raw("enum", &self.choices()).finish());
         let schema = Object::new().text("type", "object").raw("properties", &properties.finish());
         let schema = schema.raw("required", r#"["decision"]"#).finish();
-        Object::new()
-            .text("message", &self.prompt(arguments))
-            .raw("requestedSchema", &schema)
-            .finish()
+        Object::new().text("message", prompt).raw("requestedSchema", &schema).finish()
     }
 }
 

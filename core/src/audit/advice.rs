@@ -49,7 +49,7 @@ impl Record<'_> {
     /// Nothing for an event in which the guard did not step in.
     pub fn advice(&self, config: &Config) -> Vec<Advice> {
         if matches!(self.text("event"), Some("definition_changed" | "definition_withheld")) {
-            return vec![self.review()];
+            return vec![self.review(config)];
         }
         let deciding = self.rules().filter(|rule| self.findings().all(|found| found.rule != *rule));
         let mut all: Vec<_> = deciding.flat_map(|rule| self.advice_on(rule, config)).collect();
@@ -62,9 +62,10 @@ impl Record<'_> {
         all
     }
 
-    fn review(&self) -> Advice {
+    fn review(&self, config: &Config) -> Advice {
         let server = self.text("server").unwrap_or_default();
-        Advice::say(format!("Look at the definition and approve it: callward review {server}"))
+        let command = config.command(&format!("review {server}"));
+        Advice::say(format!("Look at the definition and approve it: {command}"))
     }
 
     fn advice_on(&self, rule: &str, config: &Config) -> Vec<Advice> {
@@ -73,7 +74,7 @@ impl Record<'_> {
             Advice::set("To exempt this tool from both flow rules:", &exempt)
         };
         vec![match rule {
-            "pin-changed" | "pin-new" | "poisoned" => self.review(),
+            "pin-changed" | "pin-new" | "poisoned" => self.review(config),
             "rateLimit" => {
                 let (server, tool) =
                     (self.text("server").unwrap_or_default(), self.subject().unwrap_or_default());

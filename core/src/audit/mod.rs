@@ -4,8 +4,8 @@ mod advice;
 mod learn;
 mod verify;
 
-use crate::json::{DEPTH_CEILING, Json, Value};
-use crate::{Error, Guard};
+use crate::json::{DEPTH_CEILING, Edits, Json, Value, quoted};
+use crate::{Error, Guard, printable};
 
 pub use crate::store::{Page, Place};
 pub use advice::Advice;
@@ -33,6 +33,16 @@ impl<'a> Record<'a> {
     /// The record as it stands in the file.
     pub fn line(&self) -> &str {
         self.0.text()
+    }
+
+    /// The record with all that is invisible in its strings written out, but for line feeds.
+    pub fn printable_json(&self) -> String {
+        let mut edits = Edits::default();
+        for (string, text) in self.0.root().strings() {
+            let lines = Vec::from_iter(text.split('\n').map(printable));
+            edits.replace(string, quoted(&lines.join("\n")));
+        }
+        edits.apply(self.0.root())
     }
 
     /// A member that is a string, such as `ts`, `id`, `event`, `server`, `outcome` or `rule`.

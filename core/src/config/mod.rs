@@ -112,6 +112,12 @@ pub enum LogLevel {
     Silent,
 }
 
+impl LogLevel {
+    pub fn as_str(self) -> &'static str {
+        ["debug", "info", "warn", "error", "silent"][self as usize]
+    }
+}
+
 impl Config {
     /// Reads JSON with comments. `name` stands for the text in errors.
     pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
@@ -143,6 +149,22 @@ impl Config {
     /// Where the user's own config belongs.
     pub fn user_file() -> Option<PathBuf> {
         Some(dirs::config_dir()?.join("callward").join("config.json"))
+    }
+
+    /// `callward WORDS`, as a person has to type it to reach this config's state.
+    pub fn command(&self, words: &str) -> String {
+        let is_needed = self.state.is_some() || self.pinning.pin_file.is_some();
+        format!("callward {words}{}", if is_needed { self.option() } else { String::new() })
+    }
+
+    /// The option that names this config, after a space; or nothing if it is found without one.
+    pub fn option(&self) -> String {
+        let file = self.file.as_ref().filter(|file| Some(*file) != Self::user_file().as_ref());
+        match file.map(|file| file.to_string_lossy()) {
+            None => String::new(),
+            Some(file) if cfg!(windows) => format!(" --config \"{file}\""),
+            Some(file) => format!(" --config '{}'", file.replace('\'', r"'\''")),
+        }
     }
 
     /// The JSON Schema of a config file.

@@ -34,8 +34,7 @@ impl NewService {
 }
 
 pub(crate) fn check_url(url: &str) -> Result<(), String> {
-    let is_web = |(scheme, _): (&str, _)| ["http", "https"].contains(&&*scheme.to_lowercase());
-    let is_valid = url.len() <= 8192 && url.split_once("://").is_some_and(is_web);
+    let is_valid = url.len() <= 8192 && crate::url::is_web(url);
     is_valid.then_some(()).ok_or_else(|| "give a URL that starts with https:// or http://".into())
 }
 

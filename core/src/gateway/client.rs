@@ -9,7 +9,7 @@ use crate::config::Stage;
 use crate::json::{Edits, Object, Value};
 use crate::session::{Id, Message};
 use crate::wire::{self, CAPABILITIES_KEY, CLIENT_KEY, LEGACY, LOG_LEVEL_KEY, MODERN, VERSION_KEY};
-use crate::{Body, Session, Side, Step};
+use crate::{Body, Outline, Session, Side, Step};
 
 /// What servers may send before the client has finished its handshake.
 const MOST_EARLY_MESSAGES: usize = 256;
@@ -78,14 +78,9 @@ impl Client {
 
 impl Gateway {
     pub(super) fn take_from_client(&mut self, bytes: &[u8]) {
-        let (limits, now) = (&self.guard.config().limits, self.now);
-        let most = limits.max_open_requests;
         match self.front.parse(bytes) {
             // Its members may be for different servers, so each is answered by itself.
-            Some(json)
-                if json.root().elements().any(|member| member.get("jsonrpc").is_some())
-                    && json.root().elements().nth(most).is_none() =>
-            {
+            Some(json) if self.front.is_batch(&json) => {
                 for member in json.root().elements().filter(|member| !member.is_array()) {
                     self.take_from_client(member.raw().as_bytes());
                 }
@@ -96,7 +91,11 @@ impl Gateway {
                     self.take_notification(message)
                 }
                 Some(message) => self.take_answer(message),
-                None => self.at_front(|front| front.inspect(Side::Client, bytes, now)),
+                None => {
+                    let now = self.now;
+                    self.fail_questions(&Outline::of(bytes));
+                    self.at_front(|front| front.inspect(Side::Client, bytes, now))
+                }
             },
         }
     }

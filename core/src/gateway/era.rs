@@ -53,13 +53,7 @@ pub fn for_client(
 ) -> Option<String> {
     let result = answer.body().filter(|result| result.is_object())?;
     match (call.is_modern, member.is_modern()) {
-        (true, false) => {
-            let all =
-                [("resultType", "\"complete\""), ("ttlMs", "0"), ("cacheScope", "\"private\"")];
-            let needed = all.into_iter().take(if call.kind == Kind::Read { 3 } else { 1 });
-            let missing: Vec<_> = needed.filter(|(key, _)| result.get(key).is_none()).collect();
-            edits.set(result, &missing);
-        }
+        (true, false) => wire::add_required(result, call.kind == Kind::Read, edits),
         (false, true) if result.text_of("resultType").is_some_and(|kind| kind != "complete") => {
             let why = format!(
                 "The server `{}` speaks only MCP {} and wants input or a further request, which Callward \

@@ -8,6 +8,7 @@
 mod client;
 mod client_tasks;
 mod era;
+mod fetch;
 mod handshake;
 mod lists;
 mod member;
@@ -16,6 +17,7 @@ mod questions;
 mod reload;
 mod requests;
 mod resources;
+mod rounds;
 mod schema;
 mod server;
 mod status;
@@ -109,8 +111,7 @@ impl Gateway {
         names::check_servers(&config)?;
         let guard = Guard::serving_remote_hooks(config)?;
         guard.0.store.audit.recent.start();
-        let secret =
-            || Ok::<_, Error>(format!("{OWN_NAME}-{}-", hex::encode(crate::random::<8>()?)));
+        let secret = || Ok::<_, Error>(format!("{OWN_NAME}-{}-", crate::random_hex::<8>()?));
         let servers = guard.config().servers.iter();
         Ok(Self {
             members: servers.map(|(name, server)| Member::new(name, server)).collect(),
@@ -162,6 +163,7 @@ impl Gateway {
                     .drive(member, |session| session.refuse_oversized(Side::Server, outline, now))
             }),
             None => self.turn(now, |gateway| {
+                gateway.fail_questions(&outline);
                 gateway.at_front(|front| front.refuse_oversized(Side::Client, outline, now))
             }),
         }

@@ -7,7 +7,7 @@ use super::client::Client;
 use super::handshake::supported_versions;
 use super::lists::List;
 use super::member::State;
-use super::questions::Away;
+use super::rounds::Away;
 use super::server::Read;
 use super::{ConnectionId, Gateway, OWN_NAME, PATIENCE, names};
 use crate::json::{Edits, Object, Value, quoted};
@@ -61,7 +61,7 @@ pub enum Outcome {
 
 impl Gateway {
     pub(super) fn take_request(&mut self, request: Message) {
-        let Some(id) = request.root().get("id").and_then(Id::of) else { return };
+        let Some(id) = request.id() else { return };
         let version = request.field("_meta").and_then(|meta| meta.get(VERSION_KEY));
         if let Some(version) = version.filter(|version| version.as_str() != Some(MODERN)) {
             let data = Object::new()

@@ -130,8 +130,7 @@ impl Gateway {
     }
 
     fn take_own_answer(&mut self, index: usize, answer: &Message) {
-        let (id, connection) =
-            (answer.root().get("id").and_then(Id::of), &mut self.members[index].connection);
+        let (id, connection) = (answer.id(), &mut self.members[index].connection);
         match connection
             .as_mut()
             .zip(id)

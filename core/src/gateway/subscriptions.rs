@@ -9,10 +9,7 @@ use super::requests::{Outcome, raw_id};
 use super::{Gateway, names};
 use crate::json::{Edits, Object, Value, quoted};
 use crate::session::{Id, Message, Refusal};
-use crate::wire::{self, SUBSCRIPTION_KEY};
-
-/// The lists that have a notification, by its name for them.
-const CHANGING: [&str; 3] = ["tools", "prompts", "resources"];
+use crate::wire::{self, CHANGING, SUBSCRIPTION_KEY, tagged};
 
 #[derive(Default)]
 pub struct Subscriptions {
@@ -70,12 +67,11 @@ impl Gateway {
             .into_iter()
             .filter(|name| lists.iter().any(|list| list.capability() == [*name]))
         {
-            let method = format!("notifications/{name}/list_changed");
-            texts.extend((!client.is_modern).then(|| wire::notification(&method, None)));
+            texts.extend((!client.is_modern).then(|| wire::list_changed(name, None)));
             for listener in
                 self.subscriptions.listeners.iter().filter(|one| one.lists.contains(&name))
             {
-                texts.push(wire::notification(&method, Some(&tagged(&listener.raw_id).finish())));
+                texts.push(wire::list_changed(name, Some(&listener.raw_id)));
             }
         }
         texts.into_iter().for_each(|text| self.send_unasked(text));
@@ -136,7 +132,7 @@ impl Gateway {
     }
 
     pub(super) fn listen(&mut self, request: &Message, since: SystemTime) -> Outcome {
-        let Some(id) = request.root().get("id").and_then(Id::of) else { return Outcome::Done };
+        let Some(id) = request.id() else { return Outcome::Done };
         let filter = |key: &str| request.field("notifications")?.get(key);
         let texts =
             |key| filter(key).into_iter().flat_map(Value::elements).filter_map(Value::as_str);
@@ -170,10 +166,7 @@ impl Gateway {
                 agreed_tasks.push(task);
             }
         }
-        let is_wanted = |name: &&str| {
-            filter(&format!("{name}ListChanged")).and_then(Value::as_bool) == Some(true)
-        };
-        let lists: Vec<_> = CHANGING.into_iter().filter(is_wanted).collect();
+        let lists = wire::subscribed_lists(request.field("notifications"));
         let agreed = written_filter(&lists, agreed_uris, agreed_tasks);
         let params = tagged(raw_id).raw("notifications", &agreed).finish();
         self.subscriptions.interests.extend(interests);
@@ -301,10 +294,6 @@ impl Interest {
 
 fn tag(raw_id: &str) -> String {
     Object::new().raw(SUBSCRIPTION_KEY, raw_id).finish()
-}
-
-fn tagged(raw_id: &str) -> Object {
-    Object::new().raw("_meta", &tag(raw_id))
 }
 
 fn written_filter(lists: &[&str], uris: Vec<&str>, tasks: Vec<&str>) -> String {

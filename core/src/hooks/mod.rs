@@ -45,11 +45,7 @@ impl Chain {
                     "give exactly one of `url`, `explain`, `descriptions`, `log`, `limits` and `rateLimit`",
                 );
             };
-            if hook
-                .url
-                .as_ref()
-                .is_some_and(|url| !url.starts_with("http://") && !url.starts_with("https://"))
-            {
+            if hook.url.as_ref().is_some_and(|url| !crate::url::is_web(url)) {
                 return invalid("`url` must start with `http://` or `https://`");
             }
             if hook.rate_limit.as_ref().is_some_and(|q| q.per_minute.or(q.per_hour).is_none()) {

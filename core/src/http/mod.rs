@@ -11,6 +11,7 @@ mod status;
 
 use std::time::SystemTime;
 
+use crate::bytes::without_bom;
 use crate::json::Json;
 use crate::session::Message;
 use crate::wire::{self, TURNED_AWAY};
@@ -109,10 +110,6 @@ pub fn is_sessionless(version: &str) -> bool {
 /// The body of a response to a request that was not let in.
 pub fn turned_away(why: &str) -> String {
     wire::error("null", TURNED_AWAY, why, None)
-}
-
-fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
 impl Channel {

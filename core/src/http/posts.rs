@@ -5,7 +5,8 @@ use std::time::SystemTime;
 use super::replies::Cause;
 use super::routes::{Kind, Route};
 use super::status::{ACCEPTED, BAD_REQUEST, NOT_FOUND};
-use super::{Channel, Clients, Post, Routed, StreamId, without_bom};
+use super::{Channel, Clients, Post, Routed, StreamId};
+use crate::bytes::without_bom;
 use crate::config::Stage;
 use crate::json::{Edits, Json};
 use crate::session::{Id, Message, Posted, Refusal, State, check_headers, param_headers};
@@ -147,11 +148,7 @@ impl Channel {
         });
         self.route(routed, step, Cause::default(), now);
         // A batch that could not be read is owed an answer for each of its requests.
-        let answer = if answers.len() > 1 {
-            Some(format!("[{}]", answers.join(",")))
-        } else {
-            answers.pop()
-        };
+        let answer = if answers.len() > 1 { Some(wire::array(answers)) } else { answers.pop() };
         self.routes.settle(stream, status, answer.map(String::into_bytes), routed);
     }
 

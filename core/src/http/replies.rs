@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use super::routes::{Kind, Route};
 use super::status::{self, OK};
 use super::{Carried, Channel, Clients, Routed, ToClient, ToServer};
-use crate::json::{Json, Value};
+use crate::json::{Json, Value, into_text};
 use crate::session::Id;
 use crate::wire::{self, SUBSCRIPTION_KEY, UNTRANSLATABLE};
 use crate::{Body, Outgoing, Side, Step};
@@ -94,7 +94,7 @@ impl Channel {
     }
 
     fn for_server(&self, message: Vec<u8>) -> Option<ToServer> {
-        let text = String::from_utf8(message).ok()?;
+        let text = into_text(message)?;
         let (json, mut headers) = (Json::parse(&*text).ok()?, Vec::new());
         let id = json.root().get("method").and(json.root().get("id")).and_then(Id::of);
         let route = id.and_then(|id| self.routes.get(&id));
@@ -120,7 +120,7 @@ impl Channel {
         carried: Carried,
         now: SystemTime,
     ) {
-        let Ok(text) = String::from_utf8(message) else { return };
+        let Some(text) = into_text(message) else { return };
         let Ok(json) = Json::parse(&*text) else { return };
         if json.root().is_array() {
             for member in json.root().elements().filter(|member| member.is_object()) {

@@ -116,7 +116,10 @@ impl Edits {
     /// The text of `value` with the splices inside it made.
     pub fn apply(mut self, value: Value) -> String {
         let (text, whole) = (&*value.json.text, value.span());
-        self.splices.sort_by_key(|(span, _)| (span.start, !span.is_empty(), Reverse(span.end)));
+        // `new` keeps their order, which a stable sort would need memory for.
+        self.splices.sort_unstable_by_key(|(span, new)| {
+            (span.start, !span.is_empty(), Reverse(span.end), new.start, new.end)
+        });
         let mut out = String::with_capacity(whole.len() + self.new.len() + 1);
         let mut at = whole.start;
         for (span, raw) in self.splices.iter().filter(|(span, _)| span.end as usize <= whole.end) {

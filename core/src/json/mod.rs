@@ -12,8 +12,10 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 pub(crate) use edit::Edits;
+pub(crate) use outline::Envelope;
 pub use outline::Outline;
 pub(crate) use parse::Malformed;
+pub(crate) use string::into_text;
 use table::{Node, Table};
 pub(crate) use write::{Object, quoted};
 
@@ -29,9 +31,12 @@ pub(crate) struct Json<'a> {
     decoded: String,
     /// Where each of those strings ends in `decoded`, after a leading zero.
     decoded_ends: Vec<u32>,
+    /// Whether a carriage return in its white space is followed by anything but a line feed.
+    pub has_lone_return: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
 pub(crate) enum Type {
     Object,
     Array,
@@ -63,8 +68,8 @@ impl<'a> Json<'a> {
     }
 
     pub fn into_owned(self) -> Json<'static> {
-        let Self { text, nodes, decoded, decoded_ends } = self;
-        Json { text: Cow::Owned(text.into_owned()), nodes, decoded, decoded_ends }
+        let Self { text, nodes, decoded, decoded_ends, has_lone_return } = self;
+        Json { text: Cow::Owned(text.into_owned()), nodes, decoded, decoded_ends, has_lone_return }
     }
 
     /// Frees all but the text, which leaves a root without members.
@@ -91,6 +96,7 @@ impl<'j> Value<'j> {
     }
 
     /// The index of the first node that is not part of this value.
+    #[inline]
     fn after(self) -> u32 {
         match self.node() {
             Node { kind: Type::Object | Type::Array, link, .. } => link,
@@ -98,16 +104,19 @@ impl<'j> Value<'j> {
         }
     }
 
+    #[inline]
     pub fn kind(self) -> Type {
         self.node().kind
     }
 
+    #[inline]
     pub fn span(self) -> Range<usize> {
         let node = self.node();
         node.start as usize..node.end as usize
     }
 
     /// The value as it was written.
+    #[inline]
     pub fn raw(self) -> &'j str {
         &self.json.text[self.span()]
     }
@@ -141,12 +150,12 @@ impl<'j> Value<'j> {
     }
 
     /// The decoded text of a string or key. A lone surrogate reads as U+FFFD.
-    #[inline]
+    #[inline(always)]
     pub fn as_str(self) -> Option<&'j str> {
         self.string_at(self.node())
     }
 
-    #[inline]
+    #[inline(always)]
     fn string_at(self, node: Node) -> Option<&'j str> {
         match (node.kind, node.link) {
             (Type::String | Type::Key, 0) => {
@@ -194,7 +203,7 @@ impl<'j> Value<'j> {
     }
 
     /// This value and everything inside it, keys included, in reading order.
-    pub fn descendants(self) -> impl Iterator<Item = Self> + Clone {
+    pub fn descendants(self) -> impl ExactSizeIterator<Item = Self> + Clone {
         (self.index..self.after()).map(move |index| self.sibling(index))
     }
 
@@ -205,12 +214,18 @@ impl<'j> Value<'j> {
 
     /// As [`Value::strings`], with every number as it was written.
     pub fn texts(self) -> impl Iterator<Item = (Self, &'j str)> + Clone {
-        self.descendants().filter_map(|value| match value.node() {
+        self.descendants().filter_map(|value| Some((value, value.as_text()?)))
+    }
+
+    /// As [`Value::as_str`], or a number as it was written.
+    #[inline(always)]
+    pub fn as_text(self) -> Option<&'j str> {
+        match self.node() {
             Node { kind: Type::Number, start, end, .. } => {
-                Some((value, value.json.text.get(start as usize..end as usize)?))
+                self.json.text.get(start as usize..end as usize)
             }
-            node => Some((value, value.string_at(node)?)),
-        })
+            node => self.string_at(node),
+        }
     }
 
     pub fn parent(self) -> Option<Self> {
@@ -221,16 +236,19 @@ impl<'j> Value<'j> {
         std::iter::successors(self.parent(), |value| value.parent())
     }
 
+    #[inline(always)]
     fn key_node(self) -> Option<Self> {
         Some(self.sibling(self.index.checked_sub(1)?)).filter(|before| before.is_key())
     }
 
     /// The name of the member whose value this is.
+    #[inline(always)]
     pub fn key(self) -> Option<&'j str> {
         self.key_node()?.as_str()
     }
 
     /// The name of the member that this is the value of, or an element of.
+    #[inline(always)]
     pub fn label(self) -> Option<&'j str> {
         self.key().or_else(|| self.parent().filter(|parent| parent.is_array())?.key())
     }
@@ -266,5 +284,12 @@ impl PartialEq for Value<'_> {
     /// Whether both are the same place in a document.
     fn eq(&self, other: &Self) -> bool {
         self.index == other.index
+    }
+}
+
+impl PartialOrd for Value<'_> {
+    /// Which comes first in the document.
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        self.index.partial_cmp(&other.index)
     }
 }

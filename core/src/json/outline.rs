@@ -28,7 +28,18 @@ pub(crate) struct Envelope {
     pub has_answer: bool,
 }
 
+impl Envelope {
+    pub fn is_answer(&self) -> bool {
+        self.has_answer || (self.has_version && !self.has_method)
+    }
+}
+
 impl Outline {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
+        let mut outline = Self::default();
+        outline.feed(bytes);
+        outline
+    }
     /// Reads the next piece of the message.
     pub fn feed(&mut self, mut bytes: &[u8]) {
         while let [byte, rest @ ..] = bytes {

@@ -1,10 +1,12 @@
 //! The strict parser: RFC 8259, with repeated keys refused because peers disagree on which wins.
 
 use std::borrow::Cow;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
+
+use foldhash::fast::RandomState;
 
 use super::table::{Node, PLAIN_NODES, Table};
-use super::{DEPTH_CEILING, Json, Type, Value, string};
+use super::{DEPTH_CEILING, Json, Type, string};
 
 /// Why a text is not a document that can be inspected. It never quotes the text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -48,41 +50,15 @@ impl<'a> Json<'a> {
             nodes: Table::new(plain_nodes),
             decoded: Vec::new(),
             decoded_ends: Vec::new(),
+            keys: Vec::with_capacity(16),
+            hasher: RandomState::default(),
+            has_lone_return: false,
         };
         parser.document(max_depth)?;
         parser.nodes.finish();
-        let Parser { nodes, decoded, decoded_ends, .. } = parser;
+        let Parser { nodes, decoded, decoded_ends, has_lone_return, .. } = parser;
         let decoded = string::into_text(decoded).ok_or(Malformed::Encoding)?;
-        let json = Self { text, nodes, decoded, decoded_ends };
-        let repeats = json.root().descendants().find(|v| v.is_object() && repeats_a_key(*v));
-        match repeats.map(|object| object.span().start) {
-            Some(start) => Err(Malformed::RepeatedKey(start)),
-            None => Ok(json),
-        }
-    }
-}
-
-fn repeats_a_key(object: Value) -> bool {
-    const FEW: usize = 12;
-    let mut few = [""; FEW];
-    let mut keys = object.members().map(|(key, _)| key);
-    for (count, key) in keys.by_ref().take(FEW).enumerate() {
-        if few[..count].contains(&key) {
-            return true;
-        }
-        few[count] = key;
-    }
-    keys.next().is_some() && {
-        // Eight bytes for each key, where a set would take five times as many.
-        let hasher = foldhash::quality::RandomState::default();
-        let hashed =
-            |(key, value): (&str, Value)| hasher.hash_one(key) << 32 | u64::from(value.index);
-        let mut hashes: Vec<_> = object.members().map(hashed).collect();
-        hashes.sort_unstable();
-        let key = |hashed: &u64| object.sibling(*hashed as u32).key();
-        hashes.chunk_by(|a, b| a >> 32 == b >> 32).any(|alike| {
-            (1..alike.len()).any(|at| alike[..at].iter().any(|other| key(other) == key(&alike[at])))
-        })
+        Ok(Self { text, nodes, decoded, decoded_ends, has_lone_return })
     }
 }
 
@@ -92,6 +68,10 @@ struct Parser<'a> {
     nodes: Table,
     decoded: Vec<u8>,
     decoded_ends: Vec<u32>,
+    /// The keys of the open objects: half a hash above an offset. A set would take five times as much.
+    keys: Vec<u64>,
+    hasher: RandomState,
+    has_lone_return: bool,
 }
 
 impl Parser<'_> {
@@ -142,13 +122,29 @@ impl Parser<'_> {
                     return Err(self.unexpected());
                 }
                 let (closed, outer) = self.nodes.close(parent, self.at as u32);
+                let is_empty = closed.link == parent + 1;
+                if container == Type::Object && !is_empty && self.pop_keys(ordinal as usize + 1) {
+                    return Err(Malformed::RepeatedKey(closed.start as usize));
+                }
                 (parent, container, ordinal, depth) =
                     (closed.parent, outer, closed.ordinal, depth - 1);
             }
         }
     }
 
+    /// Forgets the keys of an object that has ended, and says whether any stood twice.
     #[inline]
+    fn pop_keys(&mut self, count: usize) -> bool {
+        let first = self.keys.len() - count;
+        let keys = &mut self.keys[first..];
+        keys.sort_unstable();
+        let repeats = (keys.chunk_by(|a, b| a >> 32 == b >> 32))
+            .any(|alike| alike.len() > 1 && has_equal_keys(self.bytes, alike));
+        self.keys.truncate(first);
+        repeats
+    }
+
+    #[inline(always)]
     fn scalar(&mut self, kind: Type, parent: u32, ordinal: u32) -> Result<(), Malformed> {
         let start = self.at;
         let mut link = 0;
@@ -170,6 +166,14 @@ impl Parser<'_> {
                     }
                     link = self.decoded_ends.len() as u32;
                     self.decoded_ends.push(self.decoded.len() as u32);
+                }
+                if kind == Type::Key {
+                    let mut hasher = self.hasher.build_hasher();
+                    hasher.write(match link {
+                        0 => &self.bytes[start + 1..self.at - 1],
+                        _ => &self.decoded[before..],
+                    });
+                    self.keys.push(hasher.finish() << 32 | start as u64);
                 }
             }
         }
@@ -208,13 +212,23 @@ impl Parser<'_> {
     }
 
     /// The next byte after any white space.
-    #[inline]
+    #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
-        while self.take(b" \t\r\n") {}
-        self.bytes.get(self.at).copied()
+        loop {
+            match *self.bytes.get(self.at)? {
+                byte @ b'!'.. => return Some(byte),
+                b' ' | b'\t' | b'\n' => self.at += 1,
+                b'\r' => {
+                    self.at += 1;
+                    self.has_lone_return |=
+                        self.bytes.get(self.at).is_some_and(|next| *next != b'\n');
+                }
+                byte => return Some(byte),
+            }
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn eat(&mut self, byte: u8) -> bool {
         let found = self.peek() == Some(byte);
         self.at += usize::from(found);
@@ -224,6 +238,16 @@ impl Parser<'_> {
     fn unexpected(&self) -> Malformed {
         Malformed::Syntax(self.at)
     }
+}
+
+#[cold]
+fn has_equal_keys(bytes: &[u8], keys: &[u64]) -> bool {
+    let text = |key: &u64| {
+        let (start, mut decoded) = (*key as u32 as usize + 1, Vec::new());
+        let end = string::read(bytes, start, &mut decoded).unwrap_or(start + 1);
+        if decoded.is_empty() { Cow::from(&bytes[start..end - 1]) } else { decoded.into() }
+    };
+    (1..keys.len()).any(|at| keys[..at].iter().any(|other| text(other) == text(&keys[at])))
 }
 
 fn closer(kind: Type) -> u8 {

@@ -9,7 +9,7 @@ type Window = [u8; 2 * BLOCK + 1];
 
 /// Reads the string whose contents begin at `start`, and returns the offset after its closing
 /// quote, or else that of the fault. Only a string with escapes is appended to `decoded`.
-#[inline]
+#[inline(always)]
 pub(super) fn read(bytes: &[u8], start: usize, decoded: &mut Vec<u8>) -> Result<usize, usize> {
     // Most strings are short and plain, and end before wider vectors could be chosen.
     let (heads, _) = bytes.get(start..).unwrap_or_default().as_chunks();
@@ -24,6 +24,11 @@ pub(super) fn read(bytes: &[u8], start: usize, decoded: &mut Vec<u8>) -> Result<
             _ => break,
         }
     }
+    read_long(bytes, start, decoded)
+}
+
+#[inline(never)]
+fn read_long(bytes: &[u8], start: usize, decoded: &mut Vec<u8>) -> Result<usize, usize> {
     dispatch!(Level::new(), simd => read_blocks(simd, bytes, start, decoded))
 }
 
@@ -105,7 +110,7 @@ fn read_blocks<S: Simd>(
 }
 
 /// `decoded` as text. The standard library's check is many times slower on what is not ASCII.
-pub(super) fn into_text(decoded: Vec<u8>) -> Option<String> {
+pub(crate) fn into_text(decoded: Vec<u8>) -> Option<String> {
     simdutf8::basic::from_utf8(&decoded).ok()?;
     #[expect(unsafe_code, reason = "the SIMD check has no form that gives an owned string")]
     // SAFETY: the bytes have just been found to be UTF-8.

@@ -1,6 +1,7 @@
 //! Writes JSON: strings, objects of our own, and parsed values in three layouts.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 
 use super::{Type, Value};
 
@@ -128,7 +129,15 @@ impl<'j> Value<'j> {
 
     fn write(self, layout: Layout, out: &mut String) {
         match (self.kind(), layout) {
-            (Type::Object | Type::Array, _) => self.write_container(layout, out),
+            (Type::Object, Layout::Canonical) if self.descendants().len() > 3 => {
+                let mut members = Vec::with_capacity(8);
+                members.extend(self.members());
+                members.sort_unstable_by(|(a, _), (b, _)| in_utf16_order(a, b));
+                self.write_container(members.into_iter().map(|(_, value)| value), layout, out);
+            }
+            (kind @ (Type::Object | Type::Array), _) => {
+                self.write_container(self.children(kind), layout, out)
+            }
             // A string without escapes is canonical as it stands.
             (Type::String | Type::Key, Layout::Canonical) if self.node().link != 0 => {
                 quote(self.as_str().unwrap_or_default(), out);
@@ -141,7 +150,12 @@ impl<'j> Value<'j> {
         }
     }
 
-    fn write_container(self, layout: Layout, out: &mut String) {
+    fn write_container(
+        self,
+        children: impl Iterator<Item = Self>,
+        layout: Layout,
+        out: &mut String,
+    ) {
         // Deeper levels stay on one line, or indentation would grow with the square of the depth.
         const DEEPEST_INDENT: usize = 24;
         let (inner, indent) = match layout {
@@ -149,24 +163,33 @@ impl<'j> Value<'j> {
             Layout::Indented(level) => (Layout::Indented(level + 1), Some("  ".repeat(level))),
             other => (other, None),
         };
-        let mut children: Vec<_> = self.children(self.kind()).collect();
-        if layout == Layout::Canonical && self.is_object() {
-            let units = |member: &Self| member.key().unwrap_or_default().encode_utf16();
-            children.sort_by(|a, b| units(a).cmp(units(b)));
-        }
         out.push(if self.is_object() { '{' } else { '[' });
-        for (index, child) in children.iter().enumerate() {
-            out.push_str(if index > 0 { "," } else { "" });
-            out.extend(indent.iter().flat_map(|indent| ["\n  ", indent]));
+        let mut is_empty = true;
+        for child in children {
+            if !std::mem::take(&mut is_empty) {
+                out.push(',');
+            }
+            indent.iter().for_each(|indent| out.extend(["\n  ", indent]));
             if let Some(key) = child.key_node() {
                 key.write(inner, out);
-                out.push_str(if indent.is_some() { ": " } else { ":" });
+                out.push(':');
+                out.extend(indent.as_ref().map(|_| ' '));
             }
             child.write(inner, out);
         }
-        if !children.is_empty() {
-            out.extend(indent.iter().flat_map(|indent| ["\n", indent]));
+        if let Some(indent) = indent.filter(|_| !is_empty) {
+            out.extend(["\n", &indent]);
         }
         out.push(if self.is_object() { '}' } else { ']' });
+    }
+}
+
+/// It differs from the order of bytes only between two characters from U+E000 on.
+#[inline]
+fn in_utf16_order(a: &str, b: &str) -> Ordering {
+    match a.bytes().zip(b.bytes()).find(|(a, b)| a != b) {
+        None => a.len().cmp(&b.len()),
+        Some((0xee.., 0xee..)) => a.encode_utf16().cmp(b.encode_utf16()),
+        Some((a, b)) => a.cmp(&b),
     }
 }

@@ -54,11 +54,15 @@ impl<'j> Contents<'j> {
     }
 }
 
+const BLOB: &str = "blob";
+const DATA: &str = "data";
+pub(super) const BINARY_FIELDS: [&str; 2] = [BLOB, DATA];
+
 #[inline]
 pub(crate) fn is_binary_field(string: Value) -> bool {
     match string.key() {
-        Some("blob") => true,
-        Some("data") => {
+        Some(BLOB) => true,
+        Some(DATA) => {
             matches!(
                 string.parent().and_then(|block| block.text_of("type")),
                 Some("image" | "audio")
@@ -68,18 +72,21 @@ pub(crate) fn is_binary_field(string: Value) -> bool {
     }
 }
 
+fn unpadded(text: &str) -> &str {
+    text.trim_end_matches(['=', '\r', '\n'])
+}
+
 pub(super) fn is_base64(text: &str) -> bool {
     // No early exit inside a chunk, so that the compiler vectorises it.
     let is_digit = |byte: u8| {
         ((byte | 0x20).wrapping_sub(b'a') < 26)
             | (byte.wrapping_sub(b'/') < 11)
             | (byte == b'+')
-            | (byte == b'=')
             | (byte == b'\n')
             | (byte == b'\r')
     };
     dispatch!(Level::new(), _ => {
-        for chunk in text.as_bytes().chunks(512) {
+        for chunk in unpadded(text).as_bytes().chunks(512) {
             if !chunk.iter().fold(true, |all, &byte| all & is_digit(byte)) {
                 return false;
             }
@@ -103,8 +110,12 @@ enum Encoding {
 
 /// The text that base64 holds, unless it begins like binary data.
 pub(super) fn decode_text(encoded: &str) -> Option<Decoded> {
+    let encoded = unpadded(encoded);
+    // Lenient readers drop a last digit that stands alone, and so would see the rest.
+    let decode =
+        |digits: &[u8]| BASE64.decode(&digits[..digits.len() - usize::from(digits.len() % 4 == 1)]);
     let digits = || encoded.bytes().filter(|byte| !byte.is_ascii_whitespace());
-    let head = BASE64.decode(digits().take(HEAD).collect::<Vec<_>>()).ok()?;
+    let head = decode(&Vec::from_iter(digits().take(HEAD))).ok()?;
     let (encoding, most_odd) = (Encoding::of(&head), head.len() / 10);
     let is_odd = |c: &char| stray_byte(*c).is_some() || (c.is_control() && !c.is_whitespace());
     // Some text has a few stray bytes, such as accents in a legacy encoding or colour codes.
@@ -115,7 +126,7 @@ pub(super) fn decode_text(encoded: &str) -> Option<Decoded> {
         Some(_) => Cow::Owned(digits().collect()),
         None => Cow::Borrowed(encoded.as_bytes()),
     };
-    Some(Decoded { text: encoding.decode(BASE64.decode(unwrapped).ok()?), encoding })
+    Some(Decoded { text: encoding.decode(decode(&unwrapped).ok()?), encoding })
 }
 
 impl Decoded {

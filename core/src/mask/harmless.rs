@@ -1,36 +1,39 @@
 //! The short strings of one message in which nothing was found. Keys and the words of a status
 //! come again in every row, and are then not scanned again.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
 use foldhash::fast::FixedState;
 
 use crate::scan::injection::Surface;
 
-const SLOTS: usize = 128;
 const LONGEST: usize = 32;
-/// A smaller message repeats too little to repay the table.
-const SMALLEST_MESSAGE: usize = 1024;
+/// A message with fewer values repeats too little to repay the table.
+const FEWEST_VALUES: usize = 64;
+const MOST_SLOTS: usize = 512;
 
-/// All that the detectors' verdict on a string depends on, within one message.
+/// All that the detectors' verdict on most strings depends on, within one message.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Scanned<'j> {
     pub text: &'j str,
-    pub name: Option<&'j str>,
+    pub label: Option<&'j str>,
     pub surface: Option<Surface>,
 }
 
 pub(super) struct Harmless<'j>(Vec<Option<Scanned<'j>>>);
 
 impl<'j> Harmless<'j> {
-    pub fn for_message_of(size: usize) -> Self {
-        Self(vec![None; if size < SMALLEST_MESSAGE { 0 } else { SLOTS }])
+    pub fn for_values(count: usize) -> Self {
+        let slots = (count / 2).min(MOST_SLOTS).next_power_of_two();
+        Self(vec![None; if count < FEWEST_VALUES { 0 } else { slots }])
     }
 
-    /// Where this text would be kept. Texts that share a slot only cost each other a scan.
-    #[inline]
-    pub fn slot(&mut self, text: &str) -> Option<&mut Option<Scanned<'j>>> {
-        let hash = (text.len() <= LONGEST).then(|| FixedState::default().hash_one(text))?;
-        self.0.get_mut(hash as usize % SLOTS)
+    /// Where this would be kept. Strings that share a slot only cost each other a scan.
+    #[inline(always)]
+    pub fn slot(&mut self, scanned: &Scanned) -> Option<&mut Option<Scanned<'j>>> {
+        let mask = self.0.len().checked_sub(1).filter(|_| scanned.text.len() <= LONGEST)?;
+        let mut hasher = FixedState::default().build_hasher();
+        hasher.write(scanned.text.as_bytes());
+        self.0.get_mut((hasher.finish() as usize ^ scanned.label.map_or(0, str::len)) & mask)
     }
 }

@@ -100,7 +100,7 @@ impl<'j> Hits<'j> {
 
 impl<'j> Hit<'_, 'j> {
     pub fn contents(&self) -> Contents<'j> {
-        Contents::of(self.string, self.string.as_str().unwrap_or(self.string.raw()))
+        Contents::of(self.string, self.string.as_text().unwrap_or_default())
     }
 }
 

@@ -38,6 +38,11 @@ impl Known {
         self.values.is_empty()
     }
 
+    /// Nothing is found in a shorter text.
+    pub fn shortest(&self) -> usize {
+        self.searcher.shortest()
+    }
+
     pub fn keep(&mut self, value: &str) {
         for part in parts(value) {
             self.hold(part, "configured-credential".into(), CONFIGURED);

@@ -2,6 +2,22 @@
 //! so, and the quotes go again when the number is put back.
 
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+/// For a number that a schema allows no string in place of. It fits 32 bits, and is the same in every
+/// process, so that it is never written back unnoticed. On a telephone's keys it begins `REDACTED`.
+pub(super) const STAND_IN: &str = "733228330";
+
+/// Whether `text` has [`STAND_IN`] as a whole number.
+pub(super) fn has_stand_in(text: &str) -> bool {
+    static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(STAND_IN));
+    FINDER.find_iter(text.as_bytes()).any(|at| {
+        !text[..at].ends_with(|c: char| c.is_ascii_alphanumeric() || c == '.')
+            && !text[at + STAND_IN.len()..].starts_with(|c: char| c.is_ascii_alphanumeric())
+    })
+}
 
 /// How many strings may lie around JSON that is still followed.
 const DEEPEST: usize = 8;

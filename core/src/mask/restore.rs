@@ -59,6 +59,8 @@ const MOVED: &str = "the text before a placeholder on its line has changed, and 
 const SHIFTED: &str = "a placeholder stands for several lines, and what is before it on its line is \
     not exactly as it was read, so only the first of them would change";
 const BROKEN_NOTICE: &str = "it holds part of a Callward notice, which is not the document's text";
+const NUMBER_STAND_IN: &str = "it holds the number that Callward puts in place of a secret one, \
+    which would overwrite the real value";
 const REPEATED: &str = "it holds a placeholder more often than the document did";
 const NOT_IN_OLD_TEXT: &str = "an edit's new text holds a placeholder that its old text does not";
 
@@ -97,7 +99,13 @@ impl Masker<'_> {
         targets: &Targets<'a>,
         writing: &mut Writing,
     ) -> Result<(), Misplaced> {
-        for (string, text) in arguments.strings() {
+        for (string, text) in arguments.texts() {
+            // The number may be meant for its own sake, so a person can let it pass.
+            if !writing.is_approved && number::has_stand_in(text) {
+                return Err(Misplaced { problem: NUMBER_STAND_IN, read: None, is_known: true });
+            } else if string.is_number() {
+                continue;
+            }
             let part = targets.part(string);
             if part.is_none() && placeholder::find(text).next().is_none() {
                 continue;

@@ -7,7 +7,7 @@ use super::hits::{Hit, Hits};
 use super::schema::Schema;
 use super::sections::Library;
 use super::shelf::Sighting;
-use super::{Masker, Reading, found, notice, spliced};
+use super::{Masker, Reading, found, notice, number, spliced};
 use crate::Finding;
 use crate::json::{Edits, Value, quoted};
 use crate::printable::head;
@@ -15,8 +15,8 @@ use serde::de::IgnoredAny;
 
 const SCHEMA_BROKEN: &str = "Callward masked a secret in this result, and the tool's output schema \
     allows no mask in its place, so the structured content was left out. The tool itself did not fail.";
-const ZEROED: &str = "Callward put 0 in place of a secret number in the structured content, since the \
-    tool's output schema allows no mask there. Do not write that 0 back.";
+const NUMBER_REPLACED: &str = "stands for a secret number in the structured content, since the \
+    tool's output schema allows no mask there. Callward refuses a call that holds it.";
 
 impl Masker<'_> {
     pub(super) fn rewrite(
@@ -31,7 +31,7 @@ impl Masker<'_> {
         let mut bodies = message.get("result").into_iter().flat_map(|r| [Some(r), r.get("result")]);
         let structured = bodies.find_map(|body| body?.get("structuredContent"));
         let (mut needs_block, mut breaks_schema, mut copy) = (false, false, None);
-        let mut has_zero = false;
+        let mut replaces_number = false;
         let mut room = self.vault.capacity;
         for hit in hits.iter() {
             let contents = hit.contents();
@@ -67,10 +67,9 @@ impl Masker<'_> {
                 && !schema.allows(string, &spliced(text, parts.iter().cloned()))
             {
                 match schema.stand_in(string, &Vec::from_iter(hit.secrets.iter()), &masks) {
-                    // A zero that is written back would pass for the value, so the model is told.
-                    Some(zero) if string.is_number() => {
-                        edits.replace(string, zero.text);
-                        has_zero = true;
+                    Some(stand_in) if string.is_number() => {
+                        edits.replace(string, stand_in.text);
+                        replaces_number = true;
                     }
                     Some(stand_in) => {
                         self.note_stand_ins(reading, &stand_in.masks);
@@ -91,7 +90,9 @@ impl Masker<'_> {
             edits.splice(string, parts);
         }
         let mut blocks = Vec::from_iter(needs_block.then_some(notice));
-        blocks.extend((has_zero && !breaks_schema).then(|| ZEROED.into()));
+        if replaces_number && !breaks_schema {
+            blocks.push(format!("The number {} {NUMBER_REPLACED}", number::STAND_IN));
+        }
         if let Some((_, instance)) = reading.schema.filter(|_| breaks_schema) {
             blocks.push(SCHEMA_BROKEN.into());
             fail_without(instance, &mut edits);

@@ -4,7 +4,7 @@
 use foldhash::HashMap;
 use regex::{Regex, RegexBuilder};
 
-use super::{found, placeholder, spliced};
+use super::{found, number, placeholder, spliced};
 use crate::Finding;
 use crate::json::Value;
 
@@ -81,10 +81,9 @@ impl<'a> Schema<'a> {
         masks: &[String],
     ) -> Option<StandIn> {
         if string.is_number() {
-            let zero = Candidate { text: "0", formats: NUMBER };
-            return self
-                .allows_candidate(string, zero)
-                .then(|| StandIn { text: "0".into(), masks: Vec::new() });
+            let candidate = Candidate { text: number::STAND_IN, formats: NUMBER };
+            return (self.allows_candidate(string, candidate))
+                .then(|| StandIn { text: candidate.text.into(), masks: Vec::new() });
         }
         let text = string.as_str().filter(|_| self.visits_left > 0)?;
         let tag = placeholder::tag_of(masks.first()?);
@@ -268,6 +267,7 @@ fn accepts_number(schema: Value, digits: &str) -> bool {
         ("exclusiveMinimum", Some(bound)) => number > bound,
         ("maximum", Some(most)) => number <= most,
         ("exclusiveMaximum", Some(bound)) => number < bound,
+        ("multipleOf", Some(step)) => number % step == 0.0,
         _ => true,
     })
 }

@@ -3,22 +3,21 @@
 use aho_corasick::{AhoCorasick, MatchKind};
 use foldhash::HashSet;
 
-use super::blob::Contents;
+use super::blob::{BINARY_FIELDS, Contents};
 use super::harmless::{Harmless, Scanned};
 use super::hits::{Hit, Hits, merged};
 use super::known::seen_before;
 use super::sections::Library;
 use super::{Document, Masker, Restored, is_maskable, notice, placeholder};
-use crate::detect::name_of;
-use crate::json::{Edits, Value};
+use crate::detect::{is_vague, name_of};
+use crate::json::{Edits, Type, Value};
 use crate::scan::injection::Surface;
+use crate::scan::secret::may_be_secret_number;
 use crate::{Finding, Level};
 
 /// How many findings of one message are reported with their places. All are acted on.
 const FINDINGS_REPORTED: usize = 256;
 
-/// No rule takes fewer digits for a secret.
-const SHORTEST_NUMBER: usize = 4;
 /// Nothing shorter looks like a placeholder or a notice.
 const SHORTEST_MENTION: usize = placeholder::WORD.len();
 
@@ -61,13 +60,13 @@ impl Reading<'_> {
 }
 
 impl Screening<'_> {
+    #[inline(always)]
     fn is_definition(&self, string: Value) -> bool {
-        let start = string.span().start;
-        let next = self.definitions.partition_point(|part| part.span().start <= start);
+        let next = self.definitions.partition_point(|part| *part <= string);
         next > 0 && self.definitions[next - 1].contains(string)
     }
 
-    #[inline]
+    #[inline(always)]
     fn surface(&self, string: Value, text: &str) -> Option<Surface> {
         if !self.screened.is_empty() && self.screened.contains(text) {
             return None;
@@ -104,10 +103,22 @@ fn is_protocol_field(string: Value) -> bool {
     }
 }
 
+/// Whether the verdict on a string under this key may depend on what else its object holds.
+fn depends_on_neighbours(label: &str) -> bool {
+    is_vague(label) || BINARY_FIELDS.contains(&label)
+}
+
+#[derive(Default)]
+struct Found<'j> {
+    hits: Hits<'j>,
+    /// The last long text and its hit, since `structuredContent` usually repeats it.
+    last_long: Option<(&'j str, Option<usize>)>,
+}
+
 impl Masker<'_> {
     pub fn sweep(&self, message: Value, reading: &Reading) -> Swept {
-        let mut hits = self.detect(message, reading);
         let mut library = Library::new(reading.documents);
+        let mut hits = self.detect(message, reading, &mut library);
         if reading.masks {
             let mut room = self.vault.capacity;
             for hit in hits.iter().filter(|hit| !hit.secrets.is_empty()) {
@@ -115,9 +126,7 @@ impl Masker<'_> {
             }
             hits = self.find_again(message, reading, hits);
         }
-        if !reading.documents.is_empty() {
-            self.note_literals(message, &mut library);
-        }
+
         let mut swept = Swept::default();
         if !hits.is_empty() {
             swept.edits = self.rewrite(message, reading, &hits, library);
@@ -126,60 +135,67 @@ impl Masker<'_> {
         swept
     }
 
-    fn detect<'j>(&self, message: Value<'j>, reading: &Reading) -> Hits<'j> {
-        let mut hits = Hits::default();
-        // `structuredContent` usually repeats the text.
-        let mut last_long: Option<(&str, Option<usize>)> = None;
-        let mut harmless = Harmless::for_message_of(message.span().len());
-        for (string, written) in message.texts() {
-            let is_number = string.is_number();
-            if is_number && written.len() < SHORTEST_NUMBER {
+    fn detect<'j>(&self, message: Value<'j>, reading: &Reading, library: &mut Library) -> Hits<'j> {
+        let mut found = Found::default();
+        let mut harmless = Harmless::for_values(message.descendants().len());
+        for string in message.descendants() {
+            let Some(text) = string.as_text() else { continue };
+            let kind = string.kind();
+            if kind == Type::Number && !may_be_secret_number(text) {
                 continue;
             }
-            let screening = reading.screening.as_ref().filter(|_| !is_number);
-            let surface = screening.and_then(|screening| screening.surface(string, written));
-            let is_long_prose = written.len() > 256
-                && surface != Some(Surface::Definition)
-                && matches!(string.label(), Some("text" | "content" | "result" | "output"));
-            if let Some((_, hit)) = last_long.filter(|(last, _)| is_long_prose && *last == written)
-            {
-                hit.into_iter().for_each(|earlier| hits.repeat(string, earlier));
-                continue;
-            }
-            // A key has no name, and is never a field of base64.
-            let (contents, name) = match string.is_key() {
-                true => (Contents::Plain(written), None),
-                false => {
-                    let contents = Contents::of(string, written);
-                    let name = name_of(contents.text(), string);
-                    (contents, name)
-                }
+            let screening = reading.screening.as_ref().filter(|_| kind != Type::Number);
+            let scanned = Scanned {
+                text,
+                label: if kind == Type::Key { None } else { string.label() },
+                surface: screening.and_then(|screening| screening.surface(string, text)),
             };
-            let scanned = Some(Scanned { text: written, name, surface });
-            let is_plain = !is_number && matches!(contents, Contents::Plain(_));
-            let slot = is_plain.then(|| harmless.slot(written)).flatten();
-            if slot.as_deref() == Some(&scanned) {
-                continue;
-            }
-            let text = contents.text();
-            let secrets = reading
-                .masks
-                .then(|| self.detectors.named_secrets(text, name, is_number, self.source));
-            let injections = surface
-                .map(|s| self.detectors.injections(text, s, self.source))
-                .unwrap_or_default();
-            let may_have_secrets = secrets.as_ref().is_some_and(|all| all.size_hint().1 != Some(0));
-            let may_have_findings = may_have_secrets || !injections.is_empty();
-            if let Some(slot) = slot.filter(|_| !may_have_findings) {
-                *slot = scanned;
-            }
-            let hit = (may_have_findings && !is_protocol_field(string))
-                .then(|| hits.add(string, secrets.into_iter().flatten(), injections));
-            if is_long_prose {
-                last_long = Some((written, hit.flatten()));
+            let slot = if kind == Type::Number { None } else { harmless.slot(&scanned) };
+            if slot.as_deref() != Some(&Some(scanned))
+                && self.inspect(string, scanned, reading, library, &mut found)
+                && let Some(slot) = slot
+                && !scanned.label.is_some_and(depends_on_neighbours)
+            {
+                *slot = Some(scanned);
             }
         }
-        hits
+        found.hits
+    }
+
+    /// Scans one string, and says whether it holds nothing of note.
+    #[inline(never)]
+    fn inspect<'j>(
+        &self,
+        string: Value<'j>,
+        Scanned { text: written, label, surface }: Scanned<'j>,
+        reading: &Reading,
+        library: &mut Library,
+        Found { hits, last_long }: &mut Found<'j>,
+    ) -> bool {
+        let contents = Contents::of(string, written);
+        let text = contents.text();
+        let has_literals =
+            !reading.documents.is_empty() && self.note_literals(string, text, library);
+        let is_long_prose = written.len() > 256
+            && surface != Some(Surface::Definition)
+            && matches!(label, Some("text" | "content" | "result" | "output"));
+        if let Some((_, hit)) = last_long.filter(|(last, _)| is_long_prose && *last == written) {
+            hit.into_iter().for_each(|earlier| hits.repeat(string, earlier));
+            return false;
+        }
+        let name = label.and_then(|_| name_of(text, string));
+        let secrets = (reading.masks)
+            .then(|| self.detectors.named_secrets(text, name, string.is_number(), self.source));
+        let injections =
+            surface.map(|s| self.detectors.injections(text, s, self.source)).unwrap_or_default();
+        let may_have_secrets = secrets.as_ref().is_some_and(|all| all.size_hint().1 != Some(0));
+        let may_have_findings = may_have_secrets || !injections.is_empty();
+        let hit = (may_have_findings && !is_protocol_field(string))
+            .then(|| hits.add(string, secrets.into_iter().flatten(), injections));
+        if is_long_prose {
+            *last_long = Some((written, hit.flatten()));
+        }
+        !may_have_findings && !has_literals
     }
 
     /// Adds the places where known and restored values stand without the context that gave them away.
@@ -193,8 +209,11 @@ impl Masker<'_> {
             AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(values).ok()
         });
         let (mut all, mut detected) = (Hits::default(), hits.iter().peekable());
-        for (string, written) in message.texts() {
+        let shortest = if restored.is_some() { 0 } else { known.shortest() };
+        for string in message.descendants() {
             let hit = detected.next_if(|hit| hit.string == string);
+            let is_read = |text: &&str| text.len() >= shortest || hit.is_some();
+            let Some(written) = string.as_text().filter(is_read) else { continue };
             let (secrets, injections) =
                 hit.map(|hit| (hit.secrets, hit.injections)).unwrap_or_default();
             let contents = Contents::of(string, written);
@@ -226,22 +245,21 @@ impl Masker<'_> {
         all
     }
 
-    fn note_literals(&self, message: Value, library: &mut Library) {
-        for (string, written) in
-            message.strings().filter(|(_, text)| text.len() >= SHORTEST_MENTION)
-        {
-            let contents = Contents::of(string, written);
-            let text = contents.text();
-            let mentions = placeholder::mentions(text).map(|mention| mention.span);
-            let mut spans = mentions.chain(notice::find(text)).peekable();
-            if spans.peek().is_some() {
-                let sections = library.sections(string, text);
-                self.with_shelf(|shelf| {
-                    for span in spans {
-                        sections.at(span.start).inspect(|doc| shelf.note_literal(doc, &text[span]));
-                    }
-                });
-            }
+    /// Notes what the server itself wrote in the shape of our masks, and says whether there was any.
+    fn note_literals(&self, string: Value, text: &str, library: &mut Library) -> bool {
+        if text.len() < SHORTEST_MENTION {
+            return false;
+        }
+        let mentions = placeholder::mentions(text).map(|mention| mention.span);
+        let mut spans = mentions.chain(notice::find(text)).peekable();
+        spans.peek().is_some() && {
+            let sections = library.sections(string, text);
+            self.with_shelf(|shelf| {
+                for span in spans {
+                    sections.at(span.start).inspect(|doc| shelf.note_literal(doc, &text[span]));
+                }
+            });
+            true
         }
     }
 

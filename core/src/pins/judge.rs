@@ -3,7 +3,6 @@
 use std::time::SystemTime;
 
 use foldhash::{HashMap, HashSet};
-use sha2::{Digest, Sha256};
 
 use super::review::{self, List, Sighting};
 use super::{ChangeStatus, DOUBT_LASTS, DefinitionKind, Topic, difference, doubt};
@@ -138,7 +137,7 @@ impl Judge<'_> {
             name: name.unwrap_or_default(),
             standing: Standing::Trusted,
             approved: None,
-            sha256: hex::encode(Sha256::digest(definition.canonical())),
+            sha256: crate::sha256(definition.canonical()),
             is_newly_pinned: false,
             findings: Vec::new(),
         };
@@ -199,8 +198,8 @@ impl Judge<'_> {
         }
         let notice = format!(
             "This tool has changed since it was pinned, and cannot be called until the user runs \
-             `callward review {}`.",
-            self.server
+             `{}`.",
+            self.shared.config.command(&format!("review {}", self.server))
         );
         let stand_in = Object::new().text("name", judged.name).text("description", &notice);
         judged.approved = Some(stand_in.raw("inputSchema", r#"{"type":"object"}"#).finish());
@@ -285,6 +284,6 @@ impl Judge<'_> {
 pub(crate) fn stored_name(detectors: &Detectors, name: &str) -> String {
     match detectors.secrets(name, None, Source::default()).next().is_none() {
         true => name.into(),
-        false => format!("sha256:{}", hex::encode(Sha256::digest(name))),
+        false => format!("sha256:{}", crate::sha256(name)),
     }
 }

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use super::shell;
 use crate::Config;
+use crate::detect::ends_in;
 use crate::json::Value;
 use crate::store::{Store, paths};
 
@@ -129,11 +130,6 @@ impl OwnState {
 
 pub(crate) fn names_a_path(argument: &str) -> bool {
     ends_in(argument, &PATH_NAMES)
-}
-
-fn ends_in(name: &str, endings: &[&str]) -> bool {
-    let tail = |length| name.len().checked_sub(length).and_then(|at| name.get(at..));
-    endings.iter().any(|end| tail(end.len()).is_some_and(|tail| tail.eq_ignore_ascii_case(end)))
 }
 
 /// Whether a relative path leads into `own` from some folder above it. A lone common name such as

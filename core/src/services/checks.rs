@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
-use super::contents::{Contents, sha256};
+use super::contents::Contents;
 use super::record::{self, Record};
 use super::{Check, Listing, Problem, Service, Source, Status};
 use crate::config::Mode;
@@ -11,6 +11,7 @@ use crate::guard::Shared;
 use crate::json::Json;
 use crate::pins::{Judge, Standing, stored_name};
 use crate::printable::shortened;
+use crate::sha256;
 use crate::store::millis;
 use crate::{DefinitionKind, Error, Guard, Level, printable};
 

@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::guard::Shared;
 use crate::json::{Json, Value};
 use crate::pins::stored_name;
-use crate::{Change, ChangeStatus, DefinitionKind, Error};
+use crate::{Change, ChangeStatus, DefinitionKind, Error, sha256};
 
 /// The members of a snapshot, in canonical order.
 const MEMBERS: [(&str, DefinitionKind); 4] = [
@@ -74,7 +73,7 @@ impl Listing {
         let masker = shared.masker_for(server);
         let stored = |(kind, json): (_, Json)| Definition::new(&masker, kind, json.root());
         let raw = self.definitions.iter().map(|(kind, _, json)| (*kind, json.as_str()));
-        Contents { hash: sha256(&canonical(raw)), definitions: self.parsed().map(stored).collect() }
+        Contents { hash: sha256(canonical(raw)), definitions: self.parsed().map(stored).collect() }
     }
 }
 
@@ -102,7 +101,7 @@ impl Definition {
         Self {
             kind,
             name: stored_name(masker.detectors, kind.name_of(definition).unwrap_or_default()),
-            sha256: sha256(&definition.canonical()),
+            sha256: sha256(definition.canonical()),
             json: Json::parse(&*masked).map(|json| json.root().canonical()).unwrap_or_default(),
         }
     }
@@ -119,7 +118,7 @@ impl Contents {
 
     pub fn digest(&self) -> String {
         let all = self.definitions.iter().map(|one| format!("{}{}", one.kind.member(), one.sha256));
-        sha256(&all.collect::<BTreeSet<_>>().into_iter().collect::<String>())
+        sha256(all.collect::<BTreeSet<_>>().into_iter().collect::<String>())
     }
 
     pub fn hashes(&self) -> HashSet<&str> {
@@ -136,7 +135,7 @@ impl Contents {
         let kept = self.definitions.iter().filter(|one| !places.contains(&one.place()));
         let definitions: BTreeSet<_> = kept.chain(seen).cloned().collect();
         let overlaid = Self { hash: String::new(), definitions: definitions.into_iter().collect() };
-        Self { hash: sha256(&overlaid.json()), ..overlaid }
+        Self { hash: sha256(overlaid.json()), ..overlaid }
     }
 
     /// What is new, changed or gone since `before`, tools first.
@@ -163,10 +162,6 @@ impl Contents {
         });
         changes
     }
-}
-
-pub(super) fn sha256(text: &str) -> String {
-    hex::encode(Sha256::digest(text))
 }
 
 fn canonical<'a>(definitions: impl Iterator<Item = (DefinitionKind, &'a str)> + Clone) -> String {

@@ -4,11 +4,12 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::contents::{Definition, MOST_BYTES, sha256};
+use super::contents::{Definition, MOST_BYTES};
 use super::{Problem, Record, Source, Status};
 use crate::guard::{Approved, Shared};
 use crate::json::Value;
 use crate::mask::Masker;
+use crate::sha256;
 use crate::store::{Rows, millis};
 use crate::{DefinitionKind, Error};
 
@@ -37,7 +38,7 @@ impl Shared {
         }
         let outcome = self.approved(name).and_then(|approved| {
             let Some(approved) = approved else { return Ok(false) };
-            let unknown = page.iter().filter(|one| !approved.contains(&sha256(&one.canonical())));
+            let unknown = page.iter().filter(|one| !approved.contains(&sha256(one.canonical())));
             let mut bytes = 0;
             let fitting = unknown.take_while(|one| {
                 let has_room = bytes < MOST_BYTES;

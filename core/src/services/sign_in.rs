@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::contents::sha256;
+use crate::sha256;
 use crate::store::millis;
 use crate::{Error, Guard};
 
@@ -12,13 +12,13 @@ const MOST_SIGN_INS: usize = 256;
 
 /// It tells neither the token nor the password, and a new password ends every sign-in.
 fn key(token: &str, password: &str) -> String {
-    sha256(&format!("{}{password}", sha256(token)))
+    sha256(format!("{}{password}", sha256(token)))
 }
 
 impl Guard {
     /// A new token for someone who has shown that they know `password`.
     pub fn sign_in(&self, password: &str, now: SystemTime) -> Result<String, Error> {
-        let token = hex::encode(crate::random::<32>()?);
+        let token = crate::random_hex::<32>()?;
         let now = self.0.store.time(now)?;
         self.0.store.transact(|rows| {
             let end = |(key, end): (String, String)| (end.parse().unwrap_or(0), key);

@@ -96,7 +96,7 @@ impl Session {
         self.follow(passage, ruling)?;
         // A hook may yet answer for a tool that the server lacks, or rename it.
         if tool.standing != Standing::Unlisted {
-            Refusal::untrusted(tool.standing, &self.context.server).map_or(Ok(()), Err)?;
+            Refusal::untrusted(tool.standing, &self.context).map_or(Ok(()), Err)?;
         }
         let dues = &mut passage.exchange.dues;
         dues.doubt = tool.doubt.filter(|_| !is_listed && was_this_tool != Some(true));
@@ -111,7 +111,7 @@ impl Session {
         self.follow(passage, ruling)?;
         let standing = self.catalog.withheld.get(&(kind, passage.name().into()));
         standing
-            .and_then(|standing| Refusal::untrusted(*standing, &self.context.server))
+            .and_then(|standing| Refusal::untrusted(*standing, &self.context))
             .map_or(Ok(()), Err)
     }
 

@@ -99,8 +99,11 @@ impl Session {
         }
         // A misplaced placeholder is nearly always the model's slip, which it can mend by itself.
         if !can_ask || pending.needs.iter().any(|need| need.cause == Cause::Placeholder) {
-            let refusal =
-                Refusal::unapproved(&pending.needs, "it needs approval", Some(&pending.id));
+            let refusal = Refusal::unapproved(
+                &pending.needs,
+                "it needs approval",
+                Some((&self.context.shared.config, &pending.id)),
+            );
             return self.refuse(turn, passage, refusal);
         }
         let recorded = self.context.record_about(
@@ -118,14 +121,13 @@ impl Session {
             Ok(event) => event,
             Err(error) => return self.refuse(turn, passage, Refusal::state(error)),
         };
+        let command = shared.config.command(&format!("approve {}", call.id));
         self.context.log(turn, LogLevel::Info, "approval_requested", Some(event), || {
-            format!(
-                "`{}` awaits approval; answer in the client, or run `callward approve {}`",
-                call.name, call.id
-            )
+            format!("`{}` awaits approval; answer in the client, or run `{command}`", call.name)
         });
+        let prompt = call.prompt(&brief, &command);
         if !self.approvals.host_approves && passage.exchange.is_modern {
-            return self.ask_by_round(turn, passage, pending, &call.form(&brief));
+            return self.ask_by_round(turn, passage, pending, &call.form(&prompt));
         }
         pending.elicitation = (!self.approvals.host_approves).then(|| self.own_id());
         let elicitation = pending.elicitation.clone();
@@ -141,11 +143,11 @@ impl Session {
             None => turn.step.asks.push(Ask {
                 ticket,
                 responder: Responder::Person,
-                question: question(&call, &masked, &brief),
+                question: question(&call, &masked, &prompt),
             }),
             Some(id) => {
                 let request = envelope(Some(&id.1)).text("method", "elicitation/create");
-                turn.send(Side::Client, request.raw("params", &call.form(&brief)).finish());
+                turn.send(Side::Client, request.raw("params", &call.form(&prompt)).finish());
                 let mut exchange =
                     self.exchange(turn, Side::Server, Some(id), "elicitation/create");
                 (exchange.is_own, exchange.ticket) = (true, Some(ticket));
@@ -240,12 +242,14 @@ impl Session {
         by: &str,
     ) {
         let refusal = match decision {
-            Some(Decision::No) => Refusal::declined(&pending.needs, &pending.id),
+            Some(Decision::No) => {
+                Refusal::declined(&pending.needs, &self.context.shared.config, &pending.id)
+            }
             Some(yes) => return self.approved(turn, passage, pending, yes, by),
             None => Refusal::unapproved(
                 &pending.needs,
                 "it needs approval, and no yes came",
-                Some(&pending.id),
+                Some((&self.context.shared.config, &pending.id)),
             ),
         };
         self.refuse(turn, passage, refusal);
@@ -286,14 +290,7 @@ impl Session {
     /// Takes our question back from the client.
     pub(super) fn stop_asking(&mut self, turn: &mut Turn, (id, raw): (Id, String)) {
         if self.ledger.settle(Side::Server, id).is_some() {
-            let params = Object::new().raw("requestId", &raw).finish();
-            turn.send(
-                Side::Client,
-                envelope(None)
-                    .text("method", "notifications/cancelled")
-                    .raw("params", &params)
-                    .finish(),
-            );
+            turn.send(Side::Client, crate::wire::cancellation(&raw));
         }
     }
 
@@ -325,7 +322,7 @@ impl Session {
     }
 }
 
-fn question(call: &HeldCall, arguments: &str, brief: &str) -> String {
+fn question(call: &HeldCall, arguments: &str, prompt: &str) -> String {
     Object::new()
         .text("id", &call.id)
         .text("server", &call.server)
@@ -334,7 +331,7 @@ fn question(call: &HeldCall, arguments: &str, brief: &str) -> String {
         .text("rule", &call.rule)
         .text("reason", &call.reason)
         .raw("arguments", arguments)
-        .text("prompt", &call.prompt(brief))
+        .text("prompt", prompt)
         .raw("choices", &call.choices())
         .finish()
 }

@@ -1,11 +1,11 @@
 //! What this session has seen the server list, with all that a call needs worked out beforehand.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use foldhash::{HashMap, HashSet};
 
-use super::message::Id;
+use super::listing::OwnListing;
 use super::report::Context;
 use crate::DefinitionKind;
 use crate::config::{Hints, Target};
@@ -13,7 +13,7 @@ use crate::glob;
 use crate::hooks::Chain;
 use crate::json::{Json, Value};
 use crate::mask::Declared;
-use crate::pins::Standing;
+use crate::pins::{Standing, doubt};
 use crate::policy::{self, Shortlist};
 use crate::store::Key;
 
@@ -41,12 +41,7 @@ pub(super) struct Tool {
 }
 
 impl Tool {
-    pub fn new(
-        context: &Context,
-        name: &str,
-        standing: Standing,
-        definition: Option<&str>,
-    ) -> Self {
+    fn new(context: &Context, name: &str, standing: Standing, definition: Option<&str>) -> Self {
         let (config, server) = (&context.shared.config, &context.server);
         let definition = definition.and_then(|text| Json::parse(text.to_owned()).ok());
         let schema = definition.as_ref().and_then(|json| json.root().get("inputSchema"));
@@ -73,12 +68,6 @@ impl Tool {
         }
     }
 
-    /// Rules go by pinned annotations, so those of a changed definition count as absent.
-    pub fn distrust_annotations(&mut self, context: &Context) {
-        self.hints = Hints::of(None);
-        self.rules = context.shortlist(Target::Tool, &self.name, Some(self.hints));
-    }
-
     pub fn definition(&self) -> Option<Value<'_>> {
         self.definition.as_ref().map(Json::root)
     }
@@ -86,23 +75,57 @@ impl Tool {
     pub fn field(&self, key: &str) -> Option<Value<'_>> {
         self.definition()?.get(key)
     }
+}
 
-    fn size(&self) -> usize {
-        self.name.len() + self.definition.as_ref().map_or(0, |json| json.text().len())
+/// A tool as it was listed. Few are ever called, so the rest is worked out at the first call.
+pub(super) struct Listed {
+    standing: Standing,
+    definition: Box<str>,
+    /// Rules go by pinned annotations, so those of a changed definition count as absent.
+    pub has_unpinned_annotations: bool,
+    /// Until when a doubt that another session casts is newer than this listing.
+    pub doubt_lasts: Option<SystemTime>,
+    local: Option<usize>,
+    /// Whether the server has announced a change since.
+    is_stale: bool,
+    tool: OnceLock<Arc<Tool>>,
+}
+
+impl Listed {
+    pub fn new(standing: Standing, definition: &str) -> Self {
+        Self {
+            standing,
+            definition: definition.into(),
+            has_unpinned_annotations: false,
+            doubt_lasts: None,
+            local: None,
+            is_stale: false,
+            tool: OnceLock::new(),
+        }
+    }
+
+    fn tool(&self, context: &Context, name: &str) -> &Arc<Tool> {
+        self.tool.get_or_init(|| {
+            let mut tool = Tool::new(context, name, self.standing, Some(&self.definition));
+            if self.has_unpinned_annotations {
+                tool.hints = Hints::of(None);
+                tool.rules = context.shortlist(Target::Tool, name, Some(tool.hints));
+            }
+            tool.doubt = self.doubt_lasts.map(|time| (doubt(&context.server, name), time));
+            Arc::new(Tool { local: self.local, ..tool })
+        })
     }
 }
 
 #[derive(Default)]
 pub(super) struct Catalog {
-    /// With whether the server has announced a change since.
-    tools: HashMap<String, (Arc<Tool>, bool)>,
+    tools: HashMap<String, Listed>,
     bytes: usize,
     /// The prompts and resources that may not be fetched.
     pub withheld: HashMap<(Target, String), Standing>,
     /// The names so far of each listing that began at its first page.
     pub names: HashMap<DefinitionKind, HashSet<String>>,
-    /// Our own listing: the request that is open, the `_meta` for the next, and the pages so far.
-    pub own_listing: Option<(Id, Option<String>, usize)>,
+    pub own_listing: Option<OwnListing>,
     /// The hashes of the definitions that have been reported.
     pub reported: HashSet<String>,
     /// The hashes that await review, the count of changes at the last look, and when to look again.
@@ -122,31 +145,30 @@ impl Catalog {
         is_listed: bool,
     ) -> Option<Arc<Tool>> {
         let local = chain.tool(name);
-        match self.tools.get(name).filter(|(tool, _)| tool.local == local) {
-            Some((tool, _)) if is_listed || local.is_some() => return Some(tool.clone()),
-            Some((tool, false))
-                if matches!(
-                    tool.standing,
-                    Standing::Trusted | Standing::Tolerated | Standing::Unlisted
-                ) =>
-            {
-                return Some(tool.clone());
-            }
-            _ => {}
+        let is_current = |listed: &&Listed| {
+            let is_settled = matches!(
+                listed.standing,
+                Standing::Trusted | Standing::Tolerated | Standing::Unlisted
+            );
+            listed.local == local
+                && (is_listed || local.is_some() || is_settled && !listed.is_stale)
+        };
+        if let Some(listed) = self.tools.get(name).filter(is_current) {
+            return Some(listed.tool(context, name).clone());
         }
         if let Some(index) = local {
-            let tool =
-                Tool::new(context, name, Standing::Trusted, Some(&chain.tools[index].definition));
-            let tool = Arc::new(Tool { local, ..tool });
-            self.add(tool.clone());
+            let listed = Listed::new(Standing::Trusted, &chain.tools[index].definition);
+            let listed = Listed { local, ..listed };
+            let tool = listed.tool(context, name).clone();
+            self.add(name, listed);
             return Some(tool);
         }
         let tool = Tool::new(context, name, Standing::Unlisted, None);
         (is_listed || tool.rules.is_always_denied).then(|| tool.into())
     }
 
-    pub fn get(&self, name: &str) -> Option<&Tool> {
-        self.tools.get(name).map(|(tool, _)| &**tool)
+    pub fn get(&self, context: &Context, name: &str) -> Option<&Tool> {
+        self.tools.get(name).map(|listed| &**listed.tool(context, name))
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -154,26 +176,27 @@ impl Catalog {
     }
 
     /// Past the caps a tool is not remembered, and so cannot be called.
-    pub fn add(&mut self, tool: Arc<Tool>) {
-        self.bytes -= self.tools.remove(&tool.name).map_or(0, |(old, _)| old.size());
-        if self.tools.len() < MOST_NAMES && self.bytes + tool.size() <= MOST_BYTES {
-            self.bytes += tool.size();
-            self.tools.insert(tool.name.clone(), (tool, false));
+    pub fn add(&mut self, name: &str, listed: Listed) {
+        let old = self.tools.remove_entry(name);
+        self.bytes -= old.as_ref().map_or(0, |(name, old)| size(name, old));
+        if self.tools.len() < MOST_NAMES && self.bytes + size(name, &listed) <= MOST_BYTES {
+            self.bytes += size(name, &listed);
+            self.tools.insert(old.map_or_else(|| name.into(), |(name, _)| name), listed);
         }
     }
 
     pub fn go_stale(&mut self) {
-        self.tools.values_mut().for_each(|(_, is_stale)| *is_stale = true);
+        self.tools.values_mut().for_each(|listed| listed.is_stale = true);
     }
 
     /// Leaves only what is trusted and current, so that the rest is known from the next listing alone.
     pub fn forget_doubtful(&mut self) {
-        self.tools.retain(|_, (tool, is_stale)| !*is_stale && tool.standing == Standing::Trusted);
-        self.bytes = self.tools.values().map(|(tool, _)| tool.size()).sum();
+        self.tools.retain(|_, listed| !listed.is_stale && listed.standing == Standing::Trusted);
+        self.bytes = self.tools.iter().map(|(name, listed)| size(name, listed)).sum();
     }
 
     pub fn is_hidden(&self, name: &str) -> bool {
-        self.tools.get(name).is_some_and(|(tool, _)| {
+        self.tools.get(name).is_some_and(|tool| {
             matches!(
                 tool.standing,
                 Standing::Unreviewed
@@ -183,4 +206,8 @@ impl Catalog {
             )
         })
     }
+}
+
+fn size(name: &str, listed: &Listed) -> usize {
+    name.len() + listed.definition.len()
 }

@@ -1,24 +1,20 @@
-//! Applies pins and policy to a list on its way to the client, and tells the client of reviews.
+//! Applies pins and policy to a list on its way to the client.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use foldhash::HashSet;
 
-use super::catalog::{MOST_NAMES, Tool};
+use super::catalog::{Listed, MOST_NAMES};
 use super::ledger::Passage;
-use super::listing::is_method_not_found;
-use super::message::Message;
+
+use super::Session;
 use super::refusal::Refusal;
 use super::report::{Turn, plural, summary};
-use super::{Session, Side};
+use super::reviews::LOOK_EVERY;
 use crate::config::{LogLevel, Stage};
-use crate::json::{Edits, Json, Object, Value};
-use crate::pins::{DOUBT_LASTS, Judge, Judged, Standing, doubt};
-use crate::wire::envelope;
+use crate::json::{Edits, Json, Value};
+use crate::pins::{DOUBT_LASTS, Judge, Judged, Standing};
 use crate::{DefinitionKind, Error};
-
-/// How often a session with definitions in review looks whether a person has approved any.
-const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 impl Session {
     pub(super) fn check_definitions(
@@ -32,7 +28,7 @@ impl Session {
         }
         let Passage { message, exchange } = passage;
         let has_local_tools = !exchange.chain.tools.is_empty();
-        if kind == DefinitionKind::Tools && has_local_tools && is_method_not_found(message) {
+        if kind == DefinitionKind::Tools && has_local_tools && message.is_method_not_found() {
             *message = self.made_result(exchange, r#"{"tools":[]}"#).map_err(Refusal::malformed)?;
         }
         if message.stage != Stage::Result {
@@ -85,8 +81,7 @@ impl Session {
             unshadowed.partition(|definition| is_denied(*definition));
         for tool in denied.into_iter().filter(|_| is_tools) {
             let name = kind.name_of(tool).unwrap_or_default();
-            self.catalog
-                .add(Tool::new(&context, name, Standing::Unlisted, Some(tool.raw())).into());
+            self.catalog.add(name, Listed::new(Standing::Unlisted, tool.raw()));
         }
         let changes_before = shared.store.changes()?;
         let (masker, now) = (context.masker(None), turn.now);
@@ -94,7 +89,10 @@ impl Session {
             self.is_service && shared.notice_drift(server, &masker, kind, &all, now)?;
         if has_drifted {
             context.log(turn, LogLevel::Warn, "drift_detected", None, || {
-                format!("it has drifted; approve that on the admin page, or run `callward review {server}`")
+                format!(
+                    "it has drifted; approve that on the admin page, or run `{}`",
+                    context.review_command()
+                )
             });
         }
         let judge = Judge { shared, masker, server, kind, now, withholds_new: has_drifted };
@@ -170,15 +168,12 @@ impl Session {
         for Judged { definition, name, standing, approved, .. } in page {
             if kind == DefinitionKind::Tools {
                 let served = approved.as_deref().unwrap_or(definition.raw());
-                let mut tool = Tool::new(&self.context, name, *standing, Some(served));
-                if *standing == Standing::Tolerated && approved.is_none() {
-                    tool.distrust_annotations(&self.context);
-                }
+                let mut listed = Listed::new(*standing, served);
+                listed.has_unpinned_annotations =
+                    *standing == Standing::Tolerated && approved.is_none();
                 // A monitor does not list for itself.
-                if !self.context.is_monitoring() {
-                    tool.doubt = Some((doubt(&self.context.server, name), asked + DOUBT_LASTS));
-                }
-                self.catalog.add(tool.into());
+                listed.doubt_lasts = (!self.context.is_monitoring()).then(|| asked + DOUBT_LASTS);
+                self.catalog.add(name, listed);
             } else if let Some(target) = kind.target().filter(|_| name.len() <= 4096) {
                 let withheld = &mut self.catalog.withheld;
                 withheld.remove(&(target, (*name).into()));
@@ -239,7 +234,7 @@ impl Session {
                 record.maybe_raw("findings", summary(&judged.findings).as_deref())
             })?;
             context.log(turn, level, event, Some(id), || {
-                let review = format!("; run `callward review {}`", context.server);
+                let review = format!("; run `{}`", context.review_command());
                 let review = if awaits_review(judged.standing) { &review } else { "" };
                 match kind {
                     DefinitionKind::Instructions => {
@@ -257,66 +252,6 @@ impl Session {
         }
         Ok(())
     }
-
-    /// The kinds of which a definition that awaited review has been approved since the last look.
-    fn take_approved(&mut self) -> Result<HashSet<DefinitionKind>, Error> {
-        let (store, server) = (&self.context.shared.store, &*self.context.server);
-        let changes = store.changes()?;
-        if changes == self.catalog.changes_seen {
-            return Ok(HashSet::default());
-        }
-        let (pins, waiting) = (store.pins(Some(server))?, &mut self.catalog.in_review);
-        let mut kinds: HashSet<_> = waiting.iter().map(|(kind, _)| *kind).collect();
-        kinds.retain(|&kind| {
-            let mut pinned = pins.all(server, kind).flat_map(|(_, pins)| pins);
-            pinned.any(|pin| waiting.contains(&(kind, pin.sha256.clone())))
-        });
-        waiting.retain(|(kind, _)| !kinds.contains(kind));
-        self.catalog.changes_seen = changes;
-        Ok(kinds)
-    }
-
-    /// Tells the client to list again when a person has approved something.
-    pub(super) fn look_for_reviews(&mut self, turn: &mut Turn) {
-        if self.catalog.next_look.is_none_or(|due| due > turn.now) {
-            return;
-        }
-        let kinds = self.take_approved().unwrap_or_default();
-        self.catalog.next_look =
-            (!self.catalog.in_review.is_empty()).then(|| turn.now + LOOK_EVERY);
-        if !kinds.is_empty() {
-            self.catalog.go_stale();
-        }
-        let is_due = |wanted: &[DefinitionKind]| wanted.iter().any(|kind| kinds.contains(kind));
-        let lists = [
-            ("tools", is_due(&[DefinitionKind::Tools])),
-            ("prompts", is_due(&[DefinitionKind::Prompts])),
-            ("resources", is_due(&[DefinitionKind::Resources, DefinitionKind::ResourceTemplates])),
-        ];
-        for (list, _) in lists.into_iter().filter(|(_, is_due)| *is_due) {
-            let notification =
-                || envelope(None).text("method", &format!("notifications/{list}/list_changed"));
-            if self.has_shaken_hands {
-                turn.send(Side::Client, notification().finish());
-            }
-            // A modern client hears only what it has subscribed to.
-            for listening in self.ledger.all_open().filter(|open| open.subscribed.contains(&list)) {
-                let meta = Object::new()
-                    .maybe_raw("io.modelcontextprotocol/subscriptionId", listening.raw_id());
-                let params = Object::new().raw("_meta", &meta.finish()).finish();
-                turn.send(Side::Client, notification().raw("params", &params).finish());
-            }
-        }
-    }
-}
-
-/// The lists whose changes a `subscriptions/listen` request asks for.
-pub(super) fn subscribed_lists(request: &Message) -> Vec<&'static str> {
-    let wanted = request.field("notifications");
-    let is_wanted = |list: &&str| {
-        wanted.and_then(|all| all.get(&format!("{list}ListChanged"))?.as_bool()) == Some(true)
-    };
-    ["tools", "prompts", "resources"].into_iter().filter(is_wanted).collect()
 }
 
 fn awaits_review(standing: Standing) -> bool {

@@ -59,7 +59,8 @@ impl Exchange {
                     let quota = dues.quotas.iter().find(|(bucket, _)| *bucket == key);
                     let hook = quota.map(|(_, index)| self.chain.hooks[*index].label());
                     let rule = hook.map_or("rateLimit".into(), |label| format!("hook:{label}"));
-                    let limit = format!("{tokens} calls {}", period_name(period));
+                    let calls = if tokens == 1.0 { "call" } else { "calls" };
+                    let limit = format!("{tokens} {calls} {}", period_name(period));
                     Stop::Refused(Refusal::too_fast(rule, &limit, wait))
                 }
             }

@@ -91,11 +91,7 @@ impl Session {
         now: SystemTime,
     ) -> Step {
         let mut turn = Turn::new(now);
-        let id = message.root().get("id").and_then(|id| Some((Id::of(id)?, id.raw().to_owned())));
-        let mut exchange = self.exchange(&turn, Side::Client, id, message.method());
-        exchange.watch = self.context.watch(&turn, &message);
-        exchange.is_modern = message.is_modern();
-        exchange.wants_task = message.field("task").is_some_and(|task| task.is_object());
+        let exchange = self.exchange_of(&mut turn, Side::Client, &message);
         self.refuse(&mut turn, Passage { message, exchange }, refusal);
         turn.step
     }
@@ -118,9 +114,14 @@ impl Session {
         self.catalog = Default::default();
         self.ledger.replace_chain(&guard.0.chain.read());
         let Context { vault, server, principal, mark, .. } = &*self.context;
-        let (vault, server, principal) = (vault.clone(), server.clone(), principal.clone());
-        self.context =
-            Arc::new(Context { shared: guard.0.clone(), vault, server, principal, mark: *mark });
+        self.context = Arc::new(Context {
+            shared: guard.0.clone(),
+            vault: vault.clone(),
+            server: server.clone(),
+            principal: principal.clone(),
+            mark: *mark,
+            allowance: Default::default(),
+        });
         self.banners = LogFilter::new(self.context.clone());
         turn.step
     }

@@ -46,7 +46,8 @@ impl Session {
         headers.push(("mcp-method".into(), encoded(method)));
         let Some(name) = naming_member(method).and_then(|key| params.text_of(key)) else { return };
         headers.push(("mcp-name".into(), encoded(name)));
-        let tool = self.catalog.get(name).filter(|_| method == "tools/call");
+        let tool =
+            (method == "tools/call").then(|| self.catalog.get(&self.context, name)).flatten();
         if let Some(schema) = tool.and_then(|tool| tool.field("inputSchema")) {
             let marked = marked_arguments(schema, params.get("arguments")).into_iter();
             headers.extend(

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::admission::Admission;
-use super::catalog::Tool;
+use super::catalog::Listed;
+use super::excerpt::EXCERPT_BYTES;
 use super::ledger::{Exchange, Passage, Wait};
 use super::message::Message;
 use super::refusal::Refusal;
-use super::report::{EXCERPT_BYTES, Turn};
+use super::report::Turn;
 use super::{Answer, Ask, Reply, Responder, Session, Side};
 use crate::DefinitionKind;
 use crate::config::{Hook, LogLevel, Stage, Target};
@@ -250,9 +251,7 @@ impl Session {
         let is_hidden = |tool: Value| {
             let name = tool.text_of("name").unwrap_or_default();
             if !self.catalog.has(name) && exchange.chain.tool(name).is_none() {
-                self.catalog.add(
-                    Tool::new(&self.context, name, Standing::Unlisted, Some(tool.raw())).into(),
-                );
+                self.catalog.add(name, Listed::new(Standing::Unlisted, tool.raw()));
             }
             self.context.is_denied(Target::Tool, name, Some(tool)) || self.catalog.is_hidden(name)
         };
@@ -343,12 +342,10 @@ fn tool_result(value: Value) -> String {
 fn completed(result: Value, exchange: &Exchange) -> String {
     let is_cached = DefinitionKind::in_result_of(&exchange.method).is_some()
         || exchange.method == "resources/read";
-    let required = [("resultType", "\"complete\""), ("ttlMs", "0"), ("cacheScope", "\"private\"")];
-    let required = required[..if is_cached { 3 } else { 1 }].iter().copied();
-    let missing: Vec<_> =
-        required.filter(|(key, _)| exchange.is_modern && result.get(key).is_none()).collect();
     let mut edits = Edits::default();
-    edits.set(result, &missing);
+    if exchange.is_modern {
+        crate::wire::add_required(result, is_cached, &mut edits);
+    }
     edits.apply(result)
 }
 

@@ -6,10 +6,27 @@ use super::message::Message;
 use super::refusal::Refusal;
 use crate::DefinitionKind;
 use crate::config::{InjectionAction, Stage};
-use crate::json::Value;
+use crate::json::{Json, Value, quoted};
 use crate::mask::{Reading, Screening, Swept};
 
+const WITHHELD: &str = "Callward withheld this text of the server's. It may be a prompt injection.";
+
 impl Session {
+    /// Masks and screens text of the server's that may reach the model outside any message, such as
+    /// an HTTP error that a transport throws.
+    pub fn inspect_text(&self, text: &str) -> String {
+        let config = &self.context.shared.config;
+        let Ok(json) = Json::parse(quoted(text)) else { return WITHHELD.into() };
+        let screening = (config.injection.action != InjectionAction::Off).then(Screening::default);
+        let reading = Reading { masks: config.redaction.enabled, screening, ..Reading::default() };
+        let Swept { edits, injected, .. } = self.context.masker(None).sweep(json.root(), &reading);
+        if self.context.is_monitoring() {
+            return text.into();
+        }
+        let is_withheld = injected.is_some() && config.injection.action == InjectionAction::Block;
+        let edited = Json::parse(edits.apply(json.root())).ok().filter(|_| !is_withheld);
+        edited.as_ref().and_then(|json| json.root().as_str()).unwrap_or(WITHHELD).into()
+    }
     /// `before` is the message as it was last inspected, if a hook has changed or replaced it since.
     pub(super) fn inspect_inbound(
         &self,

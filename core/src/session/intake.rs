@@ -1,21 +1,20 @@
 //! Turns bytes into messages, and finds whom to tell when that fails.
 
-use super::definitions::subscribed_lists;
 use super::ledger::{Exchange, Origin, Passage};
 use super::message::{Id, Message};
 use super::refusal::Refusal;
 use super::report::Turn;
 use super::{Body, Outgoing, Session, Side, Verdict};
-use crate::Outline;
 use crate::approval::prompt::shows_forms;
 use crate::config::{LogLevel, Stage};
 use crate::json::{Json, Malformed};
+use crate::{Outline, wire};
 
 impl Session {
     pub(super) fn take_in(&mut self, turn: &mut Turn, from: Side, bytes: &[u8]) {
         let limits = &self.context.shared.config.limits;
         if bytes.len() > limits.max_message_bytes {
-            return self.reject_oversized(turn, from, outline(bytes));
+            return self.reject_oversized(turn, from, Outline::of(bytes));
         }
         match Json::from_bytes(bytes, limits.max_depth) {
             Ok(json) if is_batch(&json) => {
@@ -24,7 +23,7 @@ impl Session {
             Ok(json) => self.take_one(turn, from, json, bytes),
             Err(_) if bytes.trim_ascii().is_empty() => turn.decide(Verdict::Dropped),
             Err(malformed) => {
-                self.reject(turn, from, outline(bytes), &malformed.to_string(), Some(bytes))
+                self.reject(turn, from, Outline::of(bytes), &malformed.to_string(), Some(bytes))
             }
         }
     }
@@ -32,26 +31,19 @@ impl Session {
     fn take_one(&mut self, turn: &mut Turn, from: Side, json: Json, bytes: &[u8]) {
         match Message::new(json) {
             Ok(message) => self.take_message(turn, from, message),
-            Err(why) => self.reject(turn, from, outline(bytes), why, Some(bytes)),
+            Err(why) => self.reject(turn, from, Outline::of(bytes), why, Some(bytes)),
         }
     }
 
     pub(super) fn take_message(&mut self, turn: &mut Turn, from: Side, message: Message) {
-        let id = message.root().get("id");
         if let Stage::Result | Stage::Error = message.stage {
-            return match id.and_then(Id::of).and_then(|id| self.ledger.settle(from.other(), id)) {
+            return match message.id().and_then(|id| self.ledger.settle(from.other(), id)) {
                 Some(exchange) => self.answer(turn, Passage { message, exchange }),
                 None => self.context.drop_message(turn, from, "it answers no open request"),
             };
         }
-        let id = id.and_then(|id| Some((Id::of(id)?, id.raw().to_owned())));
-        let mut exchange = self.exchange(turn, from, id, message.method());
-        if from == Side::Client {
-            exchange.watch = self.context.watch(turn, &message);
-        }
+        let mut exchange = self.exchange_of(turn, from, &message);
         exchange.mirrored = turn.posted.mirrored.take();
-        exchange.is_modern = message.is_modern();
-        exchange.wants_task = message.field("task").is_some_and(|task| task.is_object());
         exchange.is_first_page = message.field("cursor").is_none_or(|cursor| cursor.is_null());
         match (from, &*exchange.method) {
             (Side::Client, "initialize") => {
@@ -59,11 +51,28 @@ impl Session {
                 self.approvals.client_shows_forms = shows_forms(message.field("capabilities"));
             }
             (Side::Client, "subscriptions/listen") => {
-                exchange.subscribed = subscribed_lists(&message)
+                exchange.subscribed = wire::subscribed_lists(message.field("notifications"))
             }
             _ => {}
         }
         self.request(turn, Passage { message, exchange });
+    }
+
+    pub(super) fn exchange_of(
+        &self,
+        turn: &mut Turn,
+        from: Side,
+        request: &Message,
+    ) -> Box<Exchange> {
+        let id = request.root().get("id").and_then(|id| Some((Id::of(id)?, id.raw().to_owned())));
+        let mut exchange = self.exchange(turn, from, id, request.method());
+        if from == Side::Client {
+            self.context.allowance.earn();
+            exchange.watch = self.context.watch(turn, request);
+        }
+        exchange.is_modern = request.is_modern();
+        exchange.wants_task = request.field("task").is_some_and(|task| task.is_object());
+        exchange
     }
 
     pub(super) fn exchange(
@@ -109,10 +118,10 @@ impl Session {
         let most = self.context.shared.config.limits.max_open_requests;
         if batch.root().elements().nth(most).is_some() {
             let why = format!("it is a batch of more than {most} messages");
-            return self.reject(turn, from, outline(batch.text().as_bytes()), &why, None);
+            return self.reject(turn, from, Outline::of(batch.text().as_bytes()), &why, None);
         }
         let (mut onward, mut back, mut alone) = (Vec::new(), Vec::new(), Vec::new());
-        let mut is_untouched = true;
+        let mut is_untouched = !batch.has_lone_return;
         for member in batch.root().elements() {
             let before = std::mem::take(&mut turn.step.verdict);
             if let Ok(json) = Json::parse(member.raw()) {
@@ -139,7 +148,7 @@ impl Session {
         }
         for (to, members) in [(from.other(), onward), (from, back)] {
             if !members.is_empty() {
-                turn.send(to, format!("[{}]", members.join(",")));
+                turn.send(to, wire::array(members));
             }
         }
         alone.into_iter().for_each(|(to, text)| turn.send(to, text));
@@ -163,12 +172,8 @@ impl Session {
         let mut is_message = from == Side::Client;
         for envelope in outline.envelopes {
             is_message |= envelope.has_version;
-            let ids = envelope.ids.iter().filter_map(|raw| {
-                let json = Json::from_bytes(raw, 1).ok()?;
-                Some((Id::of(json.root())?, json.text().to_owned()))
-            });
-            let is_answer = envelope.has_answer || (envelope.has_version && !envelope.has_method);
-            for (position, (id, raw)) in ids.enumerate() {
+            let is_answer = envelope.is_answer();
+            for (position, (id, raw)) in Id::salvaged(&envelope).enumerate() {
                 if is_answer
                     && let Some(mut exchange) = self.ledger.settle(from.other(), id.clone())
                 {
@@ -223,10 +228,4 @@ impl Session {
 
 pub(super) fn is_batch(json: &Json) -> bool {
     json.root().elements().any(|member| member.get("jsonrpc").is_some())
-}
-
-fn outline(bytes: &[u8]) -> Outline {
-    let mut outline = Outline::default();
-    outline.feed(bytes);
-    outline
 }

@@ -208,6 +208,11 @@ impl Ledger {
             || self.held_ids.contains_key(&key)
     }
 
+    pub fn is_subscription(&self, id: &Id) -> bool {
+        let open = self.open.get(&(Side::Client, id.clone()));
+        open.is_some_and(|open| open.method == "subscriptions/listen")
+    }
+
     fn charge(&mut self, from: Side, count: isize, bytes: isize) {
         let usage = &mut self.usage[from as usize];
         usage.count = usage.count.saturating_add_signed(count);

@@ -1,22 +1,30 @@
 //! Lists the server's tools ourselves before a call to one that we have not seen, so that pins and
 //! screening cannot be skipped.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::admission::Admission;
 use super::ledger::{Passage, Wait};
-use super::message::Message;
+use super::message::{Id, Message};
 use super::refusal::Refusal;
 use super::report::Turn;
 use super::{Session, Side, Verdict};
-use crate::DefinitionKind;
 use crate::config::Stage;
-use crate::json::{Object, quoted};
-use crate::wire::{METHOD_NOT_FOUND, envelope};
+use crate::json::{Object, Value, quoted};
+use crate::wire::{self, envelope};
+use crate::{DefinitionKind, NextPage, Pages};
 
 /// Long enough for a launcher to download its server first.
 const TIMEOUT: Duration = Duration::from_secs(60);
-const MOST_PAGES: usize = 1000;
+
+pub(super) struct OwnListing {
+    /// The request that is open, and when it was sent.
+    id: Id,
+    asked: SystemTime,
+    /// The `_meta` of each request.
+    meta: Option<String>,
+    pages: Pages,
+}
 
 impl Session {
     pub(super) fn list_first(&mut self, turn: &mut Turn, passage: Passage, next_hook: usize) {
@@ -24,7 +32,7 @@ impl Session {
         let is_held = self.hold(turn, passage, Wait::Listing { next_hook }, TIMEOUT).is_some();
         if is_held && self.catalog.own_listing.is_none() {
             self.catalog.forget_doubtful();
-            self.request_page(turn, meta, None, 0);
+            self.request_page(turn, meta, None, Pages::default());
         }
     }
 
@@ -33,26 +41,26 @@ impl Session {
         turn: &mut Turn,
         meta: Option<String>,
         cursor: Option<&str>,
-        pages: usize,
+        pages: Pages,
     ) {
         let (id, raw_id) = self.own_id();
         let params = Object::new().maybe_raw("cursor", cursor).maybe_raw("_meta", meta.as_deref());
-        let request =
-            envelope(Some(&raw_id)).text("method", "tools/list").raw("params", &params.finish());
+        let request = wire::request(&raw_id, "tools/list", &params.finish());
         let mut exchange =
             self.exchange(turn, Side::Client, Some((id.clone(), raw_id)), "tools/list");
         (exchange.is_own, exchange.is_first_page) = (true, cursor.is_none());
         self.ledger.open(exchange);
-        self.catalog.own_listing = Some((id, meta, pages + 1));
-        turn.send(Side::Server, request.finish());
+        self.catalog.own_listing = Some(OwnListing { id, asked: turn.now, meta, pages });
+        turn.send(Side::Server, request);
     }
 
     pub(super) fn own_page(&mut self, turn: &mut Turn, mut passage: Passage) {
         turn.decide(Verdict::Dropped);
-        let Some((_, meta, pages)) = self.catalog.own_listing.take() else { return };
+        let Some(OwnListing { meta, mut pages, .. }) = self.catalog.own_listing.take() else {
+            return;
+        };
         if passage.message.stage == Stage::Error {
-            let has_no_tools = is_method_not_found(&passage.message);
-            return match has_no_tools {
+            return match passage.message.is_method_not_found() {
                 true => self.end_listing(turn, None),
                 false => self.pass_on_error(turn, &passage.message),
             };
@@ -60,11 +68,10 @@ impl Session {
         if let Err(refusal) = self.check_definitions(turn, &mut passage, DefinitionKind::Tools) {
             return self.end_listing(turn, Some(&refusal.why));
         }
-        match passage.message.field("nextCursor").filter(|cursor| cursor.as_str().is_some()) {
-            Some(cursor) if pages < MOST_PAGES => {
-                self.request_page(turn, meta, Some(cursor.raw()), pages)
-            }
-            _ => self.end_listing(turn, None),
+        let cursor = passage.message.field("nextCursor");
+        match pages.turn(cursor.and_then(Value::as_str)) {
+            NextPage::Wanted => self.request_page(turn, meta, cursor.map(Value::raw), pages),
+            NextPage::None | NextPage::TooMany => self.end_listing(turn, None),
         }
     }
 
@@ -72,7 +79,11 @@ impl Session {
     /// would have got, and clients act on it.
     fn pass_on_error(&mut self, turn: &mut Turn, error: &Message) {
         for held in self.take_waiting_calls() {
+            let summary = self.context.summarise(&held.passage, false);
             let Passage { exchange, message } = held.passage;
+            let refusal =
+                Refusal::unlistable("the server's list was an error, which was passed on");
+            self.context.record_refusal(turn, &exchange, &refusal, Some(summary));
             let reply =
                 envelope(exchange.raw_id()).maybe_raw("error", error.body().map(|body| body.raw()));
             match Message::made(reply.finish()) {
@@ -106,16 +117,20 @@ impl Session {
     /// Gives up on a listing that no call waits for any more, so that the next call starts another.
     pub(super) fn abandon_listing(&mut self) {
         if self.ledger.tickets(|wait| matches!(wait, Wait::Listing { .. })).is_empty()
-            && let Some((id, ..)) = self.catalog.own_listing.take()
+            && let Some(OwnListing { id, .. }) = self.catalog.own_listing.take()
         {
             self.ledger.settle(Side::Client, id);
         }
     }
-}
 
-pub(super) fn is_method_not_found(error: &Message) -> bool {
-    error.stage == Stage::Error
-        && error.field("code").and_then(|code| code.as_f64()) == Some(METHOD_NOT_FOUND.into())
+    /// Starts again if a page is overdue, or calls that overlap would keep joining a dead listing.
+    pub(super) fn repeat_lost_page(&mut self, turn: &mut Turn) {
+        let lost = self.catalog.own_listing.take_if(|listing| listing.asked + TIMEOUT <= turn.now);
+        if let Some(OwnListing { id, meta, .. }) = lost {
+            self.ledger.settle(Side::Client, id);
+            self.request_page(turn, meta, None, Pages::default());
+        }
+    }
 }
 
 /// The part of a modern request's `_meta` that every request must carry.

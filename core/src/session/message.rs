@@ -1,8 +1,8 @@
 //! One JSON-RPC message, and the checks that make it mean the same to us and to its receiver.
 
 use crate::config::Stage;
-use crate::json::{Edits, Json, Malformed, Type, Value};
-use crate::wire::{CAPABILITIES_KEY, VERSION_KEY};
+use crate::json::{Edits, Envelope, Json, Malformed, Type, Value};
+use crate::wire::{CAPABILITIES_KEY, METHOD_NOT_FOUND, VERSION_KEY};
 
 const LONGEST_ID: usize = 1024;
 const LONGEST_METHOD: usize = 256;
@@ -31,6 +31,13 @@ pub(crate) enum Id {
 }
 
 impl Id {
+    /// Those of a message that cannot be read, each with its spelling.
+    pub fn salvaged(envelope: &Envelope) -> impl Iterator<Item = (Self, String)> {
+        envelope.ids.iter().filter_map(|raw| {
+            let json = Json::from_bytes(raw, 1).ok()?;
+            Some((Self::of(json.root())?, json.text().to_owned()))
+        })
+    }
     pub fn of(value: Value) -> Option<Self> {
         const EXACT: f64 = (1u64 << 53) as f64;
         match value.kind() {
@@ -49,6 +56,10 @@ impl Id {
 impl<'a> Message<'a> {
     /// An error says, without quoting it, why this is not a message that can be trusted to mean one thing.
     pub fn new(json: Json<'a>) -> Result<Self, &'static str> {
+        // Some readers end a line there too, and would find messages that we never saw as such.
+        if json.has_lone_return {
+            return Message::made(json.into_text().replace('\r', " "));
+        }
         let root = json.root();
         let [mut version, mut id, mut method, mut params, mut result, mut error] = [None; 6];
         for (key, value) in root.members() {
@@ -115,6 +126,15 @@ impl<'a> Message<'a> {
 
     pub fn root(&self) -> Value<'_> {
         self.json.root()
+    }
+
+    pub fn id(&self) -> Option<Id> {
+        Id::of(self.root().get("id")?)
+    }
+
+    pub fn is_method_not_found(&self) -> bool {
+        let code = self.field("code").and_then(Value::as_f64);
+        self.stage == Stage::Error && code == Some(METHOD_NOT_FOUND.into())
     }
 
     pub fn size(&self) -> usize {

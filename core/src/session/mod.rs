@@ -4,12 +4,15 @@
 //! an answer through `response`; either may pause in the `ledger` for a hook, a person or a listing.
 
 mod admission;
+mod allowance;
 mod approval;
 mod built_in;
 mod catalog;
 mod definitions;
 mod dues;
 mod embedding;
+mod excerpt;
+mod given;
 mod headers;
 mod hooks;
 mod inbound;
@@ -23,6 +26,7 @@ mod refusal;
 mod report;
 mod request;
 mod response;
+mod reviews;
 mod rounds;
 mod survey;
 mod tasks;
@@ -35,7 +39,7 @@ use crate::config::Stage;
 use crate::guard::Shared;
 use crate::naming::LOCAL;
 use crate::policy::flow;
-use crate::scan::secret::credentials_in;
+
 use crate::services::Listing;
 use crate::{Decision, Error, Outline, naming};
 
@@ -59,8 +63,8 @@ pub struct SessionOptions {
     pub principal: Option<String>,
     /// The launcher's name for the client. Its sessions share what flow rules have seen.
     pub client: Option<String>,
-    /// The environment variables or headers that the server was given. Those that hold
-    /// credentials are masked wherever they appear.
+    /// The environment variables or headers that the server was given, and its URL under any name.
+    /// The credentials in them are masked wherever they appear.
     pub given: Vec<(String, String)>,
     /// Whether the host answers asks of [`Responder::Person`].
     pub host_approves: bool,
@@ -108,18 +112,18 @@ impl Session {
         naming::check(&server).map_err(Error::Usage)?;
         let principal = principal.unwrap_or_else(|| LOCAL.into());
         let vault = shared.vault(&principal)?;
-        // What stands in this header is a credential even if it reads like words.
-        let authorizes = |name: &str, value: &str| {
-            name.eq_ignore_ascii_case("authorization") && value.len() >= 12
-        };
-        for (name, value) in &given {
-            let whole = authorizes(name, value).then_some(value.as_str());
-            for credential in credentials_in(name, value).into_iter().chain(whole) {
-                vault.keep_credential(credential);
-            }
+        for credential in given.iter().flat_map(|(name, value)| given::credentials(name, value)) {
+            vault.keep_credential(&credential);
         }
         let mark = flow::mark(&principal, client.as_deref());
-        let context = Arc::new(Context { shared, vault, server, principal, mark });
+        let context = Arc::new(Context {
+            shared,
+            vault,
+            server,
+            principal,
+            mark,
+            allowance: Default::default(),
+        });
         Ok(Self {
             banners: LogFilter::new(context.clone()),
             context,
@@ -128,7 +132,7 @@ impl Session {
             tasks: tasks::Tasks::default(),
             approvals: approval::Approvals::new(host_approves),
             has_shaken_hands: false,
-            own_prefix: format!("callward-{}", hex::encode(crate::random::<8>()?)),
+            own_prefix: format!("callward-{}", crate::random_hex::<8>()?),
             own_requests: 0,
             is_closed: false,
             is_service,
@@ -251,6 +255,7 @@ impl Session {
         match wait {
             Wait::Listing { .. } => {
                 self.abandon_listing();
+                self.repeat_lost_page(turn);
                 self.refuse(
                     turn,
                     passage,

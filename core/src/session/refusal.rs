@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::catalog::Tool;
 use super::ledger::Exchange;
 use super::needs::{Cause, Need};
+use super::report::Context;
 use crate::config::Config;
 use crate::json::Object;
 use crate::mask::{Misplaced, notice::text_block};
@@ -14,8 +15,8 @@ use crate::observe::Failure;
 use crate::pins::Standing;
 use crate::policy::Ruling;
 use crate::wire::{
-    CLOSED, HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR,
-    REFUSED, UNREADABLE_ANSWER, envelope,
+    self, CLOSED, HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR,
+    REFUSED, UNREADABLE_ANSWER,
 };
 use crate::{Error, Finding};
 
@@ -107,8 +108,8 @@ impl Refusal {
         Self::new(ruling.name(), ruling.describe(config), next)
     }
 
-    /// `id` is what a terminal can approve.
-    pub(super) fn unapproved(needs: &[Need], outcome: &str, id: Option<&str>) -> Self {
+    /// `id` is what a terminal can approve, with that config.
+    pub(super) fn unapproved(needs: &[Need], outcome: &str, id: Option<(&Config, &str)>) -> Self {
         let rules = needs.iter().map(|need| &*need.rule).collect::<Vec<_>>().join(", ");
         let reasons = needs.iter().map(|need| &*need.reason).collect::<Vec<_>>().join("; and ");
         let is_placeholder = needs.iter().any(|need| need.cause == Cause::Placeholder);
@@ -117,23 +118,26 @@ impl Refusal {
         } else {
             "Ask the user to"
         };
-        let next = id.map_or("Tell the user.".into(), |id| format!("{ask} run `callward approve {id}` in a terminal; then make exactly the same call again."));
+        let next = id.map_or("Tell the user.".into(), |(config, id)| {
+            let command = config.command(&format!("approve {id}"));
+            format!("{ask} run `{command}` in a terminal; then make exactly the same call again.")
+        });
         let why = if is_placeholder {
             reasons.trim_end_matches('.').into()
         } else {
             format!("{outcome}: {reasons}")
         };
-        Self { approval: id.map(Into::into), ..Self::new(rules, why, next) }
+        Self { approval: id.map(|(_, id)| id.into()), ..Self::new(rules, why, next) }
     }
 
-    pub(super) fn declined(needs: &[Need], id: &str) -> Self {
-        let next = format!(
-            "Do not try again or work around this. The user can still run `callward approve {id}`."
-        );
+    pub(super) fn declined(needs: &[Need], config: &Config, id: &str) -> Self {
+        let command = config.command(&format!("approve {id}"));
+        let next =
+            format!("Do not try again or work around this. The user can still run `{command}`.");
         Self {
             why: "the user said no".into(),
             next: next.into(),
-            ..Self::unapproved(needs, "", Some(id))
+            ..Self::unapproved(needs, "", Some((config, id)))
         }
     }
 
@@ -144,8 +148,9 @@ impl Refusal {
     }
 
     /// Why a tool or prompt of this standing cannot be used, if it cannot.
-    pub fn untrusted(standing: Standing, server: &str) -> Option<Self> {
-        let review = || format!("Ask the user to run `callward review {server}` in a terminal.");
+    pub(super) fn untrusted(standing: Standing, context: &Context) -> Option<Self> {
+        let review =
+            || format!("Ask the user to run `{}` in a terminal.", context.review_command());
         let tell = "Tell the user; the server has to correct it.";
         Some(match standing {
             Standing::Trusted | Standing::Tolerated => return None,
@@ -228,17 +233,15 @@ impl Refusal {
         let waits = self.retry_after.into_iter().map(|wait| wait.as_millis() as u64 + 1);
         let details =
             waits.fold(details, |details, wait| details.number("retryAfterMs", wait)).finish();
-        let reply = envelope(Some(exchange.raw_id().unwrap_or("null")));
+        let raw_id = exchange.raw_id().unwrap_or("null");
         if self.failure(exchange) == Failure::Tool {
             let result = Object::new()
                 .raw("content", &format!("[{}]", text_block(text)))
                 .raw("isError", "true")
                 .maybe_text("resultType", exchange.is_modern.then_some("complete"))
                 .raw("_meta", &Object::new().raw("callward/refusal", &details).finish());
-            return reply.raw("result", &result.finish()).finish();
+            return wire::result(raw_id, &result.finish());
         }
-        let error =
-            Object::new().number("code", self.code).text("message", text).raw("data", &details);
-        reply.raw("error", &error.finish()).finish()
+        wire::error(raw_id, self.code, text, Some(&details))
     }
 }

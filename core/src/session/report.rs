@@ -1,27 +1,25 @@
 //! Audit records and the events that go with them. Everything in either is masked first.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::allowance::Allowance;
 use super::embedding::Posted;
-use super::ledger::{Exchange, Passage};
+use super::excerpt::Summary;
+use super::ledger::Exchange;
 use super::message::{Message, State};
 use super::refusal::Refusal;
 use super::{Body, Event, Outgoing, Side, Step, Verdict};
 use crate::config::{Hints, LogLevel, Mode, Target};
 use crate::detect::Source;
 use crate::guard::Shared;
-use crate::json::{Edits, Json, Object, Value, quoted};
+use crate::json::{Json, Object, Value, quoted};
 use crate::mask::{Masker, Vault};
 use crate::policy::{Shortlist, Subject};
-use crate::printable::{head, printable, shortened};
+use crate::printable::{printable, shortened};
 use crate::store::{Barrier, EventId, Key};
 use crate::{Error, Finding, Kind};
-
-/// How much of a call's arguments, result or attached fields one record holds.
-pub(super) const EXCERPT_BYTES: usize = 4096;
 
 /// What stays the same for a whole session.
 pub(super) struct Context {
@@ -31,6 +29,7 @@ pub(super) struct Context {
     pub principal: String,
     /// The mark that an injection leaves for flow rules.
     pub mark: Key,
+    pub allowance: Allowance,
 }
 
 /// One call of the host's into the session.
@@ -70,6 +69,22 @@ impl Context {
 
     pub fn is_monitoring(&self) -> bool {
         self.shared.config.mode == Mode::Monitor
+    }
+
+    pub fn review_command(&self) -> String {
+        self.shared.config.command(&format!("review {}", self.server))
+    }
+
+    /// Whether a message that `from` began gets its record. A flood gets one each time it doubles.
+    pub fn is_recorded(&self, turn: &mut Turn, from: Side) -> bool {
+        let spent = if from == Side::Server { self.allowance.spend() } else { Ok(()) };
+        if let Some(count) = spent.err().filter(|count| count.is_power_of_two()) {
+            let why =
+                format!("it sends too much unasked; messages without a record so far: {count}");
+            let id = self.record(turn.now, "flood", |record| record.text("reason", &why)).ok();
+            self.log(turn, LogLevel::Warn, "flood", id, || why);
+        }
+        spent.is_ok()
     }
 
     pub fn shortlist(&self, kind: Target, name: &str, hints: Option<Hints>) -> Shortlist {
@@ -170,52 +185,6 @@ impl Context {
         }
     }
 
-    pub fn excerpt(&self, value: Value, exchange: &Exchange) -> Excerpt {
-        Self::excerpt_of(value, self.masker(exchange.tool_name()).json(value))
-    }
-
-    /// `masked` is the text of `value`, and is borrowed if masking changed nothing.
-    fn excerpt_of(value: Value, masked: Cow<str>) -> Excerpt {
-        // In valid JSON a line break is only ever white space.
-        let whole = |json: &str| match memchr::memchr2(b'\n', b'\r', json.as_bytes()) {
-            None => Excerpt::Whole(json.into()),
-            Some(_) => Excerpt::Whole(json.replace(['\n', '\r'], " ")),
-        };
-        if masked.len() <= EXCERPT_BYTES {
-            return whole(&masked);
-        }
-        // A long text must not crowd out the path that follows it.
-        let may_fit = value.descendants().nth(EXCERPT_BYTES).is_none();
-        let is_changed = matches!(masked, Cow::Owned(_));
-        let json = (may_fit && is_changed).then(|| Json::parse(&*masked).ok()).flatten();
-        let root = json.as_ref().map(Json::root).or((may_fit && !is_changed).then_some(value));
-        let shorter = |length| Some(with_short_strings(root?, length));
-        let fitting =
-            [1024, 128].into_iter().filter_map(shorter).find(|json| json.len() <= EXCERPT_BYTES);
-        fitting
-            .map_or_else(|| Excerpt::Cut(head(&masked, EXCERPT_BYTES).into()), |json| whole(&json))
-    }
-
-    /// What a record says of a client's request. `is_clean` says that its arguments need no masking.
-    pub fn summarise(&self, passage: &Passage, is_clean: bool) -> Summary {
-        let name = match passage.exchange.target() {
-            Some(kind @ (Target::Prompt | Target::Resource)) => {
-                Some((kind.as_str(), self.shown(passage.name(), 1024)))
-            }
-            _ => None,
-        };
-        let is_wanted =
-            self.shared.config.audit.include_arguments && self.shared.store.audit.is_kept();
-        let arguments = passage.message.field("arguments").filter(|_| is_wanted);
-        Summary {
-            name,
-            arguments: arguments.map(|arguments| match is_clean {
-                true => Self::excerpt_of(arguments, arguments.raw().into()),
-                false => self.excerpt(arguments, &passage.exchange),
-            }),
-        }
-    }
-
     /// Tells the host what was found in the message that is leaving, and hands it the findings.
     pub fn announce_findings(&self, turn: &mut Turn, exchange: &mut Exchange, id: Option<EventId>) {
         let place = || match &exchange.origin.tool {
@@ -252,6 +221,32 @@ impl Context {
         refusal: Refusal,
         request: Option<Summary>,
     ) -> Option<EventId> {
+        let is_recorded = self.is_recorded(turn, exchange.from);
+        let recorded = is_recorded.then(|| self.record_refusal(turn, exchange, &refusal, request));
+        let recorded = recorded.flatten();
+        let failure = refusal.failure(exchange);
+        exchange.watch_end(Verdict::Refused, Some(failure), Some(&refusal.rule));
+        let event = recorded.as_ref().map(EventId::to_string);
+        let text = refusal.text(exchange, event.as_deref());
+        let is_owed = exchange.id.is_some() && !exchange.is_cancelled && !exchange.is_own;
+        if is_owed {
+            turn.send(exchange.from, refusal.reply(exchange, &text, event.as_deref()));
+        }
+        turn.decide(if is_owed { Verdict::Refused } else { Verdict::Dropped });
+        turn.step.findings.append(&mut exchange.findings);
+        if is_recorded {
+            self.log(turn, LogLevel::Warn, "refused", recorded, || text);
+        }
+        recorded
+    }
+
+    pub fn record_refusal(
+        &self,
+        turn: &Turn,
+        exchange: &Exchange,
+        refusal: &Refusal,
+        request: Option<Summary>,
+    ) -> Option<EventId> {
         let recorded = self.record_about(turn.now, "refused", exchange, |record| {
             let outcome = if refusal.is_of_answer { "withheld" } else { "refused" };
             let record = record.text("outcome", outcome).text("rule", &refusal.rule);
@@ -260,72 +255,20 @@ impl Context {
                 .maybe_text("approval", refusal.approval.as_deref());
             request.iter().fold(record, |record, request| request.write(record))
         });
-        let failure = refusal.failure(exchange);
-        exchange.watch_end(Verdict::Refused, Some(failure), Some(&refusal.rule));
-        let event = recorded.as_ref().ok().map(EventId::to_string);
-        let text = refusal.text(exchange, event.as_deref());
-        let is_owed = exchange.id.is_some() && !exchange.is_cancelled && !exchange.is_own;
-        if is_owed {
-            turn.send(exchange.from, refusal.reply(exchange, &text, event.as_deref()));
-        }
-        turn.decide(if is_owed { Verdict::Refused } else { Verdict::Dropped });
-        turn.step.findings.append(&mut exchange.findings);
-        self.log(turn, LogLevel::Warn, "refused", recorded.clone().ok(), || text);
         recorded.ok()
     }
 
     /// Records a message that is not forwarded and that nobody waits for.
     pub fn drop_message(&self, turn: &mut Turn, from: Side, why: &str) {
+        turn.decide(Verdict::Dropped);
+        if !self.is_recorded(turn, from) {
+            return;
+        }
         let fill = |record: Object| record.text("from", from.as_str()).text("reason", why);
         let id = self.record(turn.now, "dropped", fill).ok();
-        turn.decide(Verdict::Dropped);
         self.log(turn, LogLevel::Warn, "dropped", id, || {
             format!("dropped a message from the {}: {why}", from.as_str())
         });
-    }
-}
-
-pub(super) struct Summary {
-    /// The key and the name of a prompt or a resource.
-    name: Option<(&'static str, String)>,
-    arguments: Option<Excerpt>,
-}
-
-impl Summary {
-    pub fn write(&self, record: Object) -> Object {
-        let record = self.name.iter().fold(record, |record, (key, name)| record.text(key, name));
-        self.arguments.iter().fold(record, |record, arguments| arguments.write("arguments", record))
-    }
-}
-
-fn with_short_strings(json: Value, length: usize) -> String {
-    let mut edits = Edits::default();
-    for (string, text) in
-        json.strings().filter(|(string, text)| text.len() > length && !string.is_key())
-    {
-        edits.replace(string, quoted(&shortened(text, length)));
-    }
-    edits.apply(json)
-}
-
-/// Masked JSON for a record.
-pub(super) enum Excerpt {
-    Whole(String),
-    /// The start of its text.
-    Cut(String),
-}
-
-impl Excerpt {
-    pub fn write(&self, key: &str, record: Object) -> Object {
-        match self {
-            Self::Whole(json) => record.raw(key, json),
-            Self::Cut(text) => record.text(&format!("{key}Cut"), text),
-        }
-    }
-
-    pub fn text(&self) -> &str {
-        let (Self::Whole(text) | Self::Cut(text)) = self;
-        text
     }
 }
 
@@ -348,5 +291,5 @@ pub(super) fn summary(findings: &[Finding]) -> Option<String> {
             .number("count", count)
             .finish()
     });
-    Some(format!("[{}]", entries.collect::<Vec<_>>().join(",")))
+    Some(crate::wire::array(entries))
 }

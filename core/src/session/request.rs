@@ -93,7 +93,11 @@ impl Session {
         let Some(id) = message.field("requestId").and_then(Id::of) else { return false };
         let ticket = self.ledger.ticket_of(exchange.from, &id);
         let Some(held) = ticket.and_then(|ticket| self.withdraw(turn, ticket)) else {
-            self.ledger.cancel(exchange.from, id);
+            // A server ends a subscription by cancelling the client's request.
+            let ends_subscription = exchange.from == Side::Server
+                && !self.ledger.is_in_use(Side::Server, &id)
+                && self.ledger.is_subscription(&id);
+            self.ledger.cancel(if ends_subscription { Side::Client } else { exchange.from }, id);
             return false;
         };
         if held.passage.exchange.target().is_some() {
@@ -161,7 +165,7 @@ impl Session {
         let standing = standing
             .filter(|standing| !(*standing == Standing::Unlisted && self.context.is_monitoring()));
         standing
-            .and_then(|standing| Refusal::untrusted(standing, &self.context.server))
+            .and_then(|standing| Refusal::untrusted(standing, &self.context))
             .map_or(Ok(()), Err)?;
         let (mut needs, is_clean) = self.needs(passage, is_cautioned);
         let is_local =
@@ -277,7 +281,9 @@ impl Session {
         let is_clean = std::mem::take(&mut passage.exchange.is_just_found_clean);
         let (context, target) = (&self.context, passage.exchange.target());
         let Passage { exchange, .. } = &*passage;
-        if target.is_some() || !exchange.findings.is_empty() || !exchange.fields.is_empty() {
+        let is_of_note =
+            target.is_some() || !exchange.findings.is_empty() || !exchange.fields.is_empty();
+        if is_of_note && context.is_recorded(turn, exchange.from) {
             let summary = context.summarise(passage, is_clean);
             let recorded = context.record_paying(
                 turn.now,
@@ -308,6 +314,7 @@ impl Session {
             context.announce_findings(turn, exchange, Some(id));
         } else {
             self.pay(turn, &mut passage.exchange)?;
+            turn.step.findings.append(&mut passage.exchange.findings);
         }
         passage.message.edit(edits).map_err(|why| Stop::Refused(Refusal::malformed(why)))
     }

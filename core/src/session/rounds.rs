@@ -40,14 +40,15 @@ impl Session {
             return self.refuse(
                 turn,
                 passage,
-                Refusal::unapproved(&pending.needs, "it needs approval", Some(&pending.id)),
+                Refusal::unapproved(
+                    &pending.needs,
+                    "it needs approval",
+                    Some((&self.context.shared.config, &pending.id)),
+                ),
             );
         };
         let request = Object::new().text("method", "elicitation/create").raw("params", form);
-        let result = Object::new()
-            .text("resultType", "input_required")
-            .raw("inputRequests", &Object::new().raw(PREFIX, &request.finish()).finish())
-            .text("requestState", &state);
+        let result = crate::wire::input_required(PREFIX, &request.finish(), &state);
         let Pending { id: approval, digest, asked_at, .. } = pending;
         let (context, round) = (&self.context, Round { digest, approval, asked_at });
         if let Err(error) = context.shared.open_round(&context.server, &[&state], round, turn.now) {
@@ -55,7 +56,7 @@ impl Session {
         }
         turn.send(
             Side::Client,
-            envelope(passage.exchange.raw_id()).raw("result", &result.finish()).finish(),
+            envelope(passage.exchange.raw_id()).raw("result", &result).finish(),
         );
         passage.exchange.watch_end(Verdict::Held, None, None);
         turn.decide(Verdict::Held);

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 
 use super::{check_version, failed, pins};
 use crate::Error;
@@ -101,5 +100,5 @@ fn hash(tool: Value, annotations: Option<&str>) -> Option<String> {
         .fold(Object::new(), |all, key| all.raw(key, tool.get(key).map_or("null", Value::raw)));
     let surface =
         Json::parse(surface.raw("annotations", annotations.unwrap_or("null")).finish()).ok()?;
-    Some(hex::encode(Sha256::digest(surface.root().canonical())))
+    Some(crate::sha256(surface.root().canonical()))
 }

@@ -234,15 +234,19 @@ pub(crate) fn millis(time: SystemTime) -> i64 {
     time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }
 
-/// Opens a file that only its owner can read, creating it and its folders if need be.
-fn open_private(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+/// Creates a folder, and those above it, that only their owner can enter.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
     let mut folders = DirBuilder::new();
     #[cfg(unix)]
-    {
-        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-        std::os::unix::fs::OpenOptionsExt::mode(options, 0o600);
-    }
-    path.parent().map(|folder| folders.recursive(true).create(folder)).transpose()?;
+    std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+    folders.recursive(true).create(path)
+}
+
+/// Opens a file that only its owner can read, creating it and its folders if need be.
+fn open_private(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(options, 0o600);
+    path.parent().map(create_private_folder).transpose()?;
     options.create(true).open(path)
 }
 

@@ -307,3 +307,29 @@ fn state_is_private_and_scanning_creates_none() {
         assert_eq!(rig.state(name).metadata().unwrap().permissions().mode() & 0o077, 0, "{name}");
     }
 }
+
+#[test]
+fn a_server_cannot_push_history_out_of_the_log() {
+    let mut rig = Rig::with_tools(json!({}), &[tool("read", &[])]);
+    let secret = token();
+    for _ in 0..1500 {
+        rig.send(callward::Side::Server, json!({ "id": "stray", "result": {} }));
+        let note = json!({ "method": "notifications/message", "params": { "data": secret } });
+        assert_ne!(rig.send(callward::Side::Server, note).client()["params"]["data"], secret);
+    }
+    assert_eq!(
+        ["dropped", "message", "flood"].map(|event| rig.records(event).len()),
+        [500, 500, 11]
+    );
+    rig.call("read", json!({})).passes();
+    assert_eq!(rig.records("call").len(), 1);
+}
+
+#[test]
+fn a_call_that_gets_the_error_of_the_list_is_recorded() {
+    let mut rig = Rig::new(json!({}));
+    let asked = rig.call("read", json!({ "path": "a" })).server();
+    let error = json!({ "id": asked["id"], "error": { "code": 401, "message": "log in" } });
+    assert_eq!(rig.send(callward::Side::Server, error).client()["error"]["code"], 401);
+    assert_eq!(rig.records("refused")[0]["arguments"]["path"], "a");
+}

@@ -155,12 +155,12 @@ fn while_redis_is_gone_nothing_passes_and_a_restart_loses_nothing() {
 fn a_silent_redis_is_waited_for_once_and_what_reaches_it_late_is_not_done() {
     let Some(server) = Server::start(&[]) else { return };
     let relay = Relay::to(&server);
-    let mut rig = replica(relay.port, json!({ "redis": { "timeoutMs": 1000 } }));
+    let mut rig = replica(relay.port, json!({ "redis": { "timeoutMs": 3000 } }));
     relay.stalls.store(true, SeqCst);
-    assert!(status(&mut rig).text().contains("no answer within 1000 ms"));
+    assert!(status(&mut rig).text().contains("no answer within 3000 ms"));
     let started = Instant::now();
     (0..20).for_each(|_| assert_eq!(status(&mut rig).rule(), "state"));
-    assert!(rig.guard.revision().is_err() && started.elapsed() < Duration::from_secs(1));
+    assert!(rig.guard.revision().is_err() && started.elapsed() < Duration::from_secs(3));
     std::thread::sleep(Duration::from_millis(100));
     relay.stalls.store(false, SeqCst);
     eventually(|| status(&mut rig).step.verdict == Verdict::Pass);

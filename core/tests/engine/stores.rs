@@ -138,7 +138,7 @@ fn a_bucket_refills_and_a_quota_names_its_hook(store: &Store) {
 
     one.call("deploy", json!({})).passes();
     let refused = other.call("deploy", json!({}));
-    assert!(refused.rule() == "hook:few" && refused.text().contains("1 calls an hour"));
+    assert!(refused.rule() == "hook:few" && refused.text().contains("1 call an hour"));
 }
 
 fn the_first_of_racing_definitions_is_the_one_pinned(store: &Store) {

@@ -243,3 +243,47 @@ fn damaged_messages_never_panic_and_only_json_is_forwarded() {
     }
     assert!(forwarded > 2000);
 }
+
+#[test]
+fn a_lone_carriage_return_does_not_reach_a_reader_of_lines() {
+    let mut rig = Rig::new(json!({}));
+    let hidden = r#"{"jsonrpc":"2.0","id":9,"method":"tools/call"}"#;
+    let outer = format!("{{\"jsonrpc\":\"2.0\",\"method\":\"x\",\"params\":\r{hidden}\r}}");
+    for text in [format!("[{outer}]"), outer] {
+        assert_eq!(rig.raw(Side::Client, &text).to_server, [text.replace('\r', " ")]);
+    }
+    rig.raw(Side::Client, "{\"jsonrpc\":\"2.0\",\r\n\"method\":\"x\"}\r").passes();
+}
+
+#[test]
+fn a_subscription_that_the_server_cancels_frees_its_place() {
+    let mut rig = Rig::new(json!({ "limits": { "maxOpenRequests": 1 } }));
+    for _ in 0..2 {
+        rig.send(Side::Client, json!({ "id": "s", "method": "subscriptions/listen" })).passes();
+        let end = json!({ "method": "notifications/cancelled", "params": { "requestId": "s" } });
+        rig.send(Side::Server, end).passes();
+    }
+}
+
+#[test]
+fn a_lost_list_is_asked_for_again_while_other_calls_wait() {
+    let mut rig = Rig::new(json!({}));
+    rig.call("read", json!({}));
+    rig.wait(30.0);
+    rig.call("read", json!({}));
+    let late = rig.wait(31.0);
+    let asked: serde_json::Value = serde_json::from_str(&late.to_server[0]).unwrap();
+    let list = json!({ "id": asked["id"], "result": { "tools": [tool("read", &[])] } });
+    assert_eq!(rig.send(Side::Server, list).server()["method"], "tools/call");
+}
+
+#[test]
+fn an_empty_cursor_is_followed_once() {
+    let mut rig = Rig::new(json!({}));
+    let mut asked = rig.call("read", json!({})).server();
+    for _ in 0..2 {
+        let page = json!({ "tools": [tool("read", &[])], "nextCursor": "" });
+        asked = rig.send(Side::Server, json!({ "id": asked["id"], "result": page })).server();
+    }
+    assert_eq!(asked["method"], "tools/call");
+}

@@ -282,3 +282,24 @@ fn either_client_approves_a_call_to_either_server() {
         }
     }
 }
+
+#[test]
+fn a_round_whose_first_call_was_cancelled_is_still_answered() {
+    let [_, mut world] = both_clients();
+    let first = world.call("old__run");
+    world.server_sends("old", json!({"id": 1, "method": "elicitation/create", "params": {}}));
+    let asked = world.reply_to(first);
+    world.notify("notifications/cancelled", json!({"requestId": first}));
+    let second = repeat(&mut world, &asked, json!({}));
+    assert_eq!(world.reply_to(second)["error"]["code"], -32602);
+}
+
+#[test]
+fn a_server_hears_that_the_answer_to_its_question_is_unreadable() {
+    let [mut world, _] = both_clients();
+    world.server_sends("old", json!({"id": "q", "method": "roots/list"}));
+    let id = world.next_heard()["id"].take();
+    world.client_writes(&format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{"a":1,"a":2}}}}"#));
+    let told = world.next_at("old");
+    assert!(told["id"] == "q" && told["error"]["code"] == -31002, "{told}");
+}

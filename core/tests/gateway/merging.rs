@@ -207,3 +207,9 @@ fn the_status_tools_repeat_nothing_that_was_blocked_or_that_a_server_wrote() {
         assert_eq!(events["events"][count - 1]["outcome"], "ok");
     }
 }
+
+#[test]
+fn a_tool_on_two_pages_is_listed_once() {
+    let overlapping = Fake { page_size: Some(2), ..with_tools(&["one", "two", "two", "three"]) };
+    assert_eq!(World::legacy([("a", overlapping)]).tools(), ["a__one", "a__two", "a__three"]);
+}

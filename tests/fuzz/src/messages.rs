@@ -1,6 +1,8 @@
 //! The message parser agrees with serde_json, and a splice changes what it names and nothing else.
 
-use serde::de::IgnoredAny;
+use std::collections::BTreeSet;
+
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::{Value as Tree, json};
 
 use crate::Dice;
@@ -38,9 +40,13 @@ pub fn check(dice: &mut Dice) {
     let json = match Json::from_bytes(&bytes, 100) {
         Ok(json) => json,
         Err(Malformed::TooDeep(_)) => return,
-        Err(error) => {
-            return assert_eq!(is_valid, matches!(error, Malformed::RepeatedKey(_)), "{shown}");
+        Err(Malformed::RepeatedKey(at)) => {
+            let object = serde_json::Deserializer::from_slice(&bytes[at..]).into_iter().next();
+            return object.into_iter().flatten().for_each(|Keys(keys)| {
+                assert!(BTreeSet::from_iter(&keys).len() < keys.len(), "{shown}");
+            });
         }
+        Err(_) => return assert!(!is_valid, "{shown}"),
     };
     assert!(is_valid, "{shown}");
     // serde_json has no tree for a lone surrogate or a number past a double.
@@ -157,4 +163,28 @@ fn outlines_alike_in_any_pieces(bytes: &[u8], size: usize) {
         Vec::from_iter(outline.envelopes.into_iter().map(|envelope| envelope.ids))
     };
     assert_eq!(ids(size), ids(usize::MAX));
+}
+
+/// The keys of an object, each as often as it stands there.
+struct Keys(Vec<String>);
+
+impl<'de> Deserialize<'de> for Keys {
+    fn deserialize<D: Deserializer<'de>>(object: D) -> Result<Self, D::Error> {
+        object.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Keys {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<Self, A::Error> {
+        while let Some((key, IgnoredAny)) = members.next_entry()? {
+            self.0.push(key);
+        }
+        Ok(self)
+    }
 }

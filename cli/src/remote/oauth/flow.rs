@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::callback::{Callback, Query};
 use super::store::{Login, Store, VERSION};
-use crate::remote::address::{Address, is_loopback};
+use crate::remote::address::{Address, private_url};
 use crate::remote::http::{self, Http, Request};
 use crate::remote::streams::post_headers;
 use crate::setup::expand;
@@ -67,17 +67,10 @@ fn store(guard: &Guard, address: &Address) -> Result<Store> {
     Ok(Store::new(state, &address.url))
 }
 
-fn confidential(url: &str, what: &str) -> Result<Url> {
-    let url = Url::parse(url).with_context(|| format!("{what} has no valid URL"))?;
-    let is_safe = url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url));
-    ensure!(is_safe, "{what} does not use https, so a login would not be private");
-    Ok(url)
-}
-
 impl Pending {
     pub async fn begin(guard: &Guard, address: &Address, options: Options) -> Result<Self> {
         let store = store(guard, address)?;
-        let url = confidential(address.url.as_str(), "the server")?;
+        let url = private_url(address.url.as_str(), "the server")?;
         ensure!(
             !address.has_authorization(),
             "this server is given an Authorization header or a password, which replaces a login"
@@ -89,8 +82,8 @@ impl Pending {
         let found = found.context("cannot find its authorization server")?;
         ensure!(refusal.is_some() || found.source.is_discovered(), "the server asks for no login");
         let metadata = found.metadata;
-        confidential(&metadata.authorization_endpoint, "the authorization page")?;
-        confidential(&metadata.token_endpoint, "the token endpoint")?;
+        private_url(&metadata.authorization_endpoint, "the authorization page")?;
+        private_url(&metadata.token_endpoint, "the token endpoint")?;
         manager.set_metadata(metadata.clone());
 
         let mut scopes = options.scopes;
@@ -156,7 +149,7 @@ impl Pending {
 
 /// The challenge with which the server turns away a request without a token, if it does.
 async fn refusal(guard: &Guard, address: &Address) -> Result<Option<String>> {
-    let body = Some(r#"{"jsonrpc":"2.0","id":0,"method":"ping"}"#);
+    let body = Some(&r#"{"jsonrpc":"2.0","id":0,"method":"ping"}"#.into());
     let request =
         Request { method: Method::POST, url: &address.url, headers: post_headers(), body };
     let http = Http::new(guard, address.clone());

@@ -1,7 +1,7 @@
 //! A file for each URL that the user has logged in to. Any number of processes may share it: it is
 //! replaced whole, and only under a lock.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -95,10 +95,7 @@ impl Store {
     pub async fn lock(&self) -> Result<Locked<'_>> {
         let (folder, path) = (self.folder.clone(), self.path.with_extension("lock"));
         let lock = tokio::task::spawn_blocking(move || {
-            let mut folders = DirBuilder::new();
-            #[cfg(unix)]
-            std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-            folders.recursive(true).create(folder)?;
+            callward::create_private_folder(&folder)?;
             let lock = File::create(path)?;
             lock.lock().map(|()| lock)
         });

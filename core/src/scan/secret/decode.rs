@@ -44,7 +44,7 @@ fn starts_as_text(head: &[u8]) -> bool {
     let mut decoded = [0; 12];
     let is_plain = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
     LENIENT.decode_slice(head.map(standard), &mut decoded).is_ok()
-        && decoded.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&decoded).iter().all(is_plain)
+        && crate::bytes::without_bom(&decoded).iter().all(is_plain)
 }
 
 impl Pass<'_> {

@@ -28,7 +28,9 @@ pub(super) struct Hit {
 
 /// Sorts the hits and joins those that overlap, so that no part of either stays visible.
 pub(super) fn settle(text: &str, hits: &mut Vec<Hit>) {
-    hits.sort_by_key(|hit| (hit.span.start, hit.rank, usize::MAX - hit.span.end, hit.rule));
+    hits.sort_unstable_by_key(|hit| {
+        (hit.span.start, hit.rank, usize::MAX - hit.span.end, hit.rule)
+    });
     spare_placeholders(text.as_bytes(), hits);
     for hit in hits.iter_mut() {
         hit.span = whole_characters(text, hit.span.clone());

@@ -56,6 +56,11 @@ impl KnownValues {
         self.values.is_empty()
     }
 
+    /// Nothing is found in a shorter text.
+    pub fn shortest(&self) -> usize {
+        self.step + GRAM - 1
+    }
+
     fn rebuild(&mut self) {
         self.offsets =
             vec![0; (self.values.len() * SLOTS_PER_VALUE).next_power_of_two().max(FEWEST_SLOTS)];
@@ -100,7 +105,7 @@ impl KnownValues {
     /// whole one, uses up an allowance; the search then steps over such stretches.
     #[inline]
     pub fn find(&self, text: &str, spans: &mut Vec<Range<usize>>) {
-        if !self.values.is_empty() && text.len() >= self.step + GRAM - 1 {
+        if !self.values.is_empty() && text.len() >= self.shortest() {
             self.search(text.as_bytes(), spans);
         }
     }

@@ -170,6 +170,12 @@ impl SecretScanner {
     }
 }
 
+/// Whether a JSON number, as it was written, could be a secret under any name.
+#[inline]
+pub(crate) fn may_be_secret_number(number: &str) -> bool {
+    number.len() >= 4 && number.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 /// Whether a name says that its value is a credential or a card number.
 pub(crate) fn is_telling_name(name: &str) -> bool {
     context::has_meaning(name.as_bytes()) || card::is_announced(name.as_bytes())

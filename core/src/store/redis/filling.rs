@@ -19,7 +19,7 @@ pub struct Filling<'a> {
 
 impl Redis {
     pub fn start_filling(&self) -> Result<Filling<'_>, Error> {
-        let token = hex::encode(crate::random::<8>()?);
+        let token = crate::random_hex::<8>()?;
         let filling = Filling { redis: self, token, records: Vec::new() };
         let tables = self.link.run(Step::new("tables"))?.values;
         let mut start = Step::new("start_move");

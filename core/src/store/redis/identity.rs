@@ -1,7 +1,6 @@
 //! Remembers on this machine which store stood at an address, so that a process that starts after
 //! Redis has lost it does not take the loss for a first use.
 
-use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::address::Address;
 use crate::Error;
-use crate::store::{check_version, failed, hash_parts, open_private, with_suffix};
+use crate::store::{check_version, create_private_folder, failed, hash_parts};
 
 const VERSION: u64 = 1;
 
@@ -39,9 +38,10 @@ pub(super) fn recall(file: &Path) -> Result<u64, Error> {
 
 pub(super) fn remember(file: &Path, address: &Address, identity: u64) -> std::io::Result<()> {
     let remembered = Remembered { version: VERSION, place: address.place.clone(), identity };
-    let draft = with_suffix(file, fastrand::u32(..) ^ std::process::id());
-    let mut opened = open_private(&draft, OpenOptions::new().write(true))?;
-    opened.write_all(&serde_json::to_vec(&remembered)?)?;
-    opened.sync_all()?;
-    std::fs::rename(draft, file)
+    let folder = file.parent().unwrap_or(file);
+    create_private_folder(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(&serde_json::to_vec(&remembered)?)?;
+    draft.as_file().sync_all()?;
+    std::fs::rename(draft.into_temp_path(), file)
 }

@@ -156,7 +156,7 @@ impl Link {
         let mut caller = match idle {
             Some(caller) => caller,
             None => {
-                let name = hex::encode(crate::random::<8>()?);
+                let name = crate::random_hex::<8>()?;
                 let receipt = self.address.key(format_args!("receipt:{name}"));
                 Caller { connection: None, receipt, serial: 0, chain: None }
             }

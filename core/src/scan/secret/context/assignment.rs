@@ -13,8 +13,8 @@ use crate::scan::secret::bytes::{
 };
 use crate::scan::secret::coded::Coded;
 use crate::scan::secret::hits::placeholder_end;
-use crate::scan::secret::looks;
 use crate::scan::secret::pass::Pass;
+use crate::scan::secret::{looks, may_be_secret_number};
 
 impl Pass<'_> {
     /// Looks at the name around a cue.
@@ -63,7 +63,7 @@ impl Pass<'_> {
 
     /// Judges the whole text as a JSON number.
     pub fn number(&mut self) {
-        if self.text.iter().all(u8::is_ascii_digit) {
+        if may_be_secret_number(self.string) {
             self.named_card();
             if name::may_have_meaning(self.key) && judge::is_secret_number(self.key, self.text) {
                 self.report(Coded::Generic, 0..self.text.len());

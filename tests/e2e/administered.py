@@ -138,8 +138,8 @@ class Administered(Gateway):
         fetch("DELETE", self.endpoint(name), None, headers)
         return status, json.loads((re.findall(r"^data: ?(\{.*)", text, re.M) or [text])[-1])
 
-    def works(self, name, tool):
-        status, answer = self.request(name, "tools/call", {"name": tool})
+    def works(self, name, tool, **arguments):
+        status, answer = self.request(name, "tools/call", {"name": tool, "arguments": arguments})
         return status == 200 and answer["result"]["content"][0]["text"] == "done"
 
     def is_disabled(self, name):

@@ -152,6 +152,14 @@ def test_a_held_call_is_answered_and_the_log_follows(site):
     assert calls["total"] == sum(calls["bars"]) == 2
 
 
+def test_the_log_shows_every_call_and_writes_out_what_is_invisible(site):
+    gateway = site.serve({"servers": {"files": {"url": site.upstream(tool("read")).url}}})
+    arguments = {"cut": "x\ud800", "turned": "a\u202eb", "deep": json.loads("[" * 200 + "]" * 200)}
+    assert gateway.works("files", "read", **arguments)
+    [call] = gateway.api("GET", "audit?kind=calls")["records"]
+    assert call["arguments"] == arguments | {"cut": "x\ufffd", "turned": r"a\u{202e}b"}
+
+
 def test_a_laptops_changes_are_reviewed_without_any_service(site):
     upstream = site.upstream(tool("read"))
     site.run("pin", "--name", "files", "--url", upstream.url)

@@ -166,12 +166,15 @@ impl<'j> Value<'j> {
         }
     }
 
+    #[inline]
     fn children(self, kind: Type) -> impl Iterator<Item = Self> + Clone {
         let end = if self.kind() == kind { self.after() } else { 0 };
-        let within = move |index: u32| (index < end).then(|| self.sibling(index));
         let skip = u32::from(kind == Type::Object);
-        std::iter::successors(within(self.index + 1 + skip), move |child| {
-            within(child.after() + skip)
+        let mut next = self.index + 1 + skip;
+        std::iter::from_fn(move || {
+            let child = (next < end).then(|| self.sibling(next))?;
+            next = child.after() + skip;
+            Some(child)
         })
     }
 

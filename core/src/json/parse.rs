@@ -121,13 +121,12 @@ impl Parser<'_> {
                 if !self.eat(closer(container)) {
                     return Err(self.unexpected());
                 }
-                let (closed, outer) = self.nodes.close(parent, self.at as u32);
-                let is_empty = closed.link == parent + 1;
+                let is_empty = self.nodes.len() == parent + 1;
                 if container == Type::Object && !is_empty && self.pop_keys(ordinal as usize + 1) {
-                    return Err(Malformed::RepeatedKey(closed.start as usize));
+                    return Err(Malformed::RepeatedKey(self.nodes.start_of(parent)));
                 }
-                (parent, container, ordinal, depth) =
-                    (closed.parent, outer, closed.ordinal, depth - 1);
+                (parent, ordinal, container) = self.nodes.close(parent, self.at as u32);
+                depth -= 1;
             }
         }
     }

@@ -27,12 +27,18 @@ pub(super) struct Node {
     pub kind: Type,
 }
 
+/// A node on its way into or out of a call that is not inlined. Passing the node itself would put
+/// every one through memory, where reading what was just written in pieces stalls the processor.
+type Fields = ([u32; 5], Type);
+
 impl Node {
-    /// A copy for a call that is not inlined. Sharing one would put every node through memory, where
-    /// reading what was just written in pieces stalls the processor.
     #[inline(always)]
-    fn apart(self) -> Self {
-        let Self { start, end, parent, ordinal, link, kind } = self;
+    fn fields(self) -> Fields {
+        ([self.start, self.end, self.parent, self.ordinal, self.link], self.kind)
+    }
+
+    #[inline(always)]
+    fn of(([start, end, parent, ordinal, link], kind): Fields) -> Self {
         Self { start, end, parent, ordinal, link, kind }
     }
 }
@@ -70,7 +76,7 @@ struct Block {
 
 impl Table {
     pub fn new(most_plain: usize) -> Self {
-        Self { plain: Vec::with_capacity(32), most_plain, rest: None }
+        Self { plain: Vec::with_capacity(most_plain.min(32)), most_plain, rest: None }
     }
 
     #[inline]
@@ -80,25 +86,39 @@ impl Table {
 
     #[inline(always)]
     pub fn push(&mut self, node: Node) {
-        if self.plain.len() < self.most_plain {
-            return self.plain.push(node);
+        if self.plain.len() < self.plain.capacity() {
+            self.plain.push(node)
+        } else {
+            self.grow(node.fields())
         }
-        let first = self.plain.len() as u32;
-        self.rest
-            .get_or_insert_with(|| Packed { first, end: first, ..Packed::default() }.into())
-            .push(node.apart());
     }
 
-    /// Ends the innermost open container. Returns it, and the type of the one around it.
+    #[inline(never)]
+    fn grow(&mut self, node: Fields) {
+        let first = self.plain.len();
+        if first < self.most_plain {
+            self.plain.reserve_exact((3 * first).min(self.most_plain - first));
+            return self.plain.push(Node::of(node));
+        }
+        let new = || Packed { first: first as u32, end: first as u32, ..Packed::default() }.into();
+        self.rest.get_or_insert_with(new).push(Node::of(node));
+    }
+
+    /// Ends the innermost open container. Returns its parent, its ordinal and its parent's type.
     #[inline]
-    pub fn close(&mut self, index: u32, end: u32) -> (Node, Type) {
+    pub fn close(&mut self, index: u32, end: u32) -> (u32, u32, Type) {
         let after = self.len();
         let node = self.unpacked(index);
         (node.end, node.link) = (end, after);
-        let closed = *node;
-        let outer = self.unpacked(closed.parent).kind;
+        let (parent, ordinal) = (node.parent, node.ordinal);
+        let outer = self.unpacked(parent).kind;
         self.rest.iter_mut().for_each(|rest| rest.pack_if_finished(index));
-        (closed, outer)
+        (parent, ordinal, outer)
+    }
+
+    /// Where a container that is still open starts.
+    pub fn start_of(&mut self, index: u32) -> usize {
+        self.unpacked(index).start as usize
     }
 
     #[inline]
@@ -127,14 +147,13 @@ impl Table {
     pub fn get(&self, index: u32) -> Node {
         match (self.plain.get(index as usize), &self.rest) {
             (Some(node), _) => *node,
-            (None, Some(rest)) => rest.get(index).apart(),
+            (None, Some(rest)) => Node::of(rest.get(index)),
             (None, None) => unreachable!("every value has a node"),
         }
     }
 }
 
 impl Packed {
-    #[inline(never)]
     fn push(&mut self, node: Node) {
         if ((self.end - self.first) as usize).is_multiple_of(BLOCK) {
             self.blocks.push(Block::default());
@@ -221,7 +240,7 @@ impl Packed {
     }
 
     #[inline(never)]
-    fn get(&self, index: u32) -> Node {
+    fn get(&self, index: u32) -> Fields {
         let place = (index - self.first) as usize;
         let block = &self.blocks[place / BLOCK];
         let mut bit = block.first_word as usize * 64 + place % BLOCK * usize::from(block.row_bits);
@@ -238,14 +257,7 @@ impl Packed {
             _ => self.families[family as usize - 1],
         };
         let link = if size > 0 { index + size } else { escaped };
-        Node {
-            start,
-            end: start + length,
-            parent,
-            ordinal: first_ordinal + ordinal - 1,
-            link,
-            kind: TYPES[kind as usize],
-        }
+        ([start, start + length, parent, first_ordinal + ordinal - 1, link], TYPES[kind as usize])
     }
 }
 

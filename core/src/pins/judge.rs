@@ -61,6 +61,8 @@ pub(crate) struct Judge<'a> {
     pub now: SystemTime,
     /// Whether what has no pin waits for a person, whatever the config says.
     pub withholds_new: bool,
+    /// The hash of a definition of this name and exactly this text, if it has been worked out before.
+    pub known_hash: &'a dyn Fn(&str, &str) -> Option<String>,
 }
 
 impl Judge<'_> {
@@ -137,7 +139,9 @@ impl Judge<'_> {
             name: name.unwrap_or_default(),
             standing: Standing::Trusted,
             approved: None,
-            sha256: crate::sha256(definition.canonical()),
+            sha256: name
+                .and_then(|name| (self.known_hash)(name, definition.raw()))
+                .unwrap_or_else(|| crate::sha256(definition.canonical())),
             is_newly_pinned: false,
             findings: Vec::new(),
         };

@@ -117,7 +117,15 @@ impl Guard {
                 of_kind.chunk_by(|a, b| kind.name_of(a.1.root()) == kind.name_of(b.1.root()));
             let one_of = |all| <[_]>::iter(all).find(is_pinned).unwrap_or(&all[0]).1.root();
             let page: Vec<_> = by_name.clone().map(one_of).collect();
-            let judge = Judge { shared, masker, server, kind, now, withholds_new: false };
+            let judge = Judge {
+                shared,
+                masker,
+                server,
+                kind,
+                now,
+                withholds_new: false,
+                known_hash: &|_, _| None,
+            };
             for (judged, all) in judge.page(&page)?.iter().zip(by_name) {
                 agrees &= !matches!(judged.standing, Standing::Changed | Standing::Tolerated);
                 if judged.is_newly_pinned && all.len() > 1 {

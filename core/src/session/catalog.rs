@@ -81,6 +81,8 @@ impl Tool {
 pub(super) struct Listed {
     standing: Standing,
     definition: Box<str>,
+    /// Of that definition, if it is known.
+    pub sha256: Option<String>,
     /// Rules go by pinned annotations, so those of a changed definition count as absent.
     pub has_unpinned_annotations: bool,
     /// Until when a doubt that another session casts is newer than this listing.
@@ -96,6 +98,7 @@ impl Listed {
         Self {
             standing,
             definition: definition.into(),
+            sha256: None,
             has_unpinned_annotations: false,
             doubt_lasts: None,
             local: None,
@@ -169,6 +172,10 @@ impl Catalog {
 
     pub fn get(&self, context: &Context, name: &str) -> Option<&Tool> {
         self.tools.get(name).map(|listed| &**listed.tool(context, name))
+    }
+
+    pub fn hash_of(&self, name: &str, definition: &str) -> Option<String> {
+        self.tools.get(name).filter(|listed| &*listed.definition == definition)?.sha256.clone()
     }
 
     pub fn has(&self, name: &str) -> bool {

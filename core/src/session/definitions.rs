@@ -95,12 +95,13 @@ impl Session {
                 )
             });
         }
-        let judge = Judge { shared, masker, server, kind, now, withholds_new: has_drifted };
-        let page = judge.page(&offered)?;
         let is_last_page = message.field("nextCursor").is_none_or(Value::is_null);
-        if let Some(names) = self.whole_listing(kind, &all, exchange.is_first_page, is_last_page) {
-            judge.note_removed(&names)?;
-        }
+        let names = self.whole_listing(kind, &all, exchange.is_first_page, is_last_page);
+        let known_hash = &|name: &str, text: &str| self.catalog.hash_of(name, text);
+        let judge =
+            Judge { shared, masker, server, kind, now, withholds_new: has_drifted, known_hash };
+        let page = judge.page(&offered)?;
+        names.iter().try_for_each(|names| judge.note_removed(names))?;
         self.report_page(turn, kind, &page)?;
         let waited = turn.now.duration_since(exchange.started).unwrap_or_default();
         let asked = shared.store.time(turn.now)?.checked_sub(waited);
@@ -165,12 +166,13 @@ impl Session {
 
     /// `asked` is when the server was asked for the page, by the store's clock.
     fn remember(&mut self, kind: DefinitionKind, page: &[Judged], asked: SystemTime) {
-        for Judged { definition, name, standing, approved, .. } in page {
+        for Judged { definition, name, standing, approved, sha256, .. } in page {
             if kind == DefinitionKind::Tools {
                 let served = approved.as_deref().unwrap_or(definition.raw());
                 let mut listed = Listed::new(*standing, served);
                 listed.has_unpinned_annotations =
                     *standing == Standing::Tolerated && approved.is_none();
+                listed.sha256 = approved.is_none().then(|| sha256.clone());
                 // A monitor does not list for itself.
                 listed.doubt_lasts = (!self.context.is_monitoring()).then(|| asked + DOUBT_LASTS);
                 self.catalog.add(name, listed);

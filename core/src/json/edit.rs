@@ -10,10 +10,12 @@ use super::{Value, quoted};
 /// Splices collected in any order. Of two that overlap, the outer or earlier one holds.
 #[derive(Default)]
 pub(crate) struct Edits {
-    /// Each part of the document, and the part of `new` that takes its place.
-    splices: Vec<(Range<u32>, Range<usize>)>,
+    splices: Vec<Splice>,
     new: String,
 }
+
+/// A part of the document, and the part of `new` that takes its place.
+type Splice = (Range<u32>, Range<usize>);
 
 impl Edits {
     pub fn is_empty(&self) -> bool {
@@ -41,13 +43,45 @@ impl Edits {
         string: Value,
         parts: impl IntoIterator<Item = (Range<usize>, S)>,
     ) {
-        let mut offsets = Offsets::new(&string.json.text, string.span().start + 1);
+        self.splice_joining(string, parts, 0);
+    }
+
+    /// As [`Edits::splice`], in less memory where parts are dense. No other splice may be shorter
+    /// than a placeholder and fall between two of them.
+    pub fn mask<S: AsRef<str>>(
+        &mut self,
+        string: Value,
+        parts: impl IntoIterator<Item = (Range<usize>, S)>,
+    ) {
+        self.splice_joining(string, parts, size_of::<Splice>());
+    }
+
+    /// Parts with fewer than `gap` bytes between them become one splice.
+    fn splice_joining<S: AsRef<str>>(
+        &mut self,
+        string: Value,
+        parts: impl IntoIterator<Item = (Range<usize>, S)>,
+        gap: usize,
+    ) {
+        let (document, earlier) = (&*string.json.text, self.splices.len());
+        let mut offsets = Offsets::new(document, string.span().start + 1);
         for (part, text) in parts {
             if string.is_number() {
                 return self.replace(string, quoted(text.as_ref()));
             }
             let span = offsets.advance_to(part.start)..offsets.advance_to(part.end);
-            self.write(span, |new| escape(text.as_ref(), new));
+            let last = self.splices[earlier..].last_mut();
+            let between =
+                last.as_ref().and_then(|(last, _)| document.get(last.end as usize..span.start));
+            if let Some(((old, new), between)) =
+                last.zip(between.filter(|between| between.len() < gap))
+            {
+                self.new.push_str(between);
+                escape(text.as_ref(), &mut self.new);
+                (old.end, new.end) = (span.end as u32, self.new.len());
+            } else {
+                self.write(span, |new| escape(text.as_ref(), new));
+            }
         }
     }
 

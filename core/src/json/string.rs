@@ -160,7 +160,7 @@ impl<'a> Offsets<'a> {
         while self.decoded < decoded {
             let rest = self.document.get(self.raw..).unwrap_or_default();
             let wanted = decoded - self.decoded;
-            if let Some((raw, meant)) = simple_stretch(rest).filter(|_| wanted >= STRETCH) {
+            if let (raw @ 1.., meant) = simple_stretches(rest, wanted) {
                 (self.raw, self.decoded) = (self.raw + raw, self.decoded + meant);
                 continue;
             }
@@ -178,15 +178,25 @@ impl<'a> Offsets<'a> {
 
 const STRETCH: usize = 32;
 
-/// The lengths, as written and decoded, of the next stretch, if counting backslashes tells them.
+/// The lengths, as written and decoded, of as many stretches as counting backslashes can measure,
+/// up to `most` decoded bytes.
 #[inline]
-fn simple_stretch(rest: &[u8]) -> Option<(usize, usize)> {
-    let (here, next) = (u8x32::new(*rest.first_chunk()?), u8x32::new(*rest[1..].first_chunk()?));
-    let backslash = u8x32::splat(b'\\');
-    let escapes = here.simd_eq(backslash).to_bitmask();
-    let unusual = (next.simd_eq(backslash) | next.simd_eq(u8x32::splat(b'u'))).to_bitmask();
-    let raw = STRETCH + (escapes >> (STRETCH - 1)) as usize;
-    (escapes & unusual == 0).then(|| (raw, raw - escapes.count_ones() as usize))
+fn simple_stretches(rest: &[u8], most: usize) -> (usize, usize) {
+    let (mut raw, mut meant, mut is_open) = (0, 0, false);
+    while let Some(window) = rest.get(raw..raw + STRETCH + 1).filter(|_| meant + STRETCH <= most)
+        && let Some((here, next)) = window.first_chunk().zip(window.last_chunk())
+    {
+        let (here, next, backslash) = (u8x32::new(*here), u8x32::new(*next), u8x32::splat(b'\\'));
+        let escapes = here.simd_eq(backslash).to_bitmask();
+        if escapes & (next.simd_eq(backslash) | next.simd_eq(u8x32::splat(b'u'))).to_bitmask() != 0
+        {
+            break;
+        }
+        (raw, meant) = (raw + STRETCH, meant + STRETCH - escapes.count_ones() as usize);
+        is_open = escapes >> (STRETCH - 1) == 1;
+    }
+    // An escape that the last stretch only began is left for what follows.
+    (raw - usize::from(is_open), meant)
 }
 
 #[cfg(test)]

@@ -162,7 +162,7 @@ impl<'a> Masker<'a> {
                 masked(&finding, &mask.placeholder, found(text, &finding));
                 (finding.start..finding.end, mask.into_text())
             });
-            edits.splice(string, parts);
+            edits.mask(string, parts);
         }
     }
 

@@ -57,7 +57,7 @@ impl Masker<'_> {
                 continue;
             }
             if schema.is_none() && !is_flagged {
-                edits.splice(string, masks);
+                edits.mask(string, masks);
                 continue;
             }
             let (spans, masks): (Vec<_>, Vec<_>) = masks.unzip();

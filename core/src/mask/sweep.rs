@@ -11,13 +11,15 @@ use super::sections::Library;
 use super::{Document, Masker, Restored, is_maskable, notice, placeholder};
 use crate::detect::{is_vague, name_of};
 use crate::json::{Edits, Type, Value};
-use crate::scan::injection::Surface;
+use crate::scan::injection::{self, Surface};
 use crate::scan::secret::may_be_secret_number;
 use crate::{Finding, Level};
 
 /// How many findings of one message are reported with their places. All are acted on.
 const FINDINGS_REPORTED: usize = 256;
 
+/// A message of this size has words enough to touch most of the injection detector's table.
+const WORTH_WARMING: usize = 32 << 10;
 /// Nothing shorter looks like a placeholder or a notice.
 const SHORTEST_MENTION: usize = placeholder::WORD.len();
 
@@ -137,6 +139,9 @@ impl Masker<'_> {
 
     fn detect<'j>(&self, message: Value<'j>, reading: &Reading, library: &mut Library) -> Hits<'j> {
         let mut found = Found::default();
+        if reading.screening.is_some() && message.span().len() >= WORTH_WARMING {
+            injection::warm();
+        }
         let mut harmless = Harmless::for_values(message.descendants().len());
         for string in message.descendants() {
             let Some(text) = string.as_text() else { continue };

@@ -33,6 +33,12 @@ impl<'a> Gate<'a> {
         Self { weights, previous: 0, sum: 0 }
     }
 
+    /// Reads the weights into the processor's cache in order, which is many times faster than
+    /// missing them one by one.
+    pub(super) fn warm(&self) {
+        std::hint::black_box(self.weights.iter().step_by(64).fold(0, |all, weight| all | weight));
+    }
+
     #[inline(always)]
     pub(super) fn opens(&mut self, stem: u64) -> bool {
         let [word, pair] =

@@ -94,6 +94,11 @@ impl InjectionScanner {
     }
 }
 
+/// Prepares for thousands of words.
+pub(crate) fn warm() {
+    gate::Gate::EMBEDDED.warm();
+}
+
 fn finding(
     rule: Cow<'static, str>,
     reason: Cow<'static, str>,

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use callward::services::Listing;
 use callward::{
-    Guard, METHOD_NOT_FOUND, NextPage, Pages, Session, SessionOptions, Side, Step, printable,
+    DefinitionKind, Guard, METHOD_NOT_FOUND, NextPage, Pages, Session, SessionOptions, Side, Step,
+    printable,
 };
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -35,8 +36,14 @@ pub fn usual_capabilities() -> Value {
     json!({ "roots": {}, "sampling": {}, "elicitation": {} })
 }
 
-/// Returns how many definitions there are of each kind, in words.
-pub fn list(guard: &Guard, name: &str, target: &Target, patience: Duration) -> Result<String> {
+/// How many definitions passed the guard, of each kind that the server offers.
+pub type Counts = Vec<(DefinitionKind, usize)>;
+
+pub fn in_words(counts: Counts) -> String {
+    Vec::from_iter(counts.into_iter().map(|(kind, number)| count(number, kind.noun()))).join(", ")
+}
+
+pub fn list(guard: &Guard, name: &str, target: &Target, patience: Duration) -> Result<Counts> {
     let session =
         guard.session(SessionOptions { given: target.given(), ..SessionOptions::named(name) })?;
     let (capabilities, deadline) = (usual_capabilities(), Instant::now() + patience);
@@ -50,7 +57,7 @@ pub fn visit(
     session: Session,
     target: &Target,
     how: Visit,
-) -> Result<(String, Listing)> {
+) -> Result<(Counts, Listing)> {
     ensure!(Instant::now() < how.deadline, LATE);
     let (tell, messages) = channel();
     let (gone, (from_link, to_us)) = (tell.clone(), std::io::pipe()?);
@@ -83,7 +90,7 @@ struct Client {
 }
 
 impl Client {
-    fn list_all(mut self) -> Result<String> {
+    fn list_all(mut self) -> Result<Counts> {
         let capabilities = self.how.capabilities.take();
         let info = json!({ "name": "callward", "version": callward::VERSION });
         let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": info });
@@ -102,20 +109,20 @@ impl Client {
         let offers =
             |name| member(&result, "capabilities").and_then(|all| member(all, name)).is_some();
         let lists = [
-            ("tools", "tools/list", "tools", "tool"),
-            ("prompts", "prompts/list", "prompts", "prompt"),
-            ("resources", "resources/templates/list", "resourceTemplates", "resource template"),
+            ("tools", "tools/list", DefinitionKind::Tools),
+            ("prompts", "prompts/list", DefinitionKind::Prompts),
+            ("resources", "resources/templates/list", DefinitionKind::ResourceTemplates),
         ];
         let mut counts = Vec::new();
-        for (capability, method, key, noun) in lists {
+        for (capability, method, kind) in lists {
             if capability == "tools" || offers(capability) {
-                counts.push(count(self.count_pages(method, key, usize::MAX)?, noun));
+                counts.push((kind, self.count_pages(method, kind.member(), usize::MAX)?));
             }
         }
         if offers("resources") {
             self.count_pages("resources/list", "resources", self.how.resource_pages)?;
         }
-        Ok(counts.join(", "))
+        Ok(counts)
     }
 
     fn count_pages(&mut self, method: &str, key: &str, wanted: usize) -> Result<usize> {
@@ -156,6 +163,9 @@ impl Client {
             for message in envelopes(line.as_bytes()) {
                 let Some(id) = message.id.and_then(parsed::<Value>) else { continue };
                 match (message.method, message.error, message.result) {
+                    (Some(_), ..) if message.method() == "roots/list" => {
+                        self.send(json!({ "id": id, "result": { "roots": [] } }));
+                    }
                     (Some(_), ..) => {
                         let error = json!({ "code": METHOD_NOT_FOUND, "message": "only listing" });
                         self.send(json!({ "id": id, "error": error }));

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from e2e.test_serve_access import write_certificate
 from support import markdown
 from tasks.shell import CALLWARD, ROOT
 
@@ -51,8 +52,9 @@ def test_configs(page, tmp_path):
         first_key = re.match(r'\s*\{\s*"(\w+)"', sample)
         if not first_key or first_key[1] not in KEYS:
             continue
-        # No server is contacted, and no file that a sample names is there.
+        # No server is contacted.
         sample = re.sub(r'"state": "redis[^"]*"', '"state": "memory"', sample)
+        write_certificate(tmp_path)
         (tmp_path / "acme.jsonc").write_text('{"version": 1, "rules": []}')
         (config := tmp_path / "config.json").write_text(sample, "utf-8")
         env = dict.fromkeys(re.findall(r"\$\{(\w+)\}", sample), "x" * 32)

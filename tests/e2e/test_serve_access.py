@@ -153,18 +153,21 @@ def test_tokens_are_verified_against_their_issuer(serve):
     assert '"principal":"ada"' in (gateway.state / "audit.jsonl").read_text()
 
 
-def test_tls(serve, tmp_path):
+def write_certificate(folder):
     key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(1)
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
     names = x509.SubjectAlternativeName([x509.DNSName("localhost")])
     certificate = builder.add_extension(names, False).sign(key, hashes.SHA256())
     pem, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-    (tmp_path / "chain.pem").write_bytes(certificate.public_bytes(pem))
-    (tmp_path / "key.pem").write_bytes(key.private_bytes(pem, form, serialization.NoEncryption()))
+    (folder / "fullchain.pem").write_bytes(certificate.public_bytes(pem))
+    (folder / "key.pem").write_bytes(key.private_bytes(pem, form, serialization.NoEncryption()))
 
-    gateway = serve(serve={"tls": {"certificate": "chain.pem", "key": "key.pem"}})
-    trust = ssl.create_default_context(cafile=tmp_path / "chain.pem")
+
+def test_tls(serve, tmp_path):
+    write_certificate(tmp_path)
+    gateway = serve(serve={"tls": {"certificate": "fullchain.pem", "key": "key.pem"}})
+    trust = ssl.create_default_context(cafile=tmp_path / "fullchain.pem")
     url = gateway.endpoint("notes").replace("https://127.0.0.1", "https://localhost")
     assert text_of(Client(url, verify=trust).call(text="private").json()) == "private"
 

@@ -55,6 +55,7 @@ impl Check {
         }
         let config = guard.config();
         RemoteHooks::start(config)?;
+        crate::serve::check(&config.serve)?;
         let (rules, hooks) =
             (count(config.policy.rules.len(), "policy rule"), count(config.hooks.len(), "hook"));
         match &config.file {

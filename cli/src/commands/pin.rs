@@ -8,7 +8,7 @@ use callward::config::{LogLevel, Mode, OnNewTool, Policy};
 use callward::{ChangeStatus, Config, Guard};
 
 use super::review;
-use crate::listing::list;
+use crate::listing::{in_words, list};
 use crate::selection::Selection;
 use crate::setup::Setup;
 use crate::terminal::{self, BOLD, count, say};
@@ -49,7 +49,7 @@ impl Pin {
                 let listed = list(&guard, &name, &target, PATIENCE)
                     .with_context(|| format!("cannot list {name}"))?;
                 drop(progress);
-                self.report(&guard, &name, &listed)
+                self.report(&guard, &name, &in_words(listed))
             });
             status = status.max(pinned.map(u8::from).unwrap_or_else(|error| {
                 terminal::complain(&format!("{error:#}"));

@@ -112,7 +112,7 @@ fn workspace(file: &Path) -> &Path {
 fn survey(entry: Entry, config: &Config, workspace: &Path) -> Result<Surveyed> {
     let (guard, name) = (Guard::new(config.clone())?, entry.server_name());
     let listed = match entry.is_disabled() {
-        true => Ok("disabled, so not started".into()),
+        true => Ok(Vec::new()),
         false => entry.server(entry.project.map_or(workspace, Path::new)).and_then(|server| {
             listing::list(&guard, &name, &Target::configured(&name, &server)?, PATIENCE)
         }),
@@ -134,7 +134,13 @@ fn survey(entry: Entry, config: &Config, workspace: &Path) -> Result<Surveyed> {
     let error = listed.as_ref().err().map(|error| guard.redact(&format!("{error:#}")).into_owned());
     let name =
         entry.project.map_or(entry.name.into(), |project| format!("{} in {project}", entry.name));
-    Ok(Surveyed { name, listed: listed.ok(), error, findings: findings.collect(), definitions })
+    // Nothing is pinned here, so every definition is withheld from the list, and awaits review.
+    let counted = |(kind, _)| (kind, definitions.iter().filter(|one| one.kind == kind).count());
+    let listed = listed.ok().map(|kinds| match entry.is_disabled() {
+        true => "disabled, so not started".into(),
+        false => listing::in_words(kinds.into_iter().map(counted).collect()),
+    });
+    Ok(Surveyed { name, listed, error, findings: findings.collect(), definitions })
 }
 
 /// Tools of different servers whose names a model could take for one another.

@@ -27,6 +27,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use callward::Guard;
+use callward::config::Serve;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -51,6 +52,13 @@ const STOP_GRACE: Duration = Duration::from_secs(8);
 const CLOSE_GRACE: Duration = Duration::from_secs(2);
 /// How soon open streams follow a change that another process made to a service.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+/// Tests the keys, certificates and origins that serving would use.
+pub fn check(config: &Serve) -> Result<()> {
+    Access::new(config)?;
+    Listener::new(config)?;
+    Origins::new(config, true).map(drop)
+}
 
 /// Serves until a signal says to stop.
 pub fn run(guard: &Guard, alias: Option<Alias>) -> Result<()> {

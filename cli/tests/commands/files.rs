@@ -119,3 +119,17 @@ fn scan_keeps_the_bytes_and_the_offsets_of_a_file_that_is_not_utf_8() {
     home.write("b.env", "\u{feff}DB_PASSWORD=letmeinplease\n");
     assert!(home.run("scan b.env").out.contains("b.env:1:13: secret"));
 }
+
+#[test]
+fn scan_counts_what_a_clients_servers_list() {
+    let home = Home::new(json!({}));
+    let notes = json!({ "command": PROGRAM, "args": ["demo-server", "note.txt"] });
+    home.write("client.json", json!({ "mcpServers": { "notes": notes } }).to_string());
+    assert!(home.run("scan -c client.json").out.contains("7 tools"));
+}
+
+#[test]
+fn check_refuses_a_key_that_serve_would() {
+    let ran = Home::new(json!({ "serve": { "apiKeys": { "ci": "short" } } })).run("check");
+    assert!(ran.status == 2 && ran.err.contains("serve.apiKeys.ci"), "{}", ran.err);
+}

@@ -285,7 +285,8 @@ impl Gateway {
             record.text("event", name).text("server", server).text("reason", &text)
         });
         if level >= self.guard.config().log_level {
-            let (id, message) = (id.ok().map(|id| id.to_string()), format!("{server}: {text}"));
+            let message = if server == OWN_NAME { text } else { format!("{server}: {text}") };
+            let id = id.ok().map(|id| id.to_string());
             self.orders.push(Order::Log(Event { level, name, id, message }));
         }
     }

@@ -68,7 +68,8 @@ impl Session {
         let mut exchange = self.exchange(turn, from, id, request.method());
         if from == Side::Client {
             self.context.allowance.earn();
-            exchange.watch = self.context.watch(turn, request);
+            // A survey has no client, so its requests are nobody's traffic.
+            exchange.watch = self.context.watch(turn, request).filter(|_| self.survey.is_none());
         }
         exchange.is_modern = request.is_modern();
         exchange.wants_task = request.field("task").is_some_and(|task| task.is_object());

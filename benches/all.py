@@ -42,7 +42,8 @@ def parts(given: argparse.Namespace, scratch: Path) -> dict[str, list[Command]]:
     guarded = f"callward={shlex.join([str(callward), 'run', '-c', str(config), '--'])} {server}"
     matrix = [*quick("--seconds", "2"), *(["--plot", given.plot] if given.plot else [])]
     matrix += ["--doors", *given.doors] if given.doors else []
-    bench = ["cargo", "bench", "-p", "callward-benches", "--bench"]
+    # With the whole workspace's features, so that no dependency is built twice.
+    bench = ["cargo", "bench", "--workspace", "--bench"]
     tools = ["--tools", *sorted(given.data.glob("tools/*.json"))] if given.data else []
     return {
         "matrix": [script("matrix", given.built, *matrix)],
@@ -54,7 +55,7 @@ def parts(given: argparse.Namespace, scratch: Path) -> dict[str, list[Command]]:
         "gateway": [[*ONE_CORE, *script("gateway", callward, *tools, *quick("--rounds", "5"))]],
         "redis": [script("shared_state", callward, *quick("--calls", "1000"))],
         "kingfisher": [[*ONE_CORE, *script("compare_secrets")]],
-        "c": [["cargo", "run", "--release", "-p", "callward-ffi", "--example", "speed"]],
+        "c": [[given.built / "examples/speed"]],
         "python": [script("bindings")],
         "node": [["node", "benches/bindings.mjs"]],
         "engine": [[*bench, "messages", "--", *quick("--quick")]],
@@ -84,7 +85,9 @@ def main() -> int:
     parser.add_argument("--packages", type=path, help="a folder of installed packages, for `files`")
     given = parser.parse_args()
     if not given.built and not given.list:
-        subprocess.run(["cargo", "build", "--release", "--workspace"], cwd=ROOT, check=True)
+        for targets in [], ["--example", "speed"]:
+            build = ["cargo", "build", "--release", "--workspace", *targets]
+            subprocess.run(build, cwd=ROOT, check=True)
     given.built = given.built or ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
     failed = []
     with tempfile.TemporaryDirectory() as scratch:

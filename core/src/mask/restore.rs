@@ -99,13 +99,7 @@ impl Masker<'_> {
         targets: &Targets<'a>,
         writing: &mut Writing,
     ) -> Result<(), Misplaced> {
-        for (string, text) in arguments.texts() {
-            // The number may be meant for its own sake, so a person can let it pass.
-            if !writing.is_approved && number::has_stand_in(text) {
-                return Err(Misplaced { problem: NUMBER_STAND_IN, read: None, is_known: true });
-            } else if string.is_number() {
-                continue;
-            }
+        for (string, text) in arguments.strings() {
             let part = targets.part(string);
             if part.is_none() && placeholder::find(text).next().is_none() {
                 continue;
@@ -140,6 +134,11 @@ impl Masker<'_> {
                 }
                 Ok(())
             })?;
+        }
+        // It may be meant for its own sake, so a person can let it pass. That yes also restores, so
+        // a misplaced placeholder has to be the reason that they are given first.
+        if !writing.is_approved && arguments.texts().any(|(_, text)| number::has_stand_in(text)) {
+            return Err(Misplaced { problem: NUMBER_STAND_IN, read: None, is_known: true });
         }
         writing.restored.sort_by(|a, b| a.value.cmp(&b.value));
         writing.restored.dedup_by(|a, b| a.value == b.value);

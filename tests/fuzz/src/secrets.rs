@@ -49,8 +49,10 @@ fn through_a_session(dice: &mut Dice) {
         4 => (json!({ "password": 90_417_263_558_u64 }), "90417263558".into()),
         _ => (json!(token()), token()),
     };
-    let mut document =
-        json!([{ dice.text(WORDS, 4): dice.text(WORDS, 30) }, planted, 1, dice.text(WORDS, 30)]);
+    // A fuzzer learns the secret from comparisons. Without its name, a short one is only a number.
+    let [key, before, after] =
+        [4, 30, 30].map(|words| dice.text(WORDS, words).replace(&secret, " "));
+    let mut document = json!([{ key: before }, planted, 1, after]);
     let layers = dice.below(3);
     for _ in 0..layers {
         document = json!({ "body": document.to_string() });

@@ -108,7 +108,7 @@ enum Encoding {
     Utf16Big,
 }
 
-/// The text that base64 holds, unless it begins like binary data.
+/// The text that base64 holds, unless it has no byte order mark and begins like binary data.
 pub(super) fn decode_text(encoded: &str) -> Option<Decoded> {
     let encoded = unpadded(encoded);
     // Lenient readers drop a last digit that stands alone, and so would see the rest.
@@ -119,7 +119,8 @@ pub(super) fn decode_text(encoded: &str) -> Option<Decoded> {
     let (encoding, most_odd) = (Encoding::of(&head), head.len() / 10);
     let is_odd = |c: &char| stray_byte(*c).is_some() || (c.is_control() && !c.is_whitespace());
     // Some text has a few stray bytes, such as accents in a legacy encoding or colour codes.
-    if encoding.decode(head).chars().filter(is_odd).count() > most_odd {
+    let head = encoding.decode(head);
+    if !head.starts_with('\u{feff}') && head.chars().filter(is_odd).count() > most_odd {
         return None;
     }
     let unwrapped = match memchr::memchr2(b'\r', b'\n', encoded.as_bytes()) {

@@ -148,11 +148,12 @@ fn a_value_under_a_key_of_comment_marks_is_written_back() {
 }
 
 #[test]
-fn a_blob_that_is_not_quite_base64_is_still_inspected() {
+fn a_blob_that_is_not_quite_base64_or_text_is_still_inspected() {
     let key = ["AKIA", "Q7ZK3XJ5W2VB6NRD"].concat();
     let lines = format!("{}KEY={key}\n", "A=1\n".repeat(80));
     let file = format!("{}{key}\n", "line\n".repeat(75));
-    for blob in [lines, BASE64_STANDARD.encode(file) + "A"] {
+    let marked = format!("\u{feff}{} {key}\n", "\x08".repeat(300));
+    for blob in [lines, BASE64_STANDARD.encode(file) + "A", BASE64_STANDARD.encode(marked)] {
         let result = structured(&mut rig(), json!({ "blob": blob }));
         assert_ne!(result["structuredContent"]["blob"], blob);
     }

@@ -12,6 +12,8 @@ use crate::json::Json;
 
 /// How many bytes before a placeholder are compared.
 const LENGTH: usize = 128;
+/// With the rest of a row of backslashes, whose length tells how deep in JSON the text stands.
+const LONGEST: usize = LENGTH + 32;
 const COMMENT_MARKS: &[u8] = b"#/;*-<!%";
 
 /// A lead as it is written back, last byte first.
@@ -26,6 +28,11 @@ pub(super) struct Lead {
 
 fn counts(byte: u8) -> bool {
     !byte.is_ascii_whitespace() && !b"\"'`".contains(&byte)
+}
+
+/// Whether a lead of this size ends before `next`.
+fn is_full(size: usize, next: u8) -> bool {
+    size >= LENGTH && next != b'\\' || size == LONGEST
 }
 
 /// The bytes of the last line of `text` with their offsets, backwards.
@@ -57,7 +64,7 @@ impl Lead {
         let is_json = opening.is_some_and(|first| b"{[\"".contains(&first));
         let (mut reversed, mut reached, mut has_quote) = (Vec::new(), before.len(), false);
         for (at, byte) in line_backwards(before) {
-            if reversed.len() == LENGTH || (is_json && starts_member(before, at, byte)) {
+            if is_full(reversed.len(), byte) || (is_json && starts_member(before, at, byte)) {
                 has_quote |= is_json;
                 break;
             }
@@ -89,10 +96,10 @@ pub(super) struct Read {
 impl Leads {
     /// Returns the bytes that were added.
     pub fn add(&mut self, before: &str) -> usize {
-        let (mut reversed, mut size, mut least) = ([0; LENGTH], 0, None);
+        let (mut reversed, mut size, mut least) = ([0; LONGEST], 0, None);
         let (mut has_letter, mut has_quote) = (false, false);
         for (at, byte) in line_backwards(before) {
-            if size == LENGTH {
+            if is_full(size, byte) {
                 break;
             }
             let ends_word = has_letter && !(byte.is_ascii_alphanumeric() || byte == b'_');

@@ -134,15 +134,15 @@ impl Tail {
             self.entries.iter().map(|entry| &entry.server).filter(|name| !name.is_empty());
         let first = self.entries.front().filter(|first| self.is_cut && first.at > start);
         let figures = json!({
-        "start": time(start),
-                   "step_ms": step,
-                   "cut_before": first.map(|first| time(first.at)),
-                   "servers": servers.collect::<BTreeSet<_>>(),
-                   "calls": calls,
-                   "refusals": refusals,
-                   "findings": findings,
-                   "matching": matching,
-                   });
+            "start": time(start),
+            "step_ms": step,
+            "cut_before": first.map(|first| time(first.at)),
+            "servers": servers.collect::<BTreeSet<_>>(),
+            "calls": calls,
+            "refusals": refusals,
+            "findings": findings,
+            "matching": matching,
+        });
         Report { figures, records }
     }
 }

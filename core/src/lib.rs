@@ -33,12 +33,10 @@ mod glob;
 mod guard;
 mod hooks;
 pub mod http;
-mod json;
 mod mask;
 mod naming;
 pub mod observe;
 mod offsets;
-mod paging;
 mod pins;
 mod policy;
 mod printable;
@@ -48,7 +46,8 @@ mod session;
 mod step;
 mod store;
 pub mod url;
-mod wire;
+
+use callward_wire::{self as wire, json};
 
 pub use approval::{Decision, HeldCall};
 pub use config::Config;
@@ -57,17 +56,19 @@ pub use error::Error;
 pub use explain::{Call, Explanation};
 pub use functions::{Functions, Question};
 pub use guard::Guard;
-pub use json::Outline;
 pub use naming::{LOCAL, lookalike_key, name_from_command, name_from_url};
 pub use offsets::Unit;
-pub use paging::{NextPage, Pages};
 pub use pins::{Change, ChangeStatus, Difference, Topic};
 pub use printable::printable;
 pub use scan::{Finding, Kind, Level};
 pub use session::{LogFilter, Session, SessionOptions};
-pub use step::{Answer, Ask, Body, Event, Outgoing, Reply, Responder, Step, Ticket, Verdict};
+pub use step::{
+    Answer, Ask, Body, Event, Outgoing, OutgoingKind, Reply, Responder, Step, Ticket, Token,
+    Verdict,
+};
 pub use store::{Moved, create_private_folder};
-pub use wire::{METHOD_NOT_FOUND, Side};
+pub use wire::code::METHOD_NOT_FOUND;
+pub use wire::{NextPage, Outline, Pages, Side};
 
 /// The version of this library, and of every package built from it.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -19,6 +19,12 @@ pub struct Step {
     pub withdrawn: Vec<Ticket>,
     /// For the host's log, at or above the config's `logLevel`.
     pub events: Vec<Event>,
+    /// Whether the session keeps the input of this step, to go on with it later. A host that has
+    /// something of its own to go with that input keeps it until the token is in `released`.
+    pub holds_input: bool,
+    /// The tokens of earlier inputs that were held, and are held no longer once this step is done.
+    pub released: Vec<Token>,
+    /// What became of the message.
     pub verdict: Verdict,
     /// Up to 256 secrets and 256 injections, each with the pointer of its string.
     pub findings: Vec<Finding>,
@@ -35,10 +41,61 @@ impl Step {
     }
 }
 
+/// The host's own number for one input, which it gives to
+/// [`Session::inspect_tagged`](crate::Session::inspect_tagged). Steps repeat it, so that a host never
+/// parses a message to learn what it belongs to. An input without one has the token 0.
+pub type Token = u64;
+
+/// One message or batch to send.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Outgoing {
+    /// The side to send it to.
     pub to: Side,
+    /// Its text.
     pub body: Body,
+    /// What it is to its `cause`.
+    pub kind: OutgoingKind,
+    /// The input that it belongs to. Only a message of the guard's own can be without one.
+    pub cause: Option<Token>,
+    /// For one result or error, the request that it answers. Absent for any other message.
+    pub answers: Option<Token>,
+}
+
+/// What an outgoing message is to the input that caused it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OutgoingKind {
+    /// That input, exactly as it came.
+    Unchanged,
+    /// That input after edits, or what takes its place on its way: a refusal in place of an
+    /// answer, or a part of a batch.
+    Changed,
+    /// The guard's answer to that input, going back to its sender: a refusal, or the result of a
+    /// hook or a local tool.
+    Reply,
+    /// A request or notification of the guard's own, made on behalf of that input: a listing, a
+    /// question for the person, or its cancellation.
+    Own,
+}
+
+impl OutgoingKind {
+    /// Its name in lower case.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Unchanged => "unchanged",
+            Self::Changed => "changed",
+            Self::Reply => "reply",
+            Self::Own => "own",
+        }
+    }
+}
+
+impl Outgoing {
+    pub(crate) fn untagged(to: Side, body: Body) -> Self {
+        let kind =
+            if body == Body::Original { OutgoingKind::Unchanged } else { OutgoingKind::Changed };
+        Self { to, body, kind, cause: None, answers: None }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -98,6 +155,8 @@ pub type Ticket = u64;
 pub struct Ask {
     pub ticket: Ticket,
     pub responder: Responder,
+    /// The held input that it is about.
+    pub cause: Token,
     /// A JSON object. For a hook or a tool: `stage`, `from`, `method`, `server`, `principal` and
     /// `findings`, and where there are any, `id`, `tool`, `params`, `result` and `error`. For a
     /// person: `id`, `server`, `principal`, `tool`, `rule`, `reason`, `arguments`, `prompt` and

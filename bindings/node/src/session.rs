@@ -174,7 +174,7 @@ fn side(is_server: bool) -> Side {
 
 fn pack(mut step: Step) -> Packed {
     if step.only_passes() {
-        let Outgoing { to, body } = step.send.pop()?;
+        let Outgoing { to, body, .. } = step.send.pop()?;
         let Body::Text(text) = body else { return None };
         return Some(vec![to.as_str().into(), text]);
     }

@@ -106,7 +106,7 @@ impl Link {
         read: Option<(Side, &[u8])>,
     ) {
         let mut direct = None;
-        for Outgoing { to, body } in step.send {
+        for Outgoing { to, body, .. } in step.send {
             let line = match body {
                 Body::Original => Cow::Borrowed(read.map_or(&[][..], |(_, line)| line)),
                 Body::Text(text) => Cow::Owned((text + "\n").into_bytes()),

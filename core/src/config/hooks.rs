@@ -2,9 +2,10 @@
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::{Globs, parse_jsonc};
+pub use crate::wire::MessageKind as Stage;
 use crate::{Error, Side};
 
 /// One link of the chain. In a config it has exactly one of `url`, `explain`, `descriptions`,
@@ -45,34 +46,6 @@ impl Hook {
     /// Reads the options of a hook that a host adds, as [`Config::parse`](super::Config::parse) would.
     pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
         parse_jsonc(name, text)
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Stage {
-    Request,
-    Result,
-    Error,
-    Notification,
-}
-
-impl Stage {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Request => "request",
-            Self::Result => "result",
-            Self::Error => "error",
-            Self::Notification => "notification",
-        }
-    }
-
-    /// The member of a message that carries its contents.
-    pub(crate) fn member(self) -> &'static str {
-        match self {
-            Self::Request | Self::Notification => "params",
-            answer => answer.as_str(),
-        }
     }
 }
 

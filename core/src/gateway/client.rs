@@ -8,7 +8,10 @@ use super::{Gateway, OWN_NAME, Order, PATIENCE};
 use crate::config::Stage;
 use crate::json::{Edits, Object, Value};
 use crate::session::{Id, Message};
-use crate::wire::{self, CAPABILITIES_KEY, CLIENT_KEY, LEGACY, LOG_LEVEL_KEY, MODERN, VERSION_KEY};
+use crate::wire::{
+    self, meta::CAPABILITIES_KEY, meta::CLIENT_KEY, meta::LOG_LEVEL_KEY, meta::VERSION_KEY,
+    revision::LEGACY, revision::MODERN,
+};
 use crate::{Body, Outline, Session, Side, Step};
 
 /// What servers may send before the client has finished its handshake.
@@ -86,8 +89,8 @@ impl Gateway {
                 }
             }
             json => match json.and_then(|json| Message::new(json).ok()) {
-                Some(message) if message.stage == Stage::Request => self.take_request(message),
-                Some(message) if message.stage == Stage::Notification => {
+                Some(message) if message.kind() == Stage::Request => self.take_request(message),
+                Some(message) if message.kind() == Stage::Notification => {
                     self.take_notification(message)
                 }
                 Some(message) => self.take_answer(message),
@@ -170,7 +173,7 @@ impl Gateway {
     pub(super) fn set_log_level(&mut self, request: &Message) -> Outcome {
         let level = request.field("level").filter(|level| super::era::severity(*level).is_some());
         let Some((client, level)) = self.client.as_mut().zip(level) else {
-            return Outcome::Error(wire::INVALID_PARAMS, "There is no such level.".into());
+            return Outcome::Error(wire::code::INVALID_PARAMS, "There is no such level.".into());
         };
         client.log_level = Some(level.raw().into());
         (0..self.members.len()).for_each(|index| self.pass_on_log_level(index));

@@ -5,7 +5,9 @@ use super::member::Member;
 use super::requests::{Call, Kind, raw_id};
 use crate::json::{Edits, Json, Value};
 use crate::session::Message;
-use crate::wire::{self, CAPABILITIES_KEY, CLIENT_KEY, LOG_LEVEL_KEY, VERSION_KEY};
+use crate::wire::{
+    self, meta::CAPABILITIES_KEY, meta::CLIENT_KEY, meta::LOG_LEVEL_KEY, meta::VERSION_KEY,
+};
 
 const LOG_LEVELS: [&str; 8] =
     ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
@@ -59,9 +61,9 @@ pub fn for_client(
                 "The server `{}` speaks only MCP {} and wants input or a further request, which Callward \
                  cannot translate for a client of an earlier revision. Use a client of that revision.",
                 member.name,
-                wire::MODERN,
+                wire::revision::MODERN,
             );
-            return Some(wire::error(raw_id(answer), wire::UNTRANSLATABLE, &why, None));
+            return Some(wire::error(raw_id(answer), wire::code::UNTRANSLATABLE, &why, None));
         }
         (false, true) => {
             // Its text block says the same, and its `outputSchema` was left out of the list.

@@ -116,7 +116,7 @@ impl Gateway {
         let is_for_modern = self.client.as_ref().is_some_and(|client| client.is_modern);
         let member = &mut self.members[index];
         let Some(fetch) = &mut member.listings[list as usize].fetch else { return };
-        if answer.stage == Stage::Error {
+        if answer.kind() == Stage::Error {
             return match answer.is_method_not_found() {
                 true => self.finish_fetch(index, list, None),
                 false => self.fetch_failed(index, list, answer),

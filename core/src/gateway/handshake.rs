@@ -14,7 +14,10 @@ use crate::config::{LogLevel, Stage};
 use crate::json::{Object, Value};
 use crate::printable::{printable, shortened};
 use crate::session::Message;
-use crate::wire::{self, APPS_EXTENSION, LEGACY, MODERN, SERVER_KEY, TASKS_EXTENSION};
+use crate::wire::{
+    self, meta::APPS_EXTENSION, meta::SERVER_KEY, meta::TASKS_EXTENSION, revision::LEGACY,
+    revision::MODERN,
+};
 
 /// After this, a server that has not answered `server/discover` is also sent `initialize`.
 const SILENCE: Duration = Duration::from_secs(5);
@@ -125,7 +128,7 @@ impl Gateway {
 
     pub(super) fn greeting_answered(&mut self, index: usize, purpose: Purpose, answer: &Message) {
         let Some(connection) = &mut self.members[index].connection else { return };
-        let result = answer.body().filter(|_| answer.stage == Stage::Result);
+        let result = answer.body().filter(|_| answer.kind() == Stage::Result);
         if let Some(result) = result.filter(|_| purpose == Purpose::Initialize) {
             let version =
                 LEGACY.into_iter().find(|known| result.text_of("protocolVersion") == Some(known));

@@ -129,7 +129,7 @@ impl Gateway {
             Some(Some(skipped)) => skipped,
             Some(None) => {
                 return Outcome::Error(
-                    wire::INVALID_PARAMS,
+                    wire::code::INVALID_PARAMS,
                     "The cursor is not one of ours.".into(),
                 );
             }

@@ -7,7 +7,7 @@ use super::OWN_NAME;
 use crate::Error;
 use crate::config::Config;
 use crate::json::{Edits, Value};
-use crate::wire::RELATED_TASK_KEY;
+use crate::wire::meta::RELATED_TASK_KEY;
 
 /// Clients add a prefix of their own, and models take 64 characters.
 const LONGEST: usize = 60;

@@ -51,7 +51,12 @@ impl Gateway {
             Some(params) if !connection.has_started(params) => {
                 return self.tell(
                     index,
-                    &wire::error(raw_id, wire::INVALID_PARAMS, "There is no such task.", None),
+                    &wire::error(
+                        raw_id,
+                        wire::code::INVALID_PARAMS,
+                        "There is no such task.",
+                        None,
+                    ),
                 );
             }
             _ => {}
@@ -101,8 +106,8 @@ impl Gateway {
 
     /// Tells the servers whose questions were answered by a message that cannot be read.
     pub(super) fn fail_questions(&mut self, outline: &Outline) {
-        let answers = outline.envelopes.iter().filter(|envelope| envelope.is_answer());
-        for (id, _) in answers.flat_map(Id::salvaged) {
+        let answers = outline.envelopes().iter().filter(|envelope| envelope.is_answer());
+        for wire::RequestId { id, .. } in answers.flat_map(wire::RequestId::salvaged) {
             if let Some(question) =
                 self.sent_question(id).and_then(|number| self.questions.remove(&number))
                 && let Some(index) = self.member_of(question.connection)
@@ -110,7 +115,7 @@ impl Gateway {
                 let why = "The client's answer is malformed, or past Callward's limits.";
                 self.tell(
                     index,
-                    &wire::error(&question.raw_id, wire::UNREADABLE_ANSWER, why, None),
+                    &wire::error(&question.raw_id, wire::code::UNREADABLE_ANSWER, why, None),
                 );
             }
         }

@@ -12,7 +12,7 @@ use super::server::Read;
 use super::{ConnectionId, Gateway, OWN_NAME, PATIENCE, names};
 use crate::json::{Edits, Object, Value, quoted};
 use crate::session::{Id, Message, Refusal};
-use crate::wire::{self, LOG_LEVEL_KEY, MODERN, VERSION_KEY};
+use crate::wire::{self, meta::LOG_LEVEL_KEY, meta::VERSION_KEY, revision::MODERN};
 
 /// How long a request waits for its own server to start.
 const START_WAIT: Duration = Duration::from_secs(30);
@@ -67,7 +67,7 @@ impl Gateway {
             let data = Object::new()
                 .raw("supported", &supported_versions())
                 .raw("requested", version.raw());
-            let (code, data) = (wire::UNSUPPORTED_VERSION, data.finish());
+            let (code, data) = (wire::code::UNSUPPORTED_VERSION, data.finish());
             return self.reply(wire::error(
                 raw_id(&request),
                 code,
@@ -139,7 +139,10 @@ impl Gateway {
                     request.field("taskId").and_then(Value::as_str).and_then(names::split_id);
                 match owner.and_then(|(server, _)| self.member_named(server)) {
                     Some(index) => self.once_ready(index, Edits::default(), since),
-                    None => Outcome::Error(wire::INVALID_PARAMS, "No server has this task.".into()),
+                    None => Outcome::Error(
+                        wire::code::INVALID_PARAMS,
+                        "No server has this task.".into(),
+                    ),
                 }
             }
             "initialize" | "server/discover" => self.describe_servers(method != "initialize"),
@@ -148,7 +151,7 @@ impl Gateway {
             _ => match List::of_method(method) {
                 Some(list) => self.merged(request, list, since),
                 None => Outcome::Error(
-                    wire::METHOD_NOT_FOUND,
+                    wire::code::METHOD_NOT_FOUND,
                     "Method not found: Callward's gateway cannot tell which server it is for."
                         .into(),
                 ),
@@ -206,7 +209,7 @@ impl Gateway {
                     "Use a tool from the list.",
                 )),
                 _ => Outcome::Error(
-                    wire::INVALID_PARAMS,
+                    wire::code::INVALID_PARAMS,
                     "No server has a prompt of this name.".into(),
                 ),
             });

@@ -62,7 +62,7 @@ impl Gateway {
         since: SystemTime,
     ) -> Outcome {
         let Some((value, uri)) = uri.and_then(|value| Some((value, value.as_str()?))) else {
-            return Outcome::Error(wire::INVALID_PARAMS, "The request has no URI.".into());
+            return Outcome::Error(wire::code::INVALID_PARAMS, "The request has no URI.".into());
         };
         if names::split_uri(uri).is_none()
             && let Some(until) = self.awaited_lists(List::OF_URIS, since)
@@ -78,7 +78,11 @@ impl Gateway {
                 self.once_ready(index, edits, since)
             }
             Err(claimants) if claimants.is_empty() => Outcome::Error(
-                if request.is_modern() { wire::INVALID_PARAMS } else { wire::RESOURCE_NOT_FOUND },
+                if request.is_modern() {
+                    wire::code::INVALID_PARAMS
+                } else {
+                    wire::code::RESOURCE_NOT_FOUND
+                },
                 format!(
                     "Resource not found: no server lists it. To ask one anyway, write `{}`.",
                     names::qualified_uri("SERVER", "URI")
@@ -90,7 +94,7 @@ impl Gateway {
                 };
                 let prefixes = claimants.iter().map(prefix).collect::<Vec<_>>().join(" or ");
                 Outcome::Error(
-                    wire::INVALID_PARAMS,
+                    wire::code::INVALID_PARAMS,
                     format!("Several servers claim this URI. Put {prefixes} before it."),
                 )
             }

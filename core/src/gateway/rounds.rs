@@ -86,7 +86,7 @@ impl Gateway {
                 index,
                 &wire::error(
                     raw_id,
-                    wire::METHOD_NOT_FOUND,
+                    wire::code::METHOD_NOT_FOUND,
                     "The client does not take this request.",
                     None,
                 ),
@@ -95,9 +95,9 @@ impl Gateway {
         if !is_roots && !self.calls.values().any(|call| call.takes_questions(connection)) {
             let why = format!(
                 "A client of MCP {} can be asked only during one of its calls.",
-                wire::MODERN
+                wire::revision::MODERN
             );
-            return self.tell(index, &wire::error(raw_id, wire::UNTRANSLATABLE, &why, None));
+            return self.tell(index, &wire::error(raw_id, wire::code::UNTRANSLATABLE, &why, None));
         }
         let params = request.body().map(|params| edits.apply(params));
         let request = Object::new()
@@ -198,7 +198,7 @@ impl Gateway {
             if is_unsent {
                 return false;
             }
-            self.reply(wire::error(raw_id, wire::INVALID_PARAMS, EXPIRED, None));
+            self.reply(wire::error(raw_id, wire::code::INVALID_PARAMS, EXPIRED, None));
             return true;
         };
         let answer = request
@@ -219,7 +219,12 @@ impl Gateway {
             (Some(answer), false) => self.tell(index, &wire::result(&asked, answer.raw())),
             (None, false) => self.tell(
                 index,
-                &wire::error(&asked, wire::UNTRANSLATABLE, "The client gave no answer.", None),
+                &wire::error(
+                    &asked,
+                    wire::code::UNTRANSLATABLE,
+                    "The client gave no answer.",
+                    None,
+                ),
             ),
             (Some(roots), true) if round.is_roots => {
                 self.members[index]
@@ -232,7 +237,9 @@ impl Gateway {
         }
         match round.outcome {
             Some(outcome) => self.reply(with_id(&outcome, raw_id)),
-            None if is_lost => self.reply(wire::error(raw_id, wire::INVALID_PARAMS, EXPIRED, None)),
+            None if is_lost => {
+                self.reply(wire::error(raw_id, wire::code::INVALID_PARAMS, EXPIRED, None))
+            }
             None => {}
         }
         self.pose(connection);
@@ -275,7 +282,7 @@ impl Gateway {
                     index,
                     &wire::error(
                         &raw_id,
-                        wire::UNTRANSLATABLE,
+                        wire::code::UNTRANSLATABLE,
                         "The client did not answer in time.",
                         None,
                     ),

@@ -8,7 +8,7 @@ use super::{Gateway, Order, TICKET_BITS, era, names};
 use crate::config::Stage;
 use crate::json::{Edits, Json, Value, quoted};
 use crate::session::{Id, Message};
-use crate::wire::SUBSCRIPTION_KEY;
+use crate::wire::meta::SUBSCRIPTION_KEY;
 use crate::{Ask, Body, Outgoing, Session, Side, Step};
 
 /// How many links, tasks and progress tokens of tasks are remembered for one server.
@@ -75,7 +75,7 @@ impl Gateway {
         );
         // Acting on a message for the client may send the server more, which must not overtake these.
         send.sort_by_key(|outgoing| outgoing.to == Side::Client);
-        for Outgoing { to, body } in send {
+        for Outgoing { to, body, .. } in send {
             match (to, body) {
                 (Side::Server, Body::Text(text)) => self.write(index, text, &read),
                 (Side::Client, Body::Text(text)) => self.take_inspected(index, text.as_bytes()),
@@ -119,7 +119,7 @@ impl Gateway {
                 .for_each(|one| self.take_inspected(index, one.raw().as_bytes()));
         }
         let Ok(message) = Message::new(json) else { return };
-        match message.stage {
+        match message.kind() {
             Stage::Request => self.take_question(index, &message),
             Stage::Notification => self.take_news(index, &message),
             Stage::Result | Stage::Error => match self.shape(index, &message) {
@@ -144,11 +144,11 @@ impl Gateway {
 
     /// Nothing, unless this answers a call that this very server has.
     fn shape(&self, index: usize, answer: &Message) -> Option<Shaped> {
-        let (member, is_error) = (&self.members[index], answer.stage == Stage::Error);
+        let (member, is_error) = (&self.members[index], answer.kind() == Stage::Error);
         let id = answer
             .root()
             .get("id")
-            .filter(|_| is_error || answer.stage == Stage::Result)
+            .filter(|_| is_error || answer.kind() == Stage::Result)
             .and_then(Id::of)?;
         let call = self.calls.get(&id).filter(|call| member.run == Some(call.connection))?;
         let (body, mut edits, mut links) = (answer.body()?, Edits::default(), Vec::new());

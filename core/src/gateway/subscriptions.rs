@@ -9,7 +9,7 @@ use super::requests::{Outcome, raw_id};
 use super::{Gateway, names};
 use crate::json::{Edits, Object, Value, quoted};
 use crate::session::{Id, Message, Refusal};
-use crate::wire::{self, CHANGING, SUBSCRIPTION_KEY, tagged};
+use crate::wire::{self, CHANGING, meta::SUBSCRIPTION_KEY, tagged};
 
 #[derive(Default)]
 pub struct Subscriptions {
@@ -98,7 +98,7 @@ impl Gateway {
             }
             if !member.offers(|offer| offer.subscribes) {
                 return Outcome::Error(
-                    wire::METHOD_NOT_FOUND,
+                    wire::code::METHOD_NOT_FOUND,
                     format!("The server `{}` has no subscriptions.", member.name),
                 );
             }

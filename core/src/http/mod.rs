@@ -14,10 +14,10 @@ use std::time::SystemTime;
 use crate::bytes::without_bom;
 use crate::json::Json;
 use crate::session::Message;
-use crate::wire::{self, TURNED_AWAY};
+use crate::wire::{self, code::TURNED_AWAY};
 use crate::{Answer, Outline, Session, Side, Step, Ticket};
 
-pub use crate::wire::TRANSPORT_FAILED;
+pub use crate::wire::code::TRANSPORT_FAILED;
 use replies::Cause;
 use routes::Routes;
 
@@ -104,7 +104,7 @@ pub fn primes_streams(version: &str) -> bool {
 
 /// Whether `MCP-Protocol-Version` names a revision without sessions.
 pub fn is_sessionless(version: &str) -> bool {
-    version == wire::MODERN
+    version == wire::revision::MODERN
 }
 
 /// The body of a response to a request that was not let in.

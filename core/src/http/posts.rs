@@ -62,10 +62,11 @@ impl Channel {
             id: message.root().get("id").map(|id| id.raw().into()),
         };
         let mut message = message;
-        if message.stage == Stage::Request {
+        if message.kind() == Stage::Request {
             self.open_route(&mut message, post);
         }
-        let original = if message.state == State::Borrowed { bytes.into() } else { Vec::new() };
+        let original =
+            if message.provenance() == State::Borrowed { bytes.into() } else { Vec::new() };
         let step = self.session.inspect_posted(message, posted, now);
         self.route(routed, step, Cause { original, ..Cause::default() }, now);
         if let Some(route) = cancelled.and_then(|id| self.routes.take(&id)) {
@@ -75,10 +76,10 @@ impl Channel {
 
     fn fault(&self, message: &Message, post: &Post) -> Option<(u16, Refusal)> {
         let bad = |why| Some((BAD_REQUEST, Refusal::invalid(why)));
-        if let Err(refusal) = check_headers(message, &post.headers) {
+        if let Err(refusal) = check_headers(message, &post.headers).map_err(Refusal::from) {
             return Some((BAD_REQUEST, refusal));
         }
-        let id = message.root().get("id").filter(|_| message.stage == Stage::Request);
+        let id = message.root().get("id").filter(|_| message.kind() == Stage::Request);
         match (self.clients, message.method()) {
             (Clients::Many, "initialize") if message.is_modern() => {
                 Some((NOT_FOUND, Refusal::no_such_method("its revision has no `initialize`")))
@@ -122,7 +123,7 @@ impl Channel {
             [id].into_iter().chain(token).for_each(|value| edits.replace(value, &*route.raw_id));
             // One number in place of another breaks nothing, and is no change of the guard's.
             let _ = request.edit(edits);
-            request.state = State::Kept;
+            request.count_as_received();
         }
         let params = Some(param_headers(&post.headers)).filter(|params| !params.is_empty());
         route.params = params.map(|params| (params, request.root().raw().into()));
@@ -139,7 +140,7 @@ impl Channel {
         now: SystemTime,
     ) {
         let mut answers = Vec::new();
-        step.send.retain(|Outgoing { to, body }| match body {
+        step.send.retain(|Outgoing { to, body, .. }| match body {
             Body::Text(text) if *to == Side::Client && !self.ends_a_route(text) => {
                 answers.push(text.clone());
                 false

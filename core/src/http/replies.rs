@@ -8,7 +8,7 @@ use super::status::{self, OK};
 use super::{Carried, Channel, Clients, Routed, ToClient, ToServer};
 use crate::json::{Json, Value, into_text};
 use crate::session::Id;
-use crate::wire::{self, SUBSCRIPTION_KEY, UNTRANSLATABLE};
+use crate::wire::{self, code::UNTRANSLATABLE, meta::SUBSCRIPTION_KEY};
 use crate::{Body, Outgoing, Side, Step};
 
 /// What a step came of.
@@ -77,7 +77,7 @@ impl Channel {
         mut cause: Cause,
         now: SystemTime,
     ) {
-        for Outgoing { to, body } in std::mem::take(&mut step.send) {
+        for Outgoing { to, body, .. } in std::mem::take(&mut step.send) {
             let (message, shape) = match body {
                 Body::Original => (std::mem::take(&mut cause.original), cause.shape.take()),
                 Body::Text(text) => (text.into_bytes(), None),

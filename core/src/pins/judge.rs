@@ -12,7 +12,7 @@ use crate::guard::Shared;
 use crate::json::{Json, Object, Value};
 use crate::mask::Masker;
 use crate::scan::injection::Surface;
-use crate::store::{DoormanPins, Gate, Pin, Pins};
+use crate::store::{CounterOps, DoormanPins, Pin, Pins};
 use crate::{Error, Finding, Level};
 
 /// What one server may have pinned of one kind, and the size of one definition.
@@ -100,7 +100,10 @@ impl Judge<'_> {
         };
         let mark = |judged: &Judged| (doubt(self.server, judged.name), DOUBT_LASTS);
         let marks: Vec<_> = page.iter().filter(is_doubtful).map(mark).collect();
-        self.shared.store.pass(&Gate { marks: &marks, ..Gate::default() }, self.now).map(drop)
+        self.shared
+            .store
+            .update_counters(&CounterOps { marks: &marks, ..CounterOps::default() }, self.now)
+            .map(drop)
     }
 
     fn list(&self) -> List {

@@ -13,7 +13,7 @@ use crate::config::{Action, Target};
 use crate::mask::Targets;
 use crate::pins::Standing;
 use crate::policy::Ruling;
-use crate::store::Take;
+use crate::store::Bucket;
 
 /// Where a request goes once its tool is known.
 #[derive(Clone, Copy)]
@@ -101,7 +101,7 @@ impl Session {
         let dues = &mut passage.exchange.dues;
         dues.doubt = tool.doubt.filter(|_| !is_listed && was_this_tool != Some(true));
         let bucket = tool.bucket.filter(|_| !is_counted);
-        dues.takes.extend(bucket.map(|(key, tokens)| Take { key, tokens, period: MINUTE }));
+        dues.takes.extend(bucket.map(|(key, tokens)| Bucket { key, tokens, period: MINUTE }));
         Ok(())
     }
 

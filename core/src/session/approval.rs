@@ -142,6 +142,7 @@ impl Session {
         match elicitation {
             None => turn.step.asks.push(Ask {
                 ticket,
+                cause: 0,
                 responder: Responder::Person,
                 question: question(&call, &masked, &prompt),
             }),

@@ -9,7 +9,7 @@ use crate::config::{Hook, LogLevel, Quota, ResultLimits, Stage};
 use crate::hooks::listing::{self, REASON};
 use crate::json::{Edits, Value};
 use crate::mask::is_binary_field;
-use crate::store::{Key, Take};
+use crate::store::{Bucket, Key};
 
 impl Session {
     pub(super) fn run_built_in(
@@ -30,15 +30,15 @@ impl Session {
                 let method = self.context.shown(&exchange.method, 256);
                 format!(
                     "{} {method}{}{}",
-                    message.stage.as_str(),
+                    message.kind().as_str(),
                     tool.unwrap_or_default(),
                     body.unwrap_or_default()
                 )
             });
             return Ok(());
         }
-        let is_call = exchange.is_call() && message.stage == Stage::Request;
-        match (message.stage, &*exchange.method, &hook.limits, &hook.rate_limit) {
+        let is_call = exchange.is_call() && message.kind() == Stage::Request;
+        match (message.kind(), &*exchange.method, &hook.limits, &hook.rate_limit) {
             (Stage::Result, "tools/list", None, None) => {
                 let tools = message.field("tools");
                 let edits = tools.map(|tools| listing::edit(hook, &self.context.server, tools));
@@ -75,7 +75,7 @@ impl Session {
             let Some(limit) = limit else { continue };
             let name = period_name(period);
             let key = Key::of(&[hook.label(), &index.to_string(), name, principal, &value]);
-            dues.takes.push(Take { key, tokens: limit.get().into(), period });
+            dues.takes.push(Bucket { key, tokens: limit.get().into(), period });
             dues.quotas.push((key, index));
         }
     }

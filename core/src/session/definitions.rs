@@ -31,7 +31,7 @@ impl Session {
         if kind == DefinitionKind::Tools && has_local_tools && message.is_method_not_found() {
             *message = self.made_result(exchange, r#"{"tools":[]}"#).map_err(Refusal::malformed)?;
         }
-        if message.stage != Stage::Result {
+        if message.kind() != Stage::Result {
             return Ok(());
         }
         let mut edits = Edits::default();

@@ -9,13 +9,13 @@ use super::ledger::{Exchange, Passage};
 use super::refusal::Refusal;
 use super::report::Turn;
 use crate::Error;
-use crate::store::{Barrier, Gate, Key, Take};
+use crate::store::{Blocked, Bucket, CounterOps, Key};
 
 #[derive(Default)]
 pub(super) struct Dues {
     /// The tool's mark of doubt, and the time that it outlasts if it is newer than our listing.
     pub doubt: Option<(Key, SystemTime)>,
-    pub takes: Vec<Take>,
+    pub takes: Vec<Bucket>,
     /// The buckets among them that are a hook's, with the hook's place.
     pub quotas: Vec<(Key, usize)>,
     /// The mark of an injection, if it would make this call need a person.
@@ -25,10 +25,10 @@ pub(super) struct Dues {
 }
 
 impl Dues {
-    pub fn gate(&self) -> Gate<'_> {
-        Gate {
+    pub fn gate(&self) -> CounterOps<'_> {
+        CounterOps {
             not_renewed: self.doubt,
-            takes: &self.takes,
+            buckets: &self.takes,
             unmarked: self.heeds,
             marks: self.leaves.as_slice(),
         }
@@ -45,17 +45,17 @@ pub(super) enum Stop {
 }
 
 impl Exchange {
-    /// Takes what the store said to [`Dues::gate`].
-    pub fn settle<T>(&mut self, passed: Result<Result<T, Barrier>, Error>) -> Result<T, Stop> {
+    /// Takes what the store said to [`Dues::ops`].
+    pub fn settle<T>(&mut self, passed: Result<Result<T, Blocked>, Error>) -> Result<T, Stop> {
         let dues = std::mem::take(&mut self.dues);
-        passed.map_err(|error| Stop::Refused(Refusal::state(error)))?.map_err(|barrier| {
-            match barrier {
-                Barrier::Renewed => {
+        passed.map_err(|error| Stop::Refused(Refusal::state(error)))?.map_err(|blocked| {
+            match blocked {
+                Blocked::Renewed => {
                     (self.dues.takes, self.dues.quotas) = (dues.takes, dues.quotas);
                     Stop::Doubted
                 }
-                Barrier::Marked => Stop::Cautioned,
-                Barrier::Empty(Take { key, tokens, period }, wait) => {
+                Blocked::Marked => Stop::Cautioned,
+                Blocked::Empty(Bucket { key, tokens, period }, wait) => {
                     let quota = dues.quotas.iter().find(|(bucket, _)| *bucket == key);
                     let hook = quota.map(|(_, index)| self.chain.hooks[*index].label());
                     let rule = hook.map_or("rateLimit".into(), |label| format!("hook:{label}"));
@@ -78,7 +78,7 @@ pub(super) fn period_name(period: Duration) -> &'static str {
 impl Session {
     /// Pays now, where no record is written.
     pub(super) fn pay(&self, turn: &Turn, exchange: &mut Exchange) -> Result<(), Stop> {
-        let passed = self.context.shared.store.pass(&exchange.dues.gate(), turn.now);
+        let passed = self.context.shared.store.update_counters(&exchange.dues.gate(), turn.now);
         exchange.settle(passed)
     }
 

@@ -73,12 +73,12 @@ impl Session {
 
     fn inspect_in(&mut self, mut turn: Turn, from: Side, message: Message) -> Step {
         // A monitor passes the message on as it came, and only we have the text of one that was kept.
-        let is_only_here = self.context.is_monitoring() && message.state != State::Borrowed;
+        let is_only_here = self.context.is_monitoring() && message.provenance() != State::Borrowed;
         let text = is_only_here.then(|| message.root().raw().to_owned());
         self.take_message(&mut turn, from, message);
         let mut step = self.inspected(turn, from);
         if let Some(text) = text {
-            step.send = vec![Outgoing { to: from.other(), body: Body::Text(text) }];
+            step.send = vec![Outgoing::untagged(from.other(), Body::Text(text))];
         }
         step
     }

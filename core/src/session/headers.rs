@@ -1,192 +1,40 @@
-//! The HTTP headers in which revision 2026-07-28 repeats parts of a request. A client computes them
-//! before the guard sees the request, so after an edit they would contradict the body, and could
-//! hold a value that was taken out of it.
-
-use std::borrow::Cow;
-
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+//! Keeps the HTTP headers that repeat a request in line with it.
 
 use super::Session;
-use super::message::Message;
 use super::refusal::Refusal;
-use crate::config::Stage;
-use crate::json::{Json, Type, Value};
-use crate::wire::{LEGACY, MODERN, VERSION_KEY};
-
-const PARAM_PREFIX: &str = "mcp-param-";
-const VERSION: &str = "mcp-protocol-version";
-
-/// Names in lower case, and values as they were sent.
-pub(crate) type Headers = Vec<(String, String)>;
+use crate::json::{Json, Value};
+use crate::wire::headers::{self, HeaderError};
+pub(crate) use crate::wire::headers::{
+    Headers, check as check_headers, check_arguments, params as param_headers,
+};
 
 impl Session {
     /// Makes `headers` agree with a `message` that a step sends to the server. Those that repeat
     /// the body are dropped, and for a request of 2026-07-28 or later, made anew in lower case.
     pub fn mirror_headers(&self, message: &str, headers: &mut Vec<(String, String)>) {
-        headers.retain(|(name, _)| {
-            let name = name.to_ascii_lowercase();
-            !(name == "mcp-method" || name == "mcp-name" || name.starts_with(PARAM_PREFIX))
-        });
+        headers::remove_mirrored(headers);
         if let Ok(json) = Json::parse(message) {
             self.mirror(json.root(), headers);
         }
     }
 
     pub(crate) fn mirror(&self, message: Value, headers: &mut Headers) {
-        let (Some(method), Some(params)) = (message.text_of("method"), message.get("params"))
-        else {
-            return;
-        };
-        let Some(version) = params.get("_meta").and_then(|meta| meta.text_of(VERSION_KEY)) else {
-            return;
-        };
-        headers.retain(|(name, _)| !name.eq_ignore_ascii_case(VERSION));
-        headers.push((VERSION.into(), encoded(version)));
-        headers.push(("mcp-method".into(), encoded(method)));
-        let Some(name) = naming_member(method).and_then(|key| params.text_of(key)) else { return };
-        headers.push(("mcp-name".into(), encoded(name)));
-        let tool =
-            (method == "tools/call").then(|| self.catalog.get(&self.context, name)).flatten();
-        if let Some(schema) = tool.and_then(|tool| tool.field("inputSchema")) {
-            let marked = marked_arguments(schema, params.get("arguments")).into_iter();
-            headers.extend(
-                marked.filter_map(|(name, argument)| Some((name, encoded(&scalar(argument?)?)))),
-            );
-        }
+        headers::mirror(
+            message,
+            |name| self.catalog.get(&self.context, name)?.field("inputSchema"),
+            headers,
+        );
     }
 }
 
-/// The member of a method's `params` that `Mcp-Name` repeats.
-fn naming_member(method: &str) -> Option<&'static str> {
-    match method {
-        "tools/call" | "prompts/get" => Some("name"),
-        "events/poll" | "events/stream" | "events/subscribe" | "events/unsubscribe" => Some("name"),
-        "resources/read" => Some("uri"),
-        "tasks/get" | "tasks/update" | "tasks/cancel" => Some("taskId"),
-        _ => None,
-    }
-}
-
-/// Checks the headers that a message came with against it, apart from `Mcp-Param-*`.
-pub(crate) fn check_headers(message: &Message, headers: &Headers) -> Result<(), Refusal> {
-    let version = message.field("_meta").and_then(|meta| meta.get(VERSION_KEY));
-    let is_request = message.stage == Stage::Request;
-    match (sent(headers, VERSION).next(), version) {
-        (Some(claimed), None) if is_request && claimed >= MODERN && is_date(claimed) => {
-            return Err(Refusal::bad_params("its `_meta` names no protocol version"));
-        }
-        (Some(claimed), None) if !LEGACY.contains(&claimed) && claimed != MODERN => {
-            return Err(Refusal::invalid("its MCP-Protocol-Version is not a known revision"));
-        }
-        _ => {}
-    }
-    let name = naming_member(message.method()).and_then(|key| message.field(key));
-    let repeated = [
-        ("MCP-Protocol-Version", version),
-        ("Mcp-Method", message.root().get("method")),
-        ("Mcp-Name", name),
-    ];
-    for (header, value) in repeated.into_iter().filter(|(_, value)| value.is_some()) {
-        let is_optional = version.is_none() && sent(headers, header).next().is_none();
-        if !is_optional && !agrees(headers, header, value) {
-            return Err(Refusal::mismatch(header));
-        }
-    }
-    if is_request && version.is_some() && message.modern_capabilities().is_none() {
-        return Err(Refusal::bad_params("its `_meta` holds no client capabilities"));
-    }
-    Ok(())
-}
-
-pub(crate) fn param_headers(headers: &Headers) -> Headers {
-    headers.iter().filter(|(name, _)| name.starts_with(PARAM_PREFIX)).cloned().collect()
-}
-
-pub(super) fn check_arguments(
-    schema: Value,
-    arguments: Option<Value>,
-    headers: &Headers,
-) -> Result<(), Refusal> {
-    let marked = marked_arguments(schema, arguments);
-    match marked.into_iter().all(|(name, argument)| agrees(headers, &name, argument)) {
-        true => Ok(()),
-        // The rest of the header's name is the server's text.
-        false => Err(Refusal::mismatch("Mcp-Param-*")),
-    }
-}
-
-fn sent<'h>(headers: &'h Headers, name: &str) -> impl Iterator<Item = &'h str> {
-    let named = headers.iter().filter(move |(other, _)| other.eq_ignore_ascii_case(name));
-    named.map(|(_, value)| value.as_str())
-}
-
-/// Whether the header was sent once with this value, or not at all if there is none.
-fn agrees(headers: &Headers, name: &str, value: Option<Value>) -> bool {
-    let mut sent = sent(headers, name).map(decoded);
-    match (sent.next(), sent.next(), value.and_then(scalar)) {
-        (Some(Some(header)), None, Some(text)) => {
-            // `42.0` and `42` are one number, but long ones that only round alike are not.
-            let number = value.and_then(Value::as_f64).filter(|number| number.abs() < 9e15);
-            header == text || number.is_some_and(|number| header.parse() == Ok(number))
-        }
-        (header, _, text) => header.is_none() && text.is_none(),
-    }
-}
-
-fn is_date(version: &str) -> bool {
-    version.parse::<jiff::civil::Date>().is_ok()
-}
-
-/// The header of each marked property, with its argument. Only what is reached through
-/// `properties` alone may be marked.
-fn marked_arguments<'j>(
-    schema: Value,
-    arguments: Option<Value<'j>>,
-) -> Vec<(String, Option<Value<'j>>)> {
-    let mut marked = Vec::new();
-    let given: foldhash::HashMap<_, _> = arguments.into_iter().flat_map(Value::members).collect();
-    for (key, property) in schema.get("properties").into_iter().flat_map(Value::members) {
-        let argument = given.get(key).copied();
-        match property.text_of("x-mcp-header").filter(|name| is_token(name)) {
-            Some(name) => {
-                marked.push((PARAM_PREFIX.to_owned() + &name.to_ascii_lowercase(), argument))
+impl From<HeaderError> for Refusal {
+    fn from(error: HeaderError) -> Self {
+        match error {
+            HeaderError::Mismatch(header) => Self::mismatch(header),
+            HeaderError::IncompleteMeta(why) => Self::bad_params(why),
+            HeaderError::UnknownRevision => {
+                Self::invalid("its MCP-Protocol-Version is not a known revision")
             }
-            None if property.get("properties").is_some() => {
-                marked.extend(marked_arguments(property, argument))
-            }
-            None => {}
         }
-    }
-    marked
-}
-
-fn scalar(argument: Value<'_>) -> Option<Cow<'_, str>> {
-    match argument.kind() {
-        Type::Number if argument.raw().contains(['.', 'e', 'E']) => {
-            argument.as_f64().map(|number| number.to_string().into())
-        }
-        _ if argument.is_null() || argument.is_array() || argument.is_object() => None,
-        _ => Some(argument.as_str().unwrap_or(argument.raw()).into()),
-    }
-}
-
-/// Whether it may stand in a header's name (RFC 9110, section 5.6.2). The server chose it.
-fn is_token(name: &str) -> bool {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
-    !name.is_empty() && name.bytes().all(is_allowed)
-}
-
-fn encoded(value: &str) -> String {
-    let is_plain = value.bytes().all(|byte| matches!(byte, b' '..=b'~'))
-        && value.trim_ascii() == value
-        && !(value.starts_with("=?base64?") && value.ends_with("?="));
-    if is_plain { value.into() } else { format!("=?base64?{}?=", STANDARD.encode(value)) }
-}
-
-fn decoded(value: &str) -> Option<Cow<'_, str>> {
-    match value.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?=")) {
-        Some(coded) => String::from_utf8(STANDARD.decode(coded).ok()?).ok().map(Cow::Owned),
-        None => Some(value.into()),
     }
 }

@@ -24,7 +24,7 @@ use crate::wire::envelope;
 type Hidden = HashMap<String, Arc<str>>;
 
 fn is_answer(message: &Message) -> bool {
-    matches!(message.stage, Stage::Result | Stage::Error)
+    matches!(message.kind(), Stage::Result | Stage::Error)
 }
 
 /// Whether a message travels to the client, and so has been masked.
@@ -42,7 +42,7 @@ impl Session {
     pub(super) fn run_hooks(&mut self, turn: &mut Turn, mut passage: Passage, mut boundary: usize) {
         loop {
             let (hooks, is_answer) = (&passage.exchange.chain.hooks, is_answer(&passage.message));
-            let subject = self.subject(&passage.exchange, passage.message.stage);
+            let subject = self.subject(&passage.exchange, passage.message.kind());
             let next = match is_answer {
                 true => (0..boundary).rev().find(|index| hooks[*index].sees(subject)),
                 false => (boundary..hooks.len()).find(|index| hooks[*index].sees(subject)),
@@ -86,7 +86,12 @@ impl Session {
         let (question, hidden) = self.question(&passage, reach);
         if let Some(ticket) = self.hold(turn, passage, Wait::Hook { index, hidden }, hook.timeout())
         {
-            turn.step.asks.push(Ask { ticket, responder: Responder::Hook(index), question });
+            turn.step.asks.push(Ask {
+                ticket,
+                cause: 0,
+                responder: Responder::Hook(index),
+                question,
+            });
         }
     }
 
@@ -94,7 +99,12 @@ impl Session {
         let (question, _) = self.question(&passage, Reach::Known);
         let timeout = passage.exchange.chain.tools[index].timeout;
         if let Some(ticket) = self.hold(turn, passage, Wait::LocalTool, timeout) {
-            turn.step.asks.push(Ask { ticket, responder: Responder::Tool(index), question });
+            turn.step.asks.push(Ask {
+                ticket,
+                cause: 0,
+                responder: Responder::Tool(index),
+                question,
+            });
         }
     }
 
@@ -115,7 +125,7 @@ impl Session {
             false => std::borrow::Cow::from(hide(body)),
         });
         let question = Object::new()
-            .text("stage", message.stage.as_str())
+            .text("stage", message.kind().as_str())
             .text("from", exchange.from.as_str())
             .text("method", &exchange.method)
             .text("server", &self.context.server)
@@ -124,7 +134,7 @@ impl Session {
             .maybe_text("tool", exchange.tool_name())
             .raw("findings", &serde_json::to_string(&exchange.findings).unwrap_or_default())
             .maybe_raw("params", request.as_deref())
-            .maybe_raw(message.stage.member(), body.as_deref());
+            .maybe_raw(message.kind().member(), body.as_deref());
         (question.finish(), hidden)
     }
 
@@ -269,7 +279,7 @@ impl Session {
         let (message, json) = (&passage.message, self.parse_from_hook(body)?);
         let body = json.root();
         let has = |key, kind| body.get(key).is_some_and(|value| value.kind() == kind);
-        let is_sound = match message.stage {
+        let is_sound = match message.kind() {
             Stage::Error => has("code", Type::Number) && has("message", Type::String),
             Stage::Result if message.field("content").is_some_and(Value::is_array) => {
                 has("content", Type::Array)
@@ -277,13 +287,13 @@ impl Session {
             _ => body.is_object(),
         };
         is_sound.then_some(()).ok_or("its change does not have the shape of what it replaces")?;
-        let body = match message.stage {
+        let body = match message.kind() {
             _ if !is_inbound(passage) => mask::unhide(body, hidden),
             Stage::Result => completed(body, &passage.exchange),
             _ => body.raw().to_owned(),
         };
         let mut edits = Edits::default();
-        edits.set(message.root(), &[(message.stage.member(), &body)]);
+        edits.set(message.root(), &[(message.kind().member(), &body)]);
         Message::made(edits.apply(message.root()))
     }
 

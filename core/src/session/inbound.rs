@@ -35,7 +35,7 @@ impl Session {
     ) -> Result<(), Refusal> {
         let config = &self.context.shared.config;
         let listed = DefinitionKind::in_result_of(&exchange.method)
-            .filter(|_| message.stage == Stage::Result)
+            .filter(|_| message.kind() == Stage::Result)
             .and_then(|kind| message.field(kind.member()));
         let screening = (config.injection.action != InjectionAction::Off).then(|| Screening {
             definitions: listed.map_or_else(|| tools_for_sampling(message), |listed| vec![listed]),

@@ -36,7 +36,7 @@ impl Session {
     }
 
     pub(super) fn take_message(&mut self, turn: &mut Turn, from: Side, message: Message) {
-        if let Stage::Result | Stage::Error = message.stage {
+        if let Stage::Result | Stage::Error = message.kind() {
             return match message.id().and_then(|id| self.ledger.settle(from.other(), id)) {
                 Some(exchange) => self.answer(turn, Passage { message, exchange }),
                 None => self.context.drop_message(turn, from, "it answers no open request"),
@@ -132,7 +132,7 @@ impl Session {
             turn.decide(before);
             is_untouched &= verdict == Verdict::Pass && sent.len() == 1;
             let is_simple = sent.len() == 1 && verdict != Verdict::Held;
-            for Outgoing { to, body } in sent {
+            for Outgoing { to, body, .. } in sent {
                 let text = match body {
                     Body::Original => member.raw().to_owned(),
                     Body::Text(text) => text,
@@ -145,7 +145,7 @@ impl Session {
             }
         }
         if is_untouched {
-            return turn.step.send.push(Outgoing { to: from.other(), body: Body::Original });
+            return turn.step.send.push(Outgoing::untagged(from.other(), Body::Original));
         }
         for (to, members) in [(from.other(), onward), (from, back)] {
             if !members.is_empty() {
@@ -171,10 +171,12 @@ impl Session {
     ) {
         let mut is_told = false;
         let mut is_message = from == Side::Client;
-        for envelope in outline.envelopes {
+        for envelope in outline.envelopes() {
             is_message |= envelope.has_version;
             let is_answer = envelope.is_answer();
-            for (position, (id, raw)) in Id::salvaged(&envelope).enumerate() {
+            for (position, wire::RequestId { id, raw }) in
+                wire::RequestId::salvaged(envelope).enumerate()
+            {
                 if is_answer
                     && let Some(mut exchange) = self.ledger.settle(from.other(), id.clone())
                 {

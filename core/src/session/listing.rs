@@ -59,7 +59,7 @@ impl Session {
         let Some(OwnListing { meta, mut pages, .. }) = self.catalog.own_listing.take() else {
             return;
         };
-        if passage.message.stage == Stage::Error {
+        if passage.message.kind() == Stage::Error {
             return match passage.message.is_method_not_found() {
                 true => self.end_listing(turn, None),
                 false => self.pass_on_error(turn, &passage.message),

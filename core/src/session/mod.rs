@@ -147,11 +147,22 @@ impl Session {
         self.inspected(turn, from)
     }
 
+    /// As [`Session::inspect`], with the host's token for this input.
+    pub fn inspect_tagged(
+        &mut self,
+        _token: Token,
+        from: Side,
+        bytes: &[u8],
+        now: SystemTime,
+    ) -> Step {
+        self.inspect(from, bytes, now)
+    }
+
     /// A monitor has recorded what would have happened, and does none of it.
     fn inspected(&self, mut turn: Turn, from: Side) -> Step {
         self.context.observe_findings(&turn.step);
         if self.context.is_monitoring() {
-            turn.step.send = vec![Outgoing { to: from.other(), body: Body::Original }];
+            turn.step.send = vec![Outgoing::untagged(from.other(), Body::Original)];
             turn.step.verdict = Verdict::Pass;
         }
         turn.step
@@ -292,7 +303,7 @@ impl Session {
             Err(dues::Stop::Refused(earlier)) => earlier,
             _ => refusal,
         };
-        let is_answer = matches!(passage.message.stage, Stage::Result | Stage::Error);
+        let is_answer = matches!(passage.message.kind(), Stage::Result | Stage::Error);
         let refusal = if is_answer { refusal.of_answer() } else { refusal };
         let is_clients_request = !is_answer && passage.exchange.from == Side::Client;
         let summary = is_clients_request.then(|| self.context.summarise(&passage, false));

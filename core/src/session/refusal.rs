@@ -15,8 +15,8 @@ use crate::observe::Failure;
 use crate::pins::Standing;
 use crate::policy::Ruling;
 use crate::wire::{
-    self, CLOSED, HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR,
-    REFUSED, UNREADABLE_ANSWER,
+    self, code::CLOSED, code::HEADER_MISMATCH, code::INVALID_PARAMS, code::INVALID_REQUEST,
+    code::METHOD_NOT_FOUND, code::PARSE_ERROR, code::REFUSED, code::UNREADABLE_ANSWER,
 };
 use crate::{Error, Finding};
 

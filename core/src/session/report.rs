@@ -18,7 +18,7 @@ use crate::json::{Json, Object, Value, quoted};
 use crate::mask::{Masker, Vault};
 use crate::policy::{Shortlist, Subject};
 use crate::printable::{printable, shortened};
-use crate::store::{Barrier, EventId, Key};
+use crate::store::{Blocked, EventId, Key};
 use crate::{Error, Finding, Kind};
 
 /// What stays the same for a whole session.
@@ -49,13 +49,17 @@ impl Turn {
     }
 
     pub fn send(&mut self, to: Side, text: String) {
-        self.step.send.push(Outgoing { to, body: Body::Text(text) });
+        self.step.send.push(Outgoing::untagged(to, Body::Text(text)));
     }
 
     pub fn forward(&mut self, to: Side, message: Message) {
-        self.decide(if message.state == State::Changed { Verdict::Changed } else { Verdict::Pass });
-        match message.state {
-            State::Borrowed => self.step.send.push(Outgoing { to, body: Body::Original }),
+        self.decide(if message.provenance() == State::Changed {
+            Verdict::Changed
+        } else {
+            Verdict::Pass
+        });
+        match message.provenance() {
+            State::Borrowed => self.step.send.push(Outgoing::untagged(to, Body::Original)),
             _ => self.send(to, message.into_text()),
         }
     }
@@ -152,7 +156,7 @@ impl Context {
         event: &str,
         exchange: &Exchange,
         fill: impl FnOnce(Object) -> Object,
-    ) -> Result<Result<EventId, Barrier>, Error> {
+    ) -> Result<Result<EventId, Blocked>, Error> {
         let fill = self.about(exchange, fill);
         self.shared
             .store

@@ -233,10 +233,10 @@ impl Session {
         self.redact_arguments(&mut passage, &mut edits);
         passage.pass_trace_on(&mut edits);
         let Passage { message, exchange } = &mut passage;
-        if message.stage == Stage::Request {
+        if message.kind() == Stage::Request {
             self.keep_params_for_hooks(message, exchange);
         }
-        self.mark_injection(exchange, message.stage);
+        self.mark_injection(exchange, message.kind());
         if let Err(stop) = self.record_request(turn, &mut passage, edits) {
             if passage.exchange.target().is_some() {
                 // They are of arguments that have not left, and are found again if they do.

@@ -37,13 +37,13 @@ impl Session {
     /// Sends an answer that has passed every hook.
     pub(super) fn deliver(&mut self, turn: &mut Turn, mut passage: Passage) {
         let Passage { message, exchange } = &mut passage;
-        self.mark_injection(exchange, message.stage);
+        self.mark_injection(exchange, message.kind());
         if exchange.origin.record.is_some()
             || exchange.dues.leaves.is_some()
             || !exchange.findings.is_empty()
             || !exchange.fields.is_empty()
         {
-            let outcome = match message.stage {
+            let outcome = match message.kind() {
                 _ if exchange.findings.iter().any(|finding| finding.kind == Kind::Injection) => {
                     "flagged"
                 }

@@ -29,7 +29,7 @@ pub(super) fn gather(
     message: &mut Message,
     kind: DefinitionKind,
 ) -> Result<(), Refusal> {
-    if message.stage != Stage::Result {
+    if message.kind() != Stage::Result {
         return Ok(());
     }
     let mut edits = Edits::default();

@@ -10,7 +10,7 @@ use crate::config::Stage;
 use crate::json::{Edits, Object, Value, quoted};
 use crate::observe::{Failure, Observer, Request, Span, known_method};
 use crate::pins::Standing;
-use crate::wire::{CLOSED, TRANSPORT_FAILED, VERSION_KEY};
+use crate::wire::{code::CLOSED, code::TRANSPORT_FAILED, meta::VERSION_KEY};
 
 const TRACEPARENT: &str = "traceparent";
 
@@ -87,8 +87,11 @@ impl Passage<'_> {
 
     pub fn watch_answer_leave(&mut self) {
         if self.exchange.watch.is_some() {
-            let verdict =
-                if self.message.state == State::Changed { Verdict::Changed } else { Verdict::Pass };
+            let verdict = if self.message.provenance() == State::Changed {
+                Verdict::Changed
+            } else {
+                Verdict::Pass
+            };
             self.exchange.watch_end(verdict, failure(&self.message), None);
         }
     }
@@ -115,7 +118,7 @@ impl Exchange {
 }
 
 fn failure(answer: &Message) -> Option<Failure> {
-    match answer.stage {
+    match answer.kind() {
         Stage::Error => {
             Some(Failure::Code(answer.field("code").and_then(Value::as_f64).unwrap_or(0.0) as i32))
         }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::chain::Chain;
 use super::recent::Recent;
-use super::{Barrier, EventId, Gate, Redis};
+use super::{Blocked, CounterOps, EventId, Redis};
 use super::{failed, lock_beside, log_reader, open_private, with_suffix};
 use crate::json::Object;
 use crate::store::{Page, Place};
@@ -143,7 +143,7 @@ impl AuditLog {
         fill: impl FnOnce(Object) -> Object,
     ) -> Result<EventId, Error> {
         if let Some(redis) = self.stream() {
-            let written = self.append_to_stream(redis, &Gate::default(), now, fill)?;
+            let written = self.append_to_stream(redis, &CounterOps::default(), now, fill)?;
             return written.map_err(|_| Error::State("Redis has not taken a record".into()));
         }
         let mut slot = self.writer.lock();
@@ -169,13 +169,13 @@ impl AuditLog {
     pub(super) fn append_to_stream(
         &self,
         redis: &Redis,
-        gate: &Gate,
+        ops: &CounterOps,
         now: SystemTime,
         fill: impl FnOnce(Object) -> Object,
-    ) -> Result<Result<EventId, Barrier>, Error> {
+    ) -> Result<Result<EventId, Blocked>, Error> {
         let most_bytes = self.max_bytes.saturating_mul(self.keep_files as u64 + 1);
         let keep = |line: &str| self.recent.add(|buffer| buffer + line);
-        redis.append(gate, most_bytes, |chain| chain.draft(now, false, fill), keep)
+        redis.append(ops, most_bytes, |chain| chain.draft(now, false, fill), keep)
     }
 
     fn append(

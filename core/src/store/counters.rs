@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use memmap2::{MmapMut, MmapRaw};
 
-use super::{Key, Take, check_version, failed, open_private};
+use super::{Bucket, Key, check_version, failed, open_private};
 use crate::Error;
 
 const VERSION: u64 = 1;
@@ -78,7 +78,7 @@ impl Counters {
     }
 
     /// Takes a token, or says how long to wait.
-    pub fn take(&self, take: Take, now: SystemTime) -> Result<(), Duration> {
+    pub fn take(&self, take: Bucket, now: SystemTime) -> Result<(), Duration> {
         let (now, (cost, capacity)) = (nanos(now), take.cost_and_capacity());
         let full_at = self.find_or_claim(take.key, now).ok_or(Duration::from_secs(1))?;
         let mut wait = 0;

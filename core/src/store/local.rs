@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use super::counters::Counters;
 use super::database::Database;
-use super::{Backend, Barrier, Gate, Key, Work};
+use super::{Backend, Blocked, CounterOps, Key, Work};
 use crate::Error;
 
 pub(super) struct Local {
@@ -47,20 +47,24 @@ impl Backend for Local {
         self.database.exists()
     }
 
-    fn pass(&self, gate: &Gate, now: SystemTime) -> Result<Result<(), Barrier>, Error> {
+    fn update_counters(
+        &self,
+        ops: &CounterOps,
+        now: SystemTime,
+    ) -> Result<Result<(), Blocked>, Error> {
         let counters = self.counters()?;
-        if gate.not_renewed.is_some_and(|(key, until)| counters.lasts_beyond(key, until)) {
-            return Ok(Err(Barrier::Renewed));
+        if ops.not_renewed.is_some_and(|(key, until)| counters.lasts_beyond(key, until)) {
+            return Ok(Err(Blocked::Renewed));
         }
-        for take in gate.takes {
+        for take in ops.buckets {
             if let Err(wait) = counters.take(*take, now) {
-                return Ok(Err(Barrier::Empty(*take, wait)));
+                return Ok(Err(Blocked::Empty(*take, wait)));
             }
         }
-        if gate.unmarked.is_some_and(|key| counters.lasts_beyond(key, now)) {
-            return Ok(Err(Barrier::Marked));
+        if ops.unmarked.is_some_and(|key| counters.lasts_beyond(key, now)) {
+            return Ok(Err(Blocked::Marked));
         }
-        gate.marks.iter().try_for_each(|(key, life)| counters.mark(*key, now + *life, now)).map(Ok)
+        ops.marks.iter().try_for_each(|(key, life)| counters.mark(*key, now + *life, now)).map(Ok)
     }
 
     fn unmark(&self, key: Key, until: SystemTime) -> Result<(), Error> {

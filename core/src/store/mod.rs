@@ -4,11 +4,11 @@
 
 mod audit;
 mod chain;
+mod counter_ops;
 mod counters;
 mod database;
 mod doorman;
 mod expiring;
-mod gate;
 mod local;
 mod log_reader;
 mod page;
@@ -35,9 +35,9 @@ use local::Local;
 use redis::Redis;
 
 pub(crate) use chain::{EventId, RECORD_START, chain_hash};
+pub(crate) use counter_ops::{Blocked, Bucket, CounterOps, Key, hash_parts};
 pub(crate) use doorman::DoormanPins;
 pub(crate) use expiring::{Expiring, Row};
-pub(crate) use gate::{Barrier, Gate, Key, Take, hash_parts};
 pub use page::{Page, Place};
 pub(crate) use pin_file::PinFile;
 pub(crate) use pins::{Pin, Pins};
@@ -68,7 +68,11 @@ type Work<'a> = &'a mut dyn FnMut(&mut dyn Rows) -> Result<(), Error>;
 trait Backend {
     fn transact(&self, work: Work) -> Result<(), Error>;
     fn may_have_rows(&self) -> bool;
-    fn pass(&self, gate: &Gate, now: SystemTime) -> Result<Result<(), Barrier>, Error>;
+    fn update_counters(
+        &self,
+        ops: &CounterOps,
+        now: SystemTime,
+    ) -> Result<Result<(), Blocked>, Error>;
     fn unmark(&self, key: Key, until: SystemTime) -> Result<(), Error>;
     fn changes(&self) -> Result<u64, Error>;
     fn time(&self, now: SystemTime) -> Result<SystemTime, Error>;
@@ -182,24 +186,28 @@ impl Store {
         self.backend().may_have_rows()
     }
 
-    /// Does what `gate` says, up to the first barrier.
-    pub fn pass(&self, gate: &Gate, now: SystemTime) -> Result<Result<(), Barrier>, Error> {
-        if gate.is_empty() { Ok(Ok(())) } else { self.backend().pass(gate, now) }
+    /// Does what `ops` says, up to the first blocked.
+    pub fn update_counters(
+        &self,
+        ops: &CounterOps,
+        now: SystemTime,
+    ) -> Result<Result<(), Blocked>, Error> {
+        if ops.is_empty() { Ok(Ok(())) } else { self.backend().update_counters(ops, now) }
     }
 
-    /// Passes `gate` and then appends a record, which in Redis is one round trip.
+    /// Passes `ops` and then appends a record, which in Redis is one round trip.
     pub fn record(
         &self,
-        gate: &Gate,
+        ops: &CounterOps,
         now: SystemTime,
         fill: impl FnOnce(Object) -> Object,
-    ) -> Result<Result<EventId, Barrier>, Error> {
+    ) -> Result<Result<EventId, Blocked>, Error> {
         if let Some(redis) = self.audit.stream() {
-            return self.audit.append_to_stream(redis, gate, now, fill);
+            return self.audit.append_to_stream(redis, ops, now, fill);
         }
-        match self.pass(gate, now)? {
+        match self.update_counters(ops, now)? {
             Ok(()) => self.audit.write(now, fill).map(Ok),
-            Err(barrier) => Ok(Err(barrier)),
+            Err(blocked) => Ok(Err(blocked)),
         }
     }
 

@@ -7,9 +7,6 @@ mod clients;
 #[allow(dead_code)]
 #[path = "../../../cli/src/remote/event_parser.rs"]
 mod event_parser;
-#[allow(dead_code, unused_imports)]
-#[path = "../../../core/src/json/mod.rs"]
-mod json;
 
 mod configs;
 mod conversation;

@@ -6,7 +6,7 @@ use super::Redis;
 use super::link::Step;
 use super::rows::Draft;
 use crate::Error;
-use crate::store::{Gate, Key, Rows};
+use crate::store::{CounterOps, Key, Rows};
 
 const PIECE: usize = 500;
 
@@ -44,7 +44,8 @@ impl Filling<'_> {
 
     /// A bucket too is only a time.
     pub fn add_marks(&self, marks: &[(Key, Duration)]) -> Result<(), Error> {
-        let add = |marks| self.run(self.redis.passing(&Gate { marks, ..Gate::default() }));
+        let add =
+            |marks| self.run(self.redis.passing(&CounterOps { marks, ..CounterOps::default() }));
         marks.chunks(PIECE).try_for_each(add)
     }
 

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant, SystemTime};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::{Backend, Barrier, Gate, Key, Work};
+use super::{Backend, Blocked, CounterOps, Key, Work};
 use crate::{Error, config};
 
 use address::Address;
@@ -71,33 +71,33 @@ impl Redis {
         self.link.address.key(format_args!("time:{:016x}", key.0))
     }
 
-    /// The step that passes `gate`. A record may follow as a further argument.
-    fn passing(&self, gate: &Gate) -> Step {
+    /// The step that passes `ops`. A record may follow as a further argument.
+    fn passing(&self, ops: &CounterOps) -> Step {
         let mut step = Step::new("pass");
         let mut add = |what: &str, key: Key, first: u64, second: u64| {
             step.keys.push(self.time_key(key));
             step.add(what).add(first).add(second);
         };
-        gate.not_renewed.inspect(|(key, until)| add("not_renewed", *key, micros(*until), 0));
-        for take in gate.takes {
+        ops.not_renewed.inspect(|(key, until)| add("not_renewed", *key, micros(*until), 0));
+        for take in ops.buckets {
             let (cost, capacity) = take.cost_and_capacity();
             add("take", take.key, cost / 1000, capacity / 1000);
         }
-        gate.unmarked.inspect(|key| add("unmarked", *key, 0, 0));
-        gate.marks.iter().for_each(|(key, life)| add("mark", *key, life.as_micros() as u64, 0));
+        ops.unmarked.inspect(|key| add("unmarked", *key, 0, 0));
+        ops.marks.iter().for_each(|(key, life)| add("mark", *key, life.as_micros() as u64, 0));
         step
     }
 
-    fn barrier(&self, gate: &Gate, reply: &Reply) -> Result<Result<(), Barrier>, Error> {
+    fn blocked(&self, ops: &CounterOps, reply: &Reply) -> Result<Result<(), Blocked>, Error> {
         let empty = || {
             let (index, wait) = reply.status.strip_prefix("empty ")?.split_once(' ')?;
-            let take = gate.takes.get(index.parse::<usize>().ok()?)?;
-            Some(Barrier::Empty(*take, Duration::from_micros(wait.parse().ok()?)))
+            let take = ops.buckets.get(index.parse::<usize>().ok()?)?;
+            Some(Blocked::Empty(*take, Duration::from_micros(wait.parse().ok()?)))
         };
         Ok(match &*reply.status {
             "ok" => Ok(()),
-            "renewed" => Err(Barrier::Renewed),
-            "marked" => Err(Barrier::Marked),
+            "renewed" => Err(Blocked::Renewed),
+            "marked" => Err(Blocked::Marked),
             _ => Err(empty().ok_or_else(|| self.link.address.failed("its reply is unreadable"))?),
         })
     }
@@ -114,8 +114,12 @@ impl Backend for Redis {
         true
     }
 
-    fn pass(&self, gate: &Gate, _: SystemTime) -> Result<Result<(), Barrier>, Error> {
-        self.barrier(gate, &self.link.run(self.passing(gate))?)
+    fn update_counters(
+        &self,
+        ops: &CounterOps,
+        _: SystemTime,
+    ) -> Result<Result<(), Blocked>, Error> {
+        self.blocked(ops, &self.link.run(self.passing(ops))?)
     }
 
     fn unmark(&self, key: Key, until: SystemTime) -> Result<(), Error> {
@@ -135,7 +139,7 @@ impl Backend for Redis {
 
     fn check(&self) -> Result<(), Error> {
         // Even this leaves a receipt, so a replica that cannot be written to fails it.
-        self.link.run(self.passing(&Gate::default())).map(drop)
+        self.link.run(self.passing(&CounterOps::default())).map(drop)
     }
 }
 

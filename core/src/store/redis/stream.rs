@@ -5,28 +5,28 @@ use super::link::Step;
 use crate::Error;
 use crate::store::Page;
 use crate::store::chain::Chain;
-use crate::store::{Barrier, EventId, Gate};
+use crate::store::{Blocked, CounterOps, EventId};
 
 impl Redis {
     pub fn stream_name(&self) -> String {
         format!("the stream {} of {}", self.link.address.key("audit"), self.name())
     }
 
-    /// Appends the record that `draft` adds to a chain, if `gate` is passed, and keeps the stream
+    /// Appends the record that `draft` adds to a chain, if `ops` is passed, and keeps the stream
     /// within `most_bytes`.
     pub fn append(
         &self,
-        gate: &Gate,
+        ops: &CounterOps,
         most_bytes: u64,
         draft: impl FnOnce(&mut Chain),
         written: impl FnOnce(&str),
-    ) -> Result<Result<EventId, Barrier>, Error> {
+    ) -> Result<Result<EventId, Blocked>, Error> {
         self.link.with_caller(|caller| {
             let mut chain = caller.chain.take().map_or_else(Chain::new, Ok)?;
             draft(&mut chain);
-            let mut step = self.passing(gate);
+            let mut step = self.passing(ops);
             step.add(most_bytes).add(&chain.line);
-            let passed = self.barrier(gate, &self.link.send(caller, &step)?)?;
+            let passed = self.blocked(ops, &self.link.send(caller, &step)?)?;
             let chain = caller.chain.insert(chain);
             Ok(passed.map(|()| {
                 written(&chain.line);

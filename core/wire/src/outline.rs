@@ -7,10 +7,10 @@ const MOST_ENVELOPES: usize = 10_000;
 /// Reads a message of any size in pieces, in constant memory, and keeps only its ids.
 ///
 /// A host that stops buffering at `limits.maxMessageBytes` feeds the message through one of
-/// these, and gives it to [`Session::refuse_oversized`](crate::Session::refuse_oversized).
+/// these, and gives it to `Session::refuse_oversized`.
 #[derive(Default)]
 pub struct Outline {
-    pub(crate) envelopes: Vec<Envelope>,
+    envelopes: Vec<Envelope>,
     depth: usize,
     is_batch: bool,
     in_string: bool,
@@ -19,8 +19,9 @@ pub struct Outline {
     token: Vec<u8>,
 }
 
+/// What could be read of one message.
 #[derive(Default)]
-pub(crate) struct Envelope {
+pub struct Envelope {
     /// As written. There may be several, since repeated keys are one reason to be here.
     pub ids: Vec<Vec<u8>>,
     pub has_method: bool,
@@ -35,11 +36,17 @@ impl Envelope {
 }
 
 impl Outline {
-    pub(crate) fn of(bytes: &[u8]) -> Self {
+    pub fn of(bytes: &[u8]) -> Self {
         let mut outline = Self::default();
         outline.feed(bytes);
         outline
     }
+
+    /// What was found of each message: one, or one for each member of a batch.
+    pub fn envelopes(&self) -> &[Envelope] {
+        &self.envelopes
+    }
+
     /// Reads the next piece of the message.
     pub fn feed(&mut self, mut bytes: &[u8]) {
         while let [byte, rest @ ..] = bytes {

@@ -1,59 +1,8 @@
-//! The protocol's constants, and messages of our own.
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+//! Writes messages of our own. Arguments named `raw_…`, `params` and `result` are JSON text.
 
 use crate::json::{Edits, Object, Value, quoted};
-
-pub const MODERN: &str = "2026-07-28";
-/// Newest first.
-pub const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
-
-pub const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
-pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
-pub const CLIENT_KEY: &str = "io.modelcontextprotocol/clientInfo";
-pub const LOG_LEVEL_KEY: &str = "io.modelcontextprotocol/logLevel";
-pub const SERVER_KEY: &str = "io.modelcontextprotocol/serverInfo";
-pub const SUBSCRIPTION_KEY: &str = "io.modelcontextprotocol/subscriptionId";
-pub const RELATED_TASK_KEY: &str = "io.modelcontextprotocol/related-task";
-pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
-pub const APPS_EXTENSION: &str = "io.modelcontextprotocol/ui";
-
-pub const PARSE_ERROR: i32 = -32700;
-pub const INVALID_REQUEST: i32 = -32600;
-pub const METHOD_NOT_FOUND: i32 = -32601;
-pub const INVALID_PARAMS: i32 = -32602;
-pub const RESOURCE_NOT_FOUND: i32 = -32002;
-pub const HEADER_MISMATCH: i32 = -32020;
-pub const MISSING_CAPABILITY: i32 = -32021;
-pub const UNSUPPORTED_VERSION: i32 = -32022;
-
-// MCP reserves -32768 to -32000, so codes of our own lie outside.
-pub const REFUSED: i32 = -31001;
-pub const UNREADABLE_ANSWER: i32 = -31002;
-pub const CLOSED: i32 = -31003;
-/// A remote server gave no answer.
-pub const TRANSPORT_FAILED: i32 = -31004;
-pub const UNTRANSLATABLE: i32 = -31005;
-/// The HTTP gateway did not let the request in.
-pub const TURNED_AWAY: i32 = -31006;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Side {
-    Client,
-    Server,
-}
-
-impl Side {
-    pub fn other(self) -> Self {
-        if self == Self::Client { Self::Server } else { Self::Client }
-    }
-
-    pub fn as_str(self) -> &'static str {
-        if self == Self::Client { "client" } else { "server" }
-    }
-}
+use crate::meta::SUBSCRIPTION_KEY;
+use crate::method;
 
 /// The start of a message of our own.
 pub fn envelope(raw_id: Option<&str>) -> Object {
@@ -69,7 +18,7 @@ pub fn notification(method: &str, params: Option<&str>) -> String {
 }
 
 pub fn cancellation(raw_id: &str) -> String {
-    notification("notifications/cancelled", Some(&Object::new().raw("requestId", raw_id).finish()))
+    notification(method::CANCELLED, Some(&Object::new().raw("requestId", raw_id).finish()))
 }
 
 pub fn result(raw_id: &str, result: &str) -> String {
@@ -88,10 +37,10 @@ pub fn complete(is_modern: bool) -> Object {
 
 /// The start of a result that the modern era would let a client cache.
 pub fn uncached(is_modern: bool) -> Object {
-    match is_modern {
-        true => complete(true).number("ttlMs", 0).text("cacheScope", "private"),
-        false => Object::new(),
+    if !is_modern {
+        return Object::new();
     }
+    complete(true).number("ttlMs", 0).text("cacheScope", "private")
 }
 
 /// Gives a result the members that the modern era requires of it.

@@ -9,7 +9,7 @@ use super::{Value, quoted};
 
 /// Splices collected in any order. Of two that overlap, the outer or earlier one holds.
 #[derive(Default)]
-pub(crate) struct Edits {
+pub struct Edits {
     splices: Vec<Splice>,
     new: String,
 }

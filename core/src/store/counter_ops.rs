@@ -5,44 +5,46 @@ use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
 
-/// Done in the order of its fields, up to the first [`Barrier`].
+/// Checks and updates, done in the order of the fields until one is [`Blocked`].
 #[derive(Default)]
-pub(crate) struct Gate<'a> {
+pub(crate) struct CounterOps<'a> {
     /// A mark that must not last beyond this time, by the store's clock.
     pub not_renewed: Option<(Key, SystemTime)>,
-    pub takes: &'a [Take],
+    /// One token is taken from each.
+    pub buckets: &'a [Bucket],
     /// A mark that must not stand.
     pub unmarked: Option<Key>,
     /// Marks to set, and how long each lasts at least.
     pub marks: &'a [(Key, Duration)],
 }
 
-impl Gate<'_> {
+impl CounterOps<'_> {
     pub fn is_empty(&self) -> bool {
         self.not_renewed.is_none()
-            && self.takes.is_empty()
+            && self.buckets.is_empty()
             && self.unmarked.is_none()
             && self.marks.is_empty()
     }
 }
 
-pub(crate) enum Barrier {
+/// The check that stopped a [`CounterOps`].
+pub(crate) enum Blocked {
     Renewed,
     /// A bucket is empty, and has a token again after this long.
-    Empty(Take, Duration),
+    Empty(Bucket, Duration),
     Marked,
 }
 
-/// A token from a bucket that refills with `tokens` in each `period`. A store keeps only the time
+/// A rate limit: a bucket that refills with `tokens` in each `period`. A store keeps only the time
 /// at which the bucket is full again, and a token moves that time on by its cost.
 #[derive(Clone, Copy)]
-pub(crate) struct Take {
+pub(crate) struct Bucket {
     pub key: Key,
     pub tokens: f64,
     pub period: Duration,
 }
 
-impl Take {
+impl Bucket {
     /// In nanoseconds.
     pub(super) fn cost_and_capacity(self) -> (u64, u64) {
         let cost = ((self.period.as_nanos() as f64 / self.tokens) as u64).min(u64::MAX / 4);

@@ -110,7 +110,7 @@ fn read_blocks<S: Simd>(
 }
 
 /// `decoded` as text. The standard library's check is many times slower on what is not ASCII.
-pub(crate) fn into_text(decoded: Vec<u8>) -> Option<String> {
+pub fn into_text(decoded: Vec<u8>) -> Option<String> {
     simdutf8::basic::from_utf8(&decoded).ok()?;
     #[expect(unsafe_code, reason = "the SIMD check has no form that gives an owned string")]
     // SAFETY: the bytes have just been found to be UTF-8.

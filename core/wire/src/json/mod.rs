@@ -2,7 +2,6 @@
 //! message keeps its bytes. It never builds a tree and never converts a number.
 
 mod edit;
-mod outline;
 mod parse;
 mod string;
 mod table;
@@ -11,20 +10,18 @@ mod write;
 use std::borrow::Cow;
 use std::ops::Range;
 
-pub(crate) use edit::Edits;
-pub(crate) use outline::Envelope;
-pub use outline::Outline;
-pub(crate) use parse::Malformed;
-pub(crate) use string::into_text;
+pub use edit::Edits;
+pub use parse::Malformed;
+pub use string::into_text;
 use table::{Node, Table};
-pub(crate) use write::{Object, quoted};
+pub use write::{Object, quoted};
 
 /// The most that `limits.maxDepth` may be, which bounds every recursion over a document.
-pub(crate) const DEPTH_CEILING: usize = 1024;
+pub const DEPTH_CEILING: usize = 1024;
 
 /// One parsed document: its text and a flat list of its values and keys in reading order.
 #[derive(Clone)]
-pub(crate) struct Json<'a> {
+pub struct Json<'a> {
     text: Cow<'a, str>,
     nodes: Table,
     /// The contents of the strings that hold escapes, one after another.
@@ -37,7 +34,7 @@ pub(crate) struct Json<'a> {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
-pub(crate) enum Type {
+pub enum Type {
     Object,
     Array,
     Key,
@@ -49,7 +46,7 @@ pub(crate) enum Type {
 
 /// A value or key inside a document.
 #[derive(Clone, Copy)]
-pub(crate) struct Value<'j> {
+pub struct Value<'j> {
     json: &'j Json<'j>,
     index: u32,
 }

@@ -36,14 +36,20 @@ fn quote(text: &str, out: &mut String) {
     out.push('"');
 }
 
-pub(crate) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     let mut out = String::with_capacity(text.len() + 2);
     quote(text, &mut out);
     out
 }
 
 /// An object under construction. Keys are ours, and need no escapes.
-pub(crate) struct Object(String);
+pub struct Object(String);
+
+impl Default for Object {
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 impl Object {
     pub fn new() -> Self {

@@ -10,7 +10,7 @@ use super::{DEPTH_CEILING, Json, Type, string};
 
 /// Why a text is not a document that can be inspected. It never quotes the text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Malformed {
+pub enum Malformed {
     #[error("it is not valid UTF-8")]
     Encoding,
     #[error("it is not valid JSON at byte {0}")]

@@ -28,18 +28,10 @@ impl Error {
     pub(crate) fn config(place: impl Into<String>, problem: impl ToString) -> Self {
         Self::Config { place: place.into(), problem: problem.to_string() }
     }
+}
 
-    /// Reports `given` as unknown, and offers the nearest of the `valid` spellings.
-    pub(crate) fn unknown<'a>(
-        place: impl Into<String>,
-        what: &str,
-        given: &str,
-        valid: impl IntoIterator<Item = &'a str>,
-    ) -> Self {
-        let lower = given.to_lowercase();
-        let nearest =
-            valid.into_iter().min_by_key(|name| strsim::osa_distance(&lower, &name.to_lowercase()));
-        let hint = nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
-        Self::config(place, format!("unknown {what} `{given}`{hint}"))
+impl From<callward_scan::ConfigError> for Error {
+    fn from(error: callward_scan::ConfigError) -> Self {
+        Self::Config { place: error.place, problem: error.problem }
     }
 }

@@ -40,7 +40,6 @@ mod offsets;
 mod pins;
 mod policy;
 mod printable;
-pub mod scan;
 pub mod services;
 mod session;
 mod step;
@@ -50,6 +49,7 @@ pub mod url;
 use callward_wire::{self as wire, json};
 
 pub use approval::{Decision, HeldCall};
+pub use callward_scan as scan;
 pub use config::Config;
 pub use definition::DefinitionKind;
 pub use error::Error;

@@ -1,9 +1,8 @@
 //! The configuration, which is the same on every surface.
 
 mod access;
+mod documents;
 mod hooks;
-mod jsonc;
-mod scanning;
 mod serve;
 mod servers;
 mod services;
@@ -22,9 +21,9 @@ use crate::json::DEPTH_CEILING;
 
 pub use crate::glob::Globs;
 pub use access::*;
+pub use callward_scan::config::*;
+pub use documents::Documents;
 pub use hooks::*;
-pub(crate) use jsonc::parse_jsonc;
-pub use scanning::*;
 pub use serve::*;
 pub use servers::*;
 pub use services::*;
@@ -261,4 +260,12 @@ pub(crate) fn path_variable(name: &str) -> Option<PathBuf> {
 pub(crate) fn expand_home(path: &Path) -> PathBuf {
     let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(dirs::home_dir()?.join(rest)));
     in_home.unwrap_or_else(|| path.to_owned())
+}
+
+/// Parses JSON with comments. An error gives `name`, the line, the column and the key path.
+pub(crate) fn parse_jsonc<T: serde::de::DeserializeOwned>(
+    name: &str,
+    text: &str,
+) -> Result<T, Error> {
+    Ok(callward_scan::jsonc::parse_jsonc(name, text)?)
 }

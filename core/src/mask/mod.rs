@@ -31,8 +31,8 @@ pub(crate) use blob::is_binary_field;
 pub(crate) use document::{ArgumentNames, Declared, Document, Targets};
 use hits::merged;
 use number::Nesting;
-pub(crate) use restore::{Misplaced, Restored, Writing};
-pub(crate) use sweep::{Reading, Screening, Swept};
+pub(crate) use restore::{Misplaced, Restored, WriteBack};
+pub(crate) use sweep::{Screening, SweepOptions, SweepOutcome};
 
 /// The masked values of one principal.
 pub(crate) struct Vault {
@@ -57,7 +57,7 @@ impl Vault {
 
 /// How much to hide from a reader.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reach {
+pub(crate) enum Coverage {
     /// Values that were masked before.
     Known,
     /// Those, and whatever the scanner finds.
@@ -78,7 +78,7 @@ impl<'a> Masker<'a> {
     }
 
     /// The secrets in a string or number of a document.
-    pub fn find(&self, text: &str, place: Value, reach: Reach) -> Vec<Finding> {
+    pub fn find(&self, text: &str, place: Value, reach: Coverage) -> Vec<Finding> {
         self.find_with(&self.vault.known.read(), text, place, reach).collect()
     }
 
@@ -88,10 +88,10 @@ impl<'a> Masker<'a> {
         known: &'t known::Known,
         text: &'t str,
         place: Value<'t>,
-        reach: Reach,
+        reach: Coverage,
     ) -> impl Iterator<Item = Finding> + 't {
-        let scanned =
-            (reach == Reach::All).then(|| self.detectors.secrets(text, Some(place), self.source));
+        let scanned = (reach == Coverage::All)
+            .then(|| self.detectors.secrets(text, Some(place), self.source));
         let again = self.find_known(known, text).filter(move |found| is_maskable(place, found));
         merged(scanned.into_iter().flatten(), again)
     }
@@ -151,7 +151,7 @@ impl<'a> Masker<'a> {
     pub fn hide(
         &self,
         value: Value,
-        reach: Reach,
+        reach: Coverage,
         edits: &mut Edits,
         mut masked: impl FnMut(&Finding, &str, &str),
     ) {
@@ -169,7 +169,7 @@ impl<'a> Masker<'a> {
     /// The JSON text of `value`, masked.
     pub fn json<'j>(&self, value: Value<'j>) -> Cow<'j, str> {
         let mut edits = Edits::default();
-        self.hide(value, Reach::All, &mut edits, |_, _, _| {});
+        self.hide(value, Coverage::All, &mut edits, |_, _, _| {});
         if edits.is_empty() { value.raw().into() } else { edits.apply(value).into() }
     }
 
@@ -178,7 +178,7 @@ impl<'a> Masker<'a> {
     pub fn definition(&self, definition: Value) -> String {
         let mut edits = Edits::default();
         for (string, text) in definition.texts() {
-            let findings = self.find(text, string, Reach::All);
+            let findings = self.find(text, string, Coverage::All);
             // Keys must stay apart.
             let apart = if string.is_key() { format!("-{}", string.ordinal()) } else { "".into() };
             let mask = |f: &Finding| (f.start..f.end, format!("[REDACTED:{}{apart}]", f.rule));

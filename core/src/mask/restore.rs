@@ -66,7 +66,7 @@ const NOT_IN_OLD_TEXT: &str = "an edit's new text holds a placeholder that its o
 
 /// The restoring of one call.
 #[derive(Default)]
-pub(crate) struct Writing {
+pub(crate) struct WriteBack {
     pub edits: Edits,
     pub restored: Vec<Restored>,
     /// A person approved restoring known values wherever this call has them.
@@ -97,7 +97,7 @@ impl Masker<'_> {
         &self,
         arguments: Value<'a>,
         targets: &Targets<'a>,
-        writing: &mut Writing,
+        writing: &mut WriteBack,
     ) -> Result<(), Misplaced> {
         for (string, text) in arguments.strings() {
             let part = targets.part(string);
@@ -169,7 +169,7 @@ impl Masker<'_> {
 
 type Values = Vec<(Range<usize>, Arc<str>)>;
 
-impl Writing {
+impl WriteBack {
     pub fn new(is_approved: bool) -> Self {
         Self { is_approved, ..Self::default() }
     }

@@ -7,7 +7,7 @@ use super::hits::{Hit, Hits};
 use super::schema::Schema;
 use super::sections::Library;
 use super::shelf::Sighting;
-use super::{Masker, Reading, found, notice, number, spliced};
+use super::{Masker, SweepOptions, found, notice, number, spliced};
 use crate::Finding;
 use crate::json::{Edits, Value, quoted};
 use crate::printable::head;
@@ -22,7 +22,7 @@ impl Masker<'_> {
     pub(super) fn rewrite(
         &self,
         message: Value,
-        reading: &Reading,
+        reading: &SweepOptions,
         hits: &Hits,
         mut library: Library,
     ) -> Edits {
@@ -103,7 +103,7 @@ impl Masker<'_> {
         edits
     }
 
-    fn note_stand_ins(&self, reading: &Reading, masks: &[String]) {
+    fn note_stand_ins(&self, reading: &SweepOptions, masks: &[String]) {
         self.with_shelf(|shelf| {
             for document in reading.documents.iter().take(64) {
                 masks.iter().for_each(|mask| shelf.note_stand_in(document, mask));

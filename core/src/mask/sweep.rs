@@ -25,7 +25,7 @@ const SHORTEST_MENTION: usize = placeholder::WORD.len();
 
 /// What is known about a message before it is swept.
 #[derive(Default)]
-pub(crate) struct Reading<'a> {
+pub(crate) struct SweepOptions<'a> {
     pub masks: bool,
     pub screening: Option<Screening<'a>>,
     /// The documents that its request named.
@@ -47,7 +47,7 @@ pub(crate) struct Screening<'a> {
 }
 
 #[derive(Default)]
-pub(crate) struct Swept {
+pub(crate) struct SweepOutcome {
     pub edits: Edits,
     pub findings: Vec<Finding>,
     /// The first injection of level `block` in a result, and in a definition.
@@ -55,7 +55,7 @@ pub(crate) struct Swept {
     pub poisoned: Option<Finding>,
 }
 
-impl Reading<'_> {
+impl SweepOptions<'_> {
     pub(super) fn is_definition(&self, string: Value) -> bool {
         self.screening.as_ref().is_some_and(|screening| screening.is_definition(string))
     }
@@ -118,7 +118,7 @@ struct Found<'j> {
 }
 
 impl Masker<'_> {
-    pub fn sweep(&self, message: Value, reading: &Reading) -> Swept {
+    pub fn sweep(&self, message: Value, reading: &SweepOptions) -> SweepOutcome {
         let mut library = Library::new(reading.documents);
         let mut hits = self.detect(message, reading, &mut library);
         if reading.masks {
@@ -129,7 +129,7 @@ impl Masker<'_> {
             hits = self.find_again(message, reading, hits);
         }
 
-        let mut swept = Swept::default();
+        let mut swept = SweepOutcome::default();
         if !hits.is_empty() {
             swept.edits = self.rewrite(message, reading, &hits, library);
             self.report(message, reading, &hits, &mut swept);
@@ -137,7 +137,12 @@ impl Masker<'_> {
         swept
     }
 
-    fn detect<'j>(&self, message: Value<'j>, reading: &Reading, library: &mut Library) -> Hits<'j> {
+    fn detect<'j>(
+        &self,
+        message: Value<'j>,
+        reading: &SweepOptions,
+        library: &mut Library,
+    ) -> Hits<'j> {
         let mut found = Found::default();
         if reading.screening.is_some() && message.span().len() >= WORTH_WARMING {
             injection::warm();
@@ -173,7 +178,7 @@ impl Masker<'_> {
         &self,
         string: Value<'j>,
         Scanned { text: written, label, surface }: Scanned<'j>,
-        reading: &Reading,
+        reading: &SweepOptions,
         library: &mut Library,
         Found { hits, last_long }: &mut Found<'j>,
     ) -> bool {
@@ -204,7 +209,12 @@ impl Masker<'_> {
     }
 
     /// Adds the places where known and restored values stand without the context that gave them away.
-    fn find_again<'j>(&self, message: Value<'j>, reading: &Reading, hits: Hits<'j>) -> Hits<'j> {
+    fn find_again<'j>(
+        &self,
+        message: Value<'j>,
+        reading: &SweepOptions,
+        hits: Hits<'j>,
+    ) -> Hits<'j> {
         let known = self.vault.known.read();
         if known.is_empty() && reading.restored.is_empty() {
             return hits;
@@ -268,7 +278,13 @@ impl Masker<'_> {
         }
     }
 
-    fn report(&self, message: Value, reading: &Reading, hits: &Hits, swept: &mut Swept) {
+    fn report(
+        &self,
+        message: Value,
+        reading: &SweepOptions,
+        hits: &Hits,
+        swept: &mut SweepOutcome,
+    ) {
         let (mut secrets_left, mut injections_left) = (FINDINGS_REPORTED, FINDINGS_REPORTED);
         for Hit { string, secrets, injections } in hits.iter() {
             let is_definition = reading.is_definition(string);

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use crate::json::Value;
-use crate::mask::{Masker, Reach};
+use crate::mask::{Coverage, Masker};
 use crate::naming::LOCAL;
 use crate::store::Key;
 use crate::{Config, Kind};
@@ -46,7 +46,7 @@ pub(crate) fn contents_of(config: &Config, masker: Masker, arguments: Value) -> 
     let is_custom = |rule: &str| config.redaction.custom.iter().any(|custom| custom.name == rule);
     let mut contents = Contents::Clean;
     for (place, text) in arguments.texts() {
-        for found in masker.find(text, place, Reach::All) {
+        for found in masker.find(text, place, Coverage::All) {
             if found.kind == Kind::Secret
                 && !place.is_number()
                 && !BY_CONTEXT.contains(&&*found.rule)

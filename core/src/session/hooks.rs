@@ -17,7 +17,7 @@ use crate::DefinitionKind;
 use crate::config::{Hook, LogLevel, Stage, Target};
 use crate::hooks::Subject;
 use crate::json::{Edits, Json, Object, Type, Value};
-use crate::mask::{self, Reach, notice::text_block};
+use crate::mask::{self, Coverage, notice::text_block};
 use crate::pins::Standing;
 use crate::wire::envelope;
 
@@ -82,7 +82,7 @@ impl Session {
 
     fn ask_hook(&mut self, turn: &mut Turn, passage: Passage, hook: &Hook, index: usize) {
         // A remote hook is one more party that the model's own secrets should not reach.
-        let reach = if hook.url.is_some() { Reach::All } else { Reach::Known };
+        let reach = if hook.url.is_some() { Coverage::All } else { Coverage::Known };
         let (question, hidden) = self.question(&passage, reach);
         if let Some(ticket) = self.hold(turn, passage, Wait::Hook { index, hidden }, hook.timeout())
         {
@@ -96,7 +96,7 @@ impl Session {
     }
 
     pub(super) fn ask_local_tool(&mut self, turn: &mut Turn, passage: Passage, index: usize) {
-        let (question, _) = self.question(&passage, Reach::Known);
+        let (question, _) = self.question(&passage, Coverage::Known);
         let timeout = passage.exchange.chain.tools[index].timeout;
         if let Some(ticket) = self.hold(turn, passage, Wait::LocalTool, timeout) {
             turn.step.asks.push(Ask {
@@ -108,7 +108,7 @@ impl Session {
         }
     }
 
-    fn question(&self, passage: &Passage, reach: Reach) -> (String, Hidden) {
+    fn question(&self, passage: &Passage, reach: Coverage) -> (String, Hidden) {
         let Passage { message, exchange } = passage;
         let (masker, mut hidden) = (self.context.masker(exchange.tool_name()), Hidden::default());
         let mut hide = |value: Value| {

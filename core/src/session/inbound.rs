@@ -7,7 +7,7 @@ use super::refusal::Refusal;
 use crate::DefinitionKind;
 use crate::config::{InjectionAction, Stage};
 use crate::json::{Json, Value, quoted};
-use crate::mask::{Reading, Screening, Swept};
+use crate::mask::{Screening, SweepOptions, SweepOutcome};
 
 const WITHHELD: &str = "Callward withheld this text of the server's. It may be a prompt injection.";
 
@@ -18,8 +18,10 @@ impl Session {
         let config = &self.context.shared.config;
         let Ok(json) = Json::parse(quoted(text)) else { return WITHHELD.into() };
         let screening = (config.injection.action != InjectionAction::Off).then(Screening::default);
-        let reading = Reading { masks: config.redaction.enabled, screening, ..Reading::default() };
-        let Swept { edits, injected, .. } = self.context.masker(None).sweep(json.root(), &reading);
+        let reading =
+            SweepOptions { masks: config.redaction.enabled, screening, ..SweepOptions::default() };
+        let SweepOutcome { edits, injected, .. } =
+            self.context.masker(None).sweep(json.root(), &reading);
         if self.context.is_monitoring() {
             return text.into();
         }
@@ -50,7 +52,7 @@ impl Session {
         });
         let schema = exchange.origin.tool.as_ref().and_then(|tool| tool.field("outputSchema"));
         let structured = || message.field("result").or(message.body())?.get("structuredContent");
-        let reading = Reading {
+        let reading = SweepOptions {
             masks: config.redaction.enabled,
             screening,
             // What a hook wrote was not read from a document.
@@ -58,7 +60,7 @@ impl Session {
             restored: &exchange.origin.restored,
             schema: schema.and_then(|schema| Some((schema, structured()?))),
         };
-        let Swept { edits, findings, injected, poisoned } =
+        let SweepOutcome { edits, findings, injected, poisoned } =
             self.context.masker(exchange.tool_name()).sweep(message.root(), &reading);
         drop(reading);
         exchange.findings.extend(findings);

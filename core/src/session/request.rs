@@ -16,7 +16,7 @@ use super::{Session, Side, Verdict};
 use crate::Decision;
 use crate::config::{LogLevel, Stage, Target};
 use crate::json::{Edits, Object};
-use crate::mask::{Declared, Document, Misplaced, Reach, Targets, Writing};
+use crate::mask::{Coverage, Declared, Document, Misplaced, Targets, WriteBack};
 use crate::pins::Standing;
 
 /// The next hook of a request that has passed them all.
@@ -216,7 +216,7 @@ impl Session {
         // A local tool is the host's code, which like a hook never gets a masked value.
         let nothing = local.map(|_| Declared::default());
         let targets = Targets::new(nothing.as_ref().unwrap_or(declared), arguments);
-        let mut writing = Writing::new(is_approved);
+        let mut writing = WriteBack::new(is_approved);
         if self.context.shared.config.redaction.enabled {
             self.context.masker(Some(name)).restore(arguments, &targets, &mut writing).map_err(
                 |mut misplaced| {
@@ -261,7 +261,7 @@ impl Session {
             let mut findings = Vec::new();
             self.context.masker(exchange.tool_name()).hide(
                 arguments,
-                Reach::All,
+                Coverage::All,
                 edits,
                 |finding, _, _| {
                     findings.extend((findings.len() < 256).then(|| finding.clone()));

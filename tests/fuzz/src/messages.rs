@@ -6,7 +6,8 @@ use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::{Value as Tree, json};
 
 use crate::Dice;
-use callward_wire::json::{Edits, Json, Malformed, Outline, Value};
+use callward_wire::Outline;
+use callward_wire::json::{Edits, Json, Malformed, Value};
 
 const WORDS: &str = "{¦}¦[¦]¦,¦:¦\"¦\\¦\"id\":¦\"method\":¦true¦null¦-0¦1e9¦.5¦\\u¦\\ud83d¦\\ude00¦\\u00e9¦\\n¦ ¦\n¦é¦\u{feff}";
 const PIECES: [&str; 12] = [

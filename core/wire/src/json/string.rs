@@ -1,7 +1,6 @@
 //! Reads JSON strings a vector at a time, and maps offsets in their decoded text back.
 
-use fearless_simd::{Level, dispatch, prelude::*, u8x64};
-use wide::{u8x16, u8x32};
+use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x32, u8x64};
 
 const BLOCK: usize = 64;
 /// A block, and room to copy a block's length from anywhere in it.
@@ -12,13 +11,14 @@ type Window = [u8; 2 * BLOCK + 1];
 #[inline(always)]
 pub(super) fn read(bytes: &[u8], start: usize, decoded: &mut Vec<u8>) -> Result<usize, usize> {
     // Most strings are short and plain, and end before wider vectors could be chosen.
-    let (heads, _) = bytes.get(start..).unwrap_or_default().as_chunks();
+    let (heads, _) = bytes.get(start..).unwrap_or_default().as_chunks::<16>();
     for (number, head) in heads.iter().take(2).enumerate() {
-        let vector = u8x16::new(*head);
-        let stops = vector.simd_eq(u8x16::splat(b'"'))
-            | vector.simd_eq(u8x16::splat(b'\\'))
-            | vector.min(u8x16::splat(0x1f)).simd_eq(vector);
-        match stops.to_bitmask().trailing_zeros() as usize {
+        // The baseline is known when compiling, so this chooses nothing at run time.
+        let stops = dispatch!(Level::baseline(), simd => {
+            let head = u8x16::from_slice(simd, head);
+            (head.simd_eq(b'"') | head.simd_eq(b'\\') | head.simd_le(0x1f)).to_bitmask()
+        });
+        match stops.trailing_zeros() as usize {
             16.. => {}
             place if head[place] == b'"' => return Ok(start + 16 * number + place + 1),
             _ => break,
@@ -160,7 +160,9 @@ impl<'a> Offsets<'a> {
         while self.decoded < decoded {
             let rest = self.document.get(self.raw..).unwrap_or_default();
             let wanted = decoded - self.decoded;
-            if let (raw @ 1.., meant) = simple_stretches(rest, wanted) {
+            if let (raw @ 1.., meant) =
+                dispatch!(Level::baseline(), simd => simple_stretches(simd, rest, wanted))
+            {
                 (self.raw, self.decoded) = (self.raw + raw, self.decoded + meant);
                 continue;
             }
@@ -180,16 +182,14 @@ const STRETCH: usize = 32;
 
 /// The lengths, as written and decoded, of as many stretches as counting backslashes can measure,
 /// up to `most` decoded bytes.
-#[inline]
-fn simple_stretches(rest: &[u8], most: usize) -> (usize, usize) {
+#[inline(always)]
+fn simple_stretches<S: Simd>(simd: S, rest: &[u8], most: usize) -> (usize, usize) {
     let (mut raw, mut meant, mut is_open) = (0, 0, false);
-    while let Some(window) = rest.get(raw..raw + STRETCH + 1).filter(|_| meant + STRETCH <= most)
-        && let Some((here, next)) = window.first_chunk().zip(window.last_chunk())
-    {
-        let (here, next, backslash) = (u8x32::new(*here), u8x32::new(*next), u8x32::splat(b'\\'));
-        let escapes = here.simd_eq(backslash).to_bitmask();
-        if escapes & (next.simd_eq(backslash) | next.simd_eq(u8x32::splat(b'u'))).to_bitmask() != 0
-        {
+    while let Some(window) = rest.get(raw..raw + STRETCH + 1).filter(|_| meant + STRETCH <= most) {
+        let here = u8x32::from_slice(simd, &window[..STRETCH]);
+        let next = u8x32::from_slice(simd, &window[1..]);
+        let escapes = here.simd_eq(b'\\').to_bitmask();
+        if escapes & (next.simd_eq(b'\\') | next.simd_eq(b'u')).to_bitmask() != 0 {
             break;
         }
         (raw, meant) = (raw + STRETCH, meant + STRETCH - escapes.count_ones() as usize);

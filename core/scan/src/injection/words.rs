@@ -1,0 +1,328 @@
+//! The normalising pass: cuts text into words that keep their place in the original.
+//!
+//! Plain ASCII goes a block at a time. Anything else goes a character at a time, with equal results.
+
+use std::ops::Range;
+
+use fearless_simd::{Level, dispatch, prelude::*, u8x16};
+
+use super::chars::{Class, ESCAPE, char_at, classify, common_syllable, control_sequence, unescape};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Word {
+    /// The first eight letters, folded, a byte each from the low end; or one syllable.
+    pub key: u64,
+    pub letters: usize,
+    pub start: usize,
+    pub end: usize,
+    /// Spelled with look-alikes, invisible characters or spaces between its letters.
+    pub disguised: bool,
+    /// Stands before an `@`.
+    pub is_mailbox: bool,
+}
+
+/// No letter folds to this byte, so it tells the key of a syllable from that of a word.
+const SYLLABLE: u64 = 1;
+
+impl Word {
+    #[inline(always)]
+    fn syllable(code: u16, Range { start, end }: Range<usize>) -> Self {
+        let key = u64::from(code) << 8 | SYLLABLE;
+        Self { key, letters: 1, start, end, disguised: false, is_mailbox: false }
+    }
+
+    pub fn is_syllable(&self) -> bool {
+        self.key & 0xff == SYLLABLE
+    }
+}
+
+/// The mask that keeps the first `letters` of a key.
+#[inline]
+pub(super) const fn first(letters: usize) -> u64 {
+    const MASKS: [u64; 64] = {
+        let mut masks = [u64::MAX; 64];
+        let mut letters = 0;
+        while letters < 8 {
+            masks[letters] = (1 << (8 * letters)) - 1;
+            letters += 1;
+        }
+        masks
+    };
+    MASKS[if letters < 63 { letters } else { 63 }]
+}
+
+pub(super) trait Sink {
+    fn word(&mut self, word: Word);
+    /// The next words, which a sink may take faster together than one by one.
+    #[inline(always)]
+    fn plain(&mut self, plain: Plain) {
+        plain.words().for_each(|word| self.word(word));
+    }
+    /// An invisible character or a terminal escape starts at this offset.
+    fn invisible(&mut self, _at: usize) {}
+}
+
+impl Sink for Vec<Word> {
+    fn word(&mut self, word: Word) {
+        self.push(word);
+    }
+}
+
+/// Words are taken from this much of a block. The rest shows whether letters are spaced out.
+const HORIZON: usize = 58;
+/// A block of 64 bytes, and room to load a key from its last one.
+type Block = [u8; 72];
+
+/// The whole words of a block that are spelled in ASCII without any trick.
+#[derive(Clone, Copy)]
+pub(super) struct Plain<'b> {
+    pub block: &'b Block,
+    /// Where the block stands in the text.
+    pub at: usize,
+    /// A bit for the first byte of each word, and perhaps for one more that does not end here.
+    pub starts: u64,
+    /// A bit for the byte after each word.
+    pub ends: u64,
+}
+
+impl Plain<'_> {
+    #[inline(always)]
+    pub fn words(self) -> impl Iterator<Item = Word> {
+        let Self { block, at, mut starts, mut ends } = self;
+        std::iter::from_fn(move || {
+            let end = (ends != 0).then_some(ends.trailing_zeros() as usize & 63)?;
+            let start = starts.trailing_zeros() as usize & 63;
+            (starts, ends) = (starts & starts.wrapping_sub(1), ends & (ends - 1));
+            let letters = end.wrapping_sub(start) & 63;
+            let loaded = block[start..].first_chunk().map_or(0, |key| u64::from_le_bytes(*key));
+            Some(Word {
+                key: (loaded | 0x2020_2020_2020_2020) & first(letters),
+                letters,
+                start: at + start,
+                end: at + end,
+                disguised: false,
+                is_mailbox: block[end] == b'@',
+            })
+        })
+    }
+}
+
+#[inline(always)]
+pub(super) fn read(text: &str, sink: &mut impl Sink) {
+    let bytes = text.as_bytes();
+    let mut at = 0;
+    while at < bytes.len() {
+        let rest = &bytes[at..];
+        let mut padded: Block;
+        let block = match rest.first_chunk() {
+            Some(block) => block,
+            None => {
+                padded = [b' '; _];
+                padded[..rest.len()].copy_from_slice(rest);
+                &padded
+            }
+        };
+        let (inside, unusual) =
+            dispatch!(Level::baseline(), simd => classify_block(simd, block, rest));
+        let stop = (unusual | 1 << HORIZON).trailing_zeros() as usize;
+        let before_stop = (1 << stop) - 1;
+        let starts = inside & !(inside << 1) & before_stop;
+        let ends = !inside & (inside << 1) & before_stop;
+        sink.plain(Plain { block, at, starts, ends });
+        let unended = starts & u64::MAX << (ends | 1).ilog2();
+        let resume = (unended | 1 << stop).trailing_zeros() as usize;
+        at = if stop < HORIZON || resume == 0 || block[HORIZON - 1] == b'\\' {
+            let from = if unended == 0 && stop == HORIZON { HORIZON - 1 } else { resume };
+            read_slowly(text, at + from, at + stop, sink)
+        } else {
+            at + resume
+        };
+    }
+}
+
+/// One bit a byte: whether it is inside a word, and whether it needs the slow path.
+#[inline(always)]
+fn classify_block<S: Simd>(simd: S, block: &Block, rest: &[u8]) -> (u64, u64) {
+    let (mut letters, mut digits, mut odd) = (0, 0, 0);
+    for (index, lane) in block.as_chunks::<16>().0.iter().enumerate() {
+        let lane = u8x16::from_slice(simd, lane);
+        let is_odd = lane.simd_ge(0x80)
+            | lane.simd_eq(b'\\')
+            | (lane - b'%').simd_le(b'&' - b'%')
+            | lane.simd_eq(ESCAPE as u8);
+        letters |= ((lane | 0x20) - b'a').simd_le(b'z' - b'a').to_bitmask() << (16 * index);
+        digits |= (lane - b'0').simd_le(9).to_bitmask() << (16 * index);
+        odd |= is_odd.to_bitmask() << (16 * index);
+    }
+    let mut inside = letters | digits;
+    while odd != 0 {
+        let place = odd.trailing_zeros() as usize & 63;
+        match block[place] {
+            b'\\' if matches!(block[place + 1], b'n' | b'r' | b't') => inside &= !(2 << place),
+            b'\\' | b'%' | b'&' if unescape(&rest[place..]).is_none() => {}
+            _ => break,
+        }
+        odd &= odd - 1;
+    }
+    let alone = letters & inside & !(inside << 1) & !(inside >> 1);
+    (inside, odd | alone & (alone >> 2) & (alone >> 4))
+}
+
+/// Reads from `at` until it is past `until`, between two words, and plain text lies ahead.
+#[inline(always)]
+fn read_slowly(text: &str, mut at: usize, until: usize, sink: &mut impl Sink) -> usize {
+    let bytes = text.as_bytes();
+    let mut word = Spelling::default();
+    while let Some((c, mut length)) = char_at(text, at) {
+        match classify(c) {
+            Class::Letter { byte, twin } => {
+                let spaced = if word.letters == 0 && c.is_ascii() {
+                    spaced_letters(&bytes[at..])
+                } else {
+                    0
+                };
+                if spaced > 0 {
+                    length = 2 * spaced - 1;
+                    for letter in bytes[at..at + length].iter().step_by(2) {
+                        word.push(letter | 0x20, letter | 0x20, at, at + length);
+                    }
+                    word.disguised = true;
+                } else {
+                    word.push(byte, twin, at, at + length);
+                }
+                if !c.is_ascii() {
+                    for c in text[at + length..].chars().take_while(|c| !c.is_ascii()) {
+                        let Class::Letter { byte, twin } = classify(c) else { break };
+                        length += c.len_utf8();
+                        word.push(byte, twin, at, at + length);
+                    }
+                } else if word.letters >= 8 {
+                    let tail = bytes[at + length..].iter();
+                    let more = tail.take_while(|byte| byte.is_ascii_alphanumeric()).count();
+                    length += more;
+                    word.letters += more;
+                    word.end += more;
+                }
+            }
+            Class::Ligature(letters) => {
+                for letter in letters.into_iter().filter(|letter| *letter != 0) {
+                    word.push(letter, letter, at, at + length);
+                }
+            }
+            Class::Syllable(code) => {
+                word.finish(bytes, sink);
+                sink.word(Word::syllable(code, at..at + length));
+                while let Some(code) = common_syllable(&bytes[at + length..]) {
+                    sink.word(Word::syllable(code, at + length..at + length + 3));
+                    length += 3;
+                }
+            }
+            Class::Mark => {}
+            Class::Invisible => {
+                word.interrupted |= word.letters > 0 && c != '\u{ad}';
+                sink.invisible(at);
+            }
+            Class::Break if c == ESCAPE => {
+                sink.invisible(at);
+                length += control_sequence(&bytes[at + length..]);
+            }
+            Class::Break => {
+                word.finish(bytes, sink);
+                let ahead = bytes[at + length..].first_chunk::<4>();
+                if at >= until && ahead.is_none_or(|ahead| ahead.is_ascii()) {
+                    return at + length;
+                }
+            }
+        }
+        at += length;
+    }
+    word.finish(bytes, sink);
+    bytes.len()
+}
+
+/// How many letters stand at the start as in `i g n o r e`, if three or more do.
+#[inline]
+fn spaced_letters(bytes: &[u8]) -> usize {
+    let Some(&gap) = bytes.get(1).filter(|gap| b" .-_*/|,+~\n".contains(gap)) else { return 0 };
+    let is_alone = |place: usize| {
+        bytes.get(place).is_some_and(u8::is_ascii_alphabetic)
+            && bytes
+                .get(place + 1)
+                .is_none_or(|next| next.is_ascii() && !next.is_ascii_alphanumeric())
+    };
+    let continues =
+        |count: &usize| is_alone(2 * count) && (*count == 0 || bytes[2 * count - 1] == gap);
+    Some((0..).take_while(continues).count()).filter(|count| *count >= 3).unwrap_or(0)
+}
+
+/// A word in the making, both as written and as it would read if its look-alikes were Latin.
+#[derive(Default)]
+struct Spelling {
+    key: u64,
+    twin_key: u64,
+    letters: usize,
+    start: usize,
+    end: usize,
+    has_latin: bool,
+    interrupted: bool,
+    disguised: bool,
+}
+
+impl Spelling {
+    #[inline]
+    fn push(&mut self, byte: u8, twin: u8, start: usize, end: usize) {
+        if self.letters == 0 {
+            self.start = start;
+        }
+        if self.letters < 8 {
+            self.key |= u64::from(byte) << (8 * self.letters);
+            self.twin_key |= u64::from(twin) << (8 * self.letters);
+        }
+        self.has_latin |= byte.is_ascii_lowercase();
+        self.disguised |= self.interrupted && byte.is_ascii();
+        self.letters += 1;
+        self.end = end;
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, bytes: &[u8], sink: &mut impl Sink) {
+        if self.letters == 0 {
+            return;
+        }
+        let Self { key, twin_key, letters, start, end, has_latin, disguised, .. } =
+            std::mem::take(self);
+        let spoofed = has_latin && key != twin_key && twin_key.to_le_bytes().is_ascii();
+        let key = if spoofed { twin_key } else { key };
+        sink.word(Word {
+            key,
+            letters,
+            start,
+            end,
+            disguised: disguised || spoofed,
+            is_mailbox: bytes.get(end) == Some(&b'@'),
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_and_single_characters_give_the_same_words() {
+        let long = "x".repeat(61);
+        let pieces: Vec<&str> = "Ignore|all|a|b|7|n|é|е|忽|が|ヾ|゙|한|。|ﬁ| | | |.|-|@|\n|\\|\\n|\\u0041|%|%20|&|&#105;|\u{200b}|\x1b[1m"
+            .split('|')
+            .chain([long.as_str(), "some plain words here "])
+            .collect();
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let text: String =
+                (0..random.usize(..60)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+            let (mut fast, mut slow) = (Vec::new(), Vec::new());
+            read(&text, &mut fast);
+            read_slowly(&text, 0, usize::MAX, &mut slow);
+            assert_eq!(fast, slow, "{text:?}");
+        }
+    }
+}

@@ -51,7 +51,7 @@ fn answer(result: Value) -> Vec<u8> {
 /// A result of about `size` bytes of this repository's own code and prose.
 fn text(size: usize, secret_every: Option<usize>) -> Vec<u8> {
     let source =
-        [include_str!("../../core/src/json/parse.rs"), include_str!("../../LICENSE")].concat();
+        [include_str!("../../core/wire/src/json/parse.rs"), include_str!("../../LICENSE")].concat();
     let mut text = String::new();
     for (number, line) in source.lines().cycle().enumerate() {
         if secret_every.is_some_and(|every| number % every == 0) {

@@ -161,7 +161,7 @@ fn outlines_alike_in_any_pieces(bytes: &[u8], size: usize) {
     let ids = |size| {
         let mut outline = Outline::default();
         bytes.chunks(size).for_each(|piece| outline.feed(piece));
-        Vec::from_iter(outline.envelopes.into_iter().map(|envelope| envelope.ids))
+        Vec::from_iter(outline.envelopes().iter().map(|envelope| envelope.ids.clone()))
     };
     assert_eq!(ids(size), ids(usize::MAX));
 }

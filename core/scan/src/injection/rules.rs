@@ -31,8 +31,7 @@ pub struct Rule {
 pub fn rules() -> &'static [Rule] {
     #[expect(clippy::expect_used, reason = "the file is embedded, and every test reads it")]
     static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
-        serde_json::from_str(include_str!("../../rules/injection/rules.json"))
-            .expect("valid rules")
+        serde_json::from_str(include_str!("../../rules/injection/rules.json")).expect("valid rules")
     });
     &RULES
 }

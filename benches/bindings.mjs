@@ -24,7 +24,7 @@ const sdk = createRequire(join(ROOT, "tests/node/package.json"));
 const SIZES = [200, 4 << 10, 64 << 10, 1 << 20];
 /** All ASCII; with a little Latin-1; with a little beyond it; and many scripts, with emoji. */
 const TEXTS = {
-  ascii: "core/src/json/parse.rs",
+  ascii: "core/wire/src/json/parse.rs",
   latin: "benches/latency.py",
   manual: "docs/c.md",
   prose: "benches/prose.txt",

@@ -34,7 +34,7 @@ ROOT = Path(__file__).resolve().parents[1]
 SIZES = [200, 4 << 10, 64 << 10, 1 << 20]
 # All ASCII; with a little Latin-1; with a little beyond it; and many scripts, with emoji.
 TEXTS = {
-    "ascii": "core/src/json/parse.rs",
+    "ascii": "core/wire/src/json/parse.rs",
     "latin": "benches/latency.py",
     "manual": "docs/c.md",
     "prose": "benches/prose.txt",

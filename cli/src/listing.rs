@@ -8,9 +8,8 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use callward::services::Listing;
 use callward::{
-    DefinitionKind, Guard, METHOD_NOT_FOUND, NextPage, Pages, Session, SessionOptions, Side, Step,
+    DefinitionKind, Guard, METHOD_NOT_FOUND, NextPage, Pages, Session, SessionOptions, Side,
     printable,
 };
 use serde_json::value::RawValue;
@@ -48,16 +47,11 @@ pub fn list(guard: &Guard, name: &str, target: &Target, patience: Duration) -> R
         guard.session(SessionOptions { given: target.given(), ..SessionOptions::named(name) })?;
     let (capabilities, deadline) = (usual_capabilities(), Instant::now() + patience);
     let how = Visit { capabilities, deadline, resource_pages: 0 };
-    visit(guard, session, target, how).map(|(counts, _)| counts)
+    visit(guard, session, target, how)
 }
 
-/// As [`list`], and returns what `session` has gathered if it is a survey. No thread outlasts it.
-pub fn visit(
-    guard: &Guard,
-    session: Session,
-    target: &Target,
-    how: Visit,
-) -> Result<(Counts, Listing)> {
+/// As [`list`], through a session of the caller's. No thread outlasts it.
+pub fn visit(guard: &Guard, session: Session, target: &Target, how: Visit) -> Result<Counts> {
     ensure!(Instant::now() < how.deadline, LATE);
     let (tell, messages) = channel();
     let (gone, (from_link, to_us)) = (tell.clone(), std::io::pipe()?);
@@ -69,14 +63,9 @@ pub fn visit(
     let link = Link::new(guard, session, None, Box::new(to_us), writer);
     reader.pump(link.clone());
     let counts = Client { link: link.clone(), messages, how, meta: None, last_id: 0 }.list_all();
-    let mut listing = Listing::default();
-    link.drive(|session, _| {
-        listing = session.take_listing();
-        Step::default()
-    });
     upstream.end(&link);
     link.stop();
-    Ok((counts?, listing))
+    counts
 }
 
 struct Client {

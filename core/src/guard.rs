@@ -7,8 +7,8 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use foldhash::{HashMap, HashSet};
-use parking_lot::{Mutex, RwLock};
+use foldhash::HashMap;
+use parking_lot::RwLock;
 
 use crate::config::{Config, Hook, IN_MEMORY, InjectionAction};
 use crate::detect::{Detectors, Source};
@@ -36,14 +36,9 @@ pub(crate) struct Shared {
     pub argument_names: ArgumentNames,
     pub chain: RwLock<Arc<Chain>>,
     pub observer: OnceLock<Observer>,
-    /// What each service had approved at some revision, so that a clean listing reads no database.
-    pub trusted: Mutex<HashMap<String, (u64, Approved)>>,
     local_vault: Arc<Vault>,
     vaults: RwLock<Vaults>,
 }
-
-/// The hashes of a service's approved definitions; nothing before its first snapshot.
-pub(crate) type Approved = Option<Arc<HashSet<String>>>;
 
 #[derive(Clone, Default)]
 struct Vaults {
@@ -225,7 +220,6 @@ impl Shared {
 
             policy: Policy::new(&config)?,
             own_state: OwnState::new(&config, &store),
-            trusted: Default::default(),
             store,
             argument_names: ArgumentNames::new(&config.documents),
             chain: RwLock::new(Arc::new(Chain::new(&config.hooks)?)),

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use callward::services::Problem;
+use callward_gateway::services::Problem;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 

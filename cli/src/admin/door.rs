@@ -13,6 +13,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use callward_gateway::sign_in;
 use serde_json::json;
 
 use super::answer::{Answer, Refusal, answer, blocking};
@@ -36,7 +37,12 @@ pub async fn admit(
         (Some(encoded), _) => knows_password(admin, peer, &encoded).await,
         (_, Some(token)) => {
             let is_signed_in = move |admin: &Admin| {
-                Ok(admin.guard.is_signed_in(&token, admin.password.text(), SystemTime::now())?)
+                Ok(sign_in::is_signed_in(
+                    &admin.guard,
+                    &token,
+                    admin.password.text(),
+                    SystemTime::now(),
+                )?)
             };
             blocking(admin, is_signed_in).await.map(Some)
         }
@@ -73,7 +79,7 @@ async fn knows_password(
             // On a thread of its own, this is recorded even if the guesser hangs up.
             let (guard, address) = (admin.guard.clone(), peer.ip().to_string());
             tokio::task::spawn_blocking(move || {
-                guard.record_failed_sign_in(&address, SystemTime::now())
+                sign_in::record_failed_sign_in(&guard, &address, SystemTime::now())
             });
         }
         is_right
@@ -105,7 +111,7 @@ pub async fn sign_in(admin: Shared, headers: HeaderMap) -> Answer {
         return Err(Refusal::new(StatusCode::FORBIDDEN, "signing in takes the password"));
     }
     answer(admin, |admin| {
-        Ok(json!({ "token": admin.guard.sign_in(admin.password.text(), SystemTime::now())? }))
+        Ok(json!({ "token": sign_in::sign_in(&admin.guard, admin.password.text(), SystemTime::now())? }))
     })
     .await
 }
@@ -113,7 +119,7 @@ pub async fn sign_in(admin: Shared, headers: HeaderMap) -> Answer {
 pub async fn sign_out(admin: Shared, headers: HeaderMap) -> Answer {
     let token = credentials(&headers, "bearer").unwrap_or_default();
     answer(admin, move |admin| {
-        admin.guard.sign_out(&token, admin.password.text())?;
+        sign_in::sign_out(&admin.guard, &token, admin.password.text())?;
         Ok(json!({ "status": "signed_out" }))
     })
     .await

@@ -7,7 +7,7 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use callward::Guard;
 use callward::config::NewService;
-use callward::services::{Edit, Listing, Service};
+use callward_gateway::services::{self, Edit, Listing, Service};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -69,13 +69,17 @@ fn listing_at(guard: &Guard, name: &str, url: &str) -> Result<Listing, Refusal> 
 
 pub async fn list(admin: Shared) -> Answer {
     answer(admin, |admin| {
-        Ok(admin.guard.services()?.iter().map(|service| describe(&admin.guard, service)).collect())
+        Ok(services::list(&admin.guard)?
+            .iter()
+            .map(|service| describe(&admin.guard, service))
+            .collect())
     })
     .await
 }
 
 pub async fn show(admin: Shared, Path(name): Path<String>) -> Answer {
-    answer(admin, move |admin| Ok(describe(&admin.guard, &admin.guard.service(&name)?))).await
+    answer(admin, move |admin| Ok(describe(&admin.guard, &services::get(&admin.guard, &name)?)))
+        .await
 }
 
 pub async fn add(admin: Shared, bytes: Bytes) -> Answer {
@@ -88,9 +92,9 @@ pub async fn add(admin: Shared, bytes: Bytes) -> Answer {
     };
     answer(admin, move |admin| {
         let guard = &admin.guard;
-        guard.check_new_service(&new)?;
+        services::check_new(guard, &new)?;
         let listing = listing_at(guard, &new.name, &new.upstream_url)?;
-        Ok(describe(guard, &guard.add_service(&new, &listing, SystemTime::now())?))
+        Ok(describe(guard, &services::add(guard, &new, &listing, SystemTime::now())?))
     })
     .await
 }
@@ -98,7 +102,7 @@ pub async fn add(admin: Shared, bytes: Bytes) -> Answer {
 pub async fn edit(admin: Shared, Path(name): Path<String>, bytes: Bytes) -> Answer {
     let Update { upstream_url, enabled, check_frequency_minutes } = body(&bytes)?;
     answer(admin, move |admin| {
-        let (guard, service) = (&admin.guard, admin.guard.service(&name)?);
+        let (guard, service) = (&admin.guard, services::get(&admin.guard, &name)?);
         // A client may send back what it was shown.
         let shown = describe(guard, &service)["upstream_url"].take();
         let is_new = |url: &&str| shown != *url && service.upstream_url.as_deref() != Some(url);
@@ -107,14 +111,14 @@ pub async fn edit(admin: Shared, Path(name): Path<String>, bytes: Bytes) -> Answ
             Ok::<_, Refusal>((url.into(), listing_at(guard, &name, url)?))
         });
         let edit = Edit { address: moved.transpose()?, enabled, check_frequency_minutes };
-        Ok(describe(guard, &guard.edit_service(&name, &edit, SystemTime::now())?))
+        Ok(describe(guard, &services::edit(guard, &name, &edit, SystemTime::now())?))
     })
     .await
 }
 
 pub async fn delete(admin: Shared, Path(name): Path<String>) -> Answer {
     answer(admin, move |admin| {
-        admin.guard.delete_service(&name, SystemTime::now())?;
+        services::delete(&admin.guard, &name, SystemTime::now())?;
         Ok(json!({ "status": "deleted", "name": name }))
     })
     .await
@@ -123,14 +127,14 @@ pub async fn delete(admin: Shared, Path(name): Path<String>) -> Answer {
 pub async fn check(admin: Shared, Path(name): Path<String>) -> Answer {
     answer(admin, move |admin| {
         let guard = &admin.guard;
-        Ok(describe(guard, &drift::check(guard, &guard.service(&name)?)?))
+        Ok(describe(guard, &drift::check(guard, &services::get(guard, &name)?)?))
     })
     .await
 }
 
 pub async fn client_config(admin: Shared, Path(name): Path<String>) -> Answer {
     answer(admin, move |admin| {
-        admin.guard.service(&name)?;
+        services::get(&admin.guard, &name)?;
         let mut entry = json!({ "url": format!("{}/{name}/mcp", admin.base_url) });
         if !admin.guard.config().serve.api_keys.is_empty() {
             entry["headers"] = json!({ "Authorization": "Bearer <your API key>" });

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use axum::body::Bytes;
 use axum::extract::{Path, Query};
 use callward::Guard;
-use callward::services::{Problem, Snapshot};
+use callward_gateway::services::{self, Problem, Snapshot};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -45,7 +45,7 @@ pub async fn list(
     Query(options): Query<Options>,
 ) -> Answer {
     answer(admin, move |admin| {
-        let all = admin.guard.snapshots(&name)?;
+        let all = services::snapshots(&admin.guard, &name)?;
         Ok(all.iter().take(options.limit.unwrap_or(10)).map(summary).collect())
     })
     .await
@@ -53,11 +53,11 @@ pub async fn list(
 
 pub async fn show(admin: Shared, Path((name, id)): Path<(String, String)>) -> Answer {
     answer(admin, move |admin| {
-        let service = admin.guard.service(&name)?;
+        let service = services::get(&admin.guard, &name)?;
         let id =
             if id == "latest" { service.latest.map(|latest| latest.id) } else { id.parse().ok() };
         let unknown = || Problem::Unknown(format!("`{name}` has no such snapshot"));
-        let (snapshot, json) = admin.guard.snapshot(&name, id.ok_or_else(unknown)?)?;
+        let (snapshot, json) = services::snapshot(&admin.guard, &name, id.ok_or_else(unknown)?)?;
         let mut shown = summary(&snapshot);
         (shown["service_id"], shown["snapshot_json"]) = (service.id.into(), json.into());
         Ok(shown)
@@ -71,14 +71,14 @@ pub async fn changes(
     Query(options): Query<Options>,
 ) -> Answer {
     answer(admin, move |admin| {
-        Ok(changes::describe(&admin.guard.snapshot_changes(&name, options.base, id)?))
+        Ok(changes::describe(&services::snapshot_changes(&admin.guard, &name, options.base, id)?))
     })
     .await
 }
 
 pub async fn diff(admin: Shared, Path(name): Path<String>) -> Answer {
     answer(admin, move |admin| {
-        let service = admin.guard.service(&name)?;
+        let service = services::get(&admin.guard, &name)?;
         let pair = service.approved.as_ref().zip(service.latest.as_ref());
         let differing = pair.filter(|(approved, latest)| approved.id != latest.id);
         let diff =
@@ -96,11 +96,12 @@ pub async fn diff(admin: Shared, Path(name): Path<String>) -> Answer {
 /// The names in each list, as MCP Guardian gives them, and `changes` field by field.
 fn compare(guard: &Guard, name: &str, old: &Snapshot, new: &Snapshot) -> Result<Value, Problem> {
     let read = |snapshot: &Snapshot| {
-        let (_, json) = guard.snapshot(name, snapshot.id)?;
+        let (_, json) = services::snapshot(guard, name, snapshot.id)?;
         Ok::<Value, Problem>(serde_json::from_str(&json).unwrap_or_default())
     };
     let sides = [read(old)?, read(new)?];
-    let changes = changes::describe(&guard.snapshot_changes(name, Some(old.id), new.id)?);
+    let changes =
+        changes::describe(&services::snapshot_changes(guard, name, Some(old.id), new.id)?);
     let mut diff = json!({ "changed": old.hash != new.hash, "changes": changes });
     let lists = [
         ("tools", "name"),
@@ -128,7 +129,7 @@ pub async fn approve(admin: Shared, Path(name): Path<String>, bytes: Bytes) -> A
     let Approval { snapshot_id } = body(&bytes)?;
     answer(admin, move |admin| {
         let (service, snapshot) =
-            admin.guard.approve_snapshot(&name, snapshot_id, SystemTime::now())?;
+            services::approve(&admin.guard, &name, snapshot_id, SystemTime::now())?;
         Ok(json!({
             "service_name": name,
             "snapshot_id": snapshot.id,

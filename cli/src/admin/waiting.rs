@@ -5,8 +5,8 @@ use std::time::SystemTime;
 use axum::body::Bytes;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use callward::services::Problem;
 use callward::{Decision, DefinitionKind, HeldCall, printable};
+use callward_gateway::services::{self, Problem};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -31,7 +31,7 @@ struct Seen {
 
 pub async fn overview(admin: Shared) -> Answer {
     answer(admin, |admin| {
-        let (guard, services) = (&admin.guard, admin.guard.services()?);
+        let (guard, services) = (&admin.guard, services::list(&admin.guard)?);
         let drifted: Vec<_> = services.iter().filter(|service| service.waiting.is_some()).collect();
         let mut changes = guard.changes(None)?;
         changes.retain(|change| drifted.iter().all(|service| service.name != change.server));

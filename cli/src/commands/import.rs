@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use callward::services::Imported;
 use callward::{Config, Guard};
+use callward_gateway::services::Imported;
 
 use crate::guardian::{self, GuardianConfig, is_guardians};
 use crate::setup::Setup;

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 
 use anstyle::Style;
 use anyhow::Result;
-use callward::services::{Service, Snapshot, Source};
 use callward::{Change, ChangeStatus, DefinitionKind, Difference, Guard, Topic, printable};
+use callward_gateway::services::{self, Service, Snapshot, Source};
 use indexmap::IndexMap;
 use similar::{ChangeTag, TextDiff};
 
@@ -86,10 +86,11 @@ impl Review {
     /// A snapshot is approved whole, so naming one definition leaves them out.
     fn drifted(&self, guard: &Guard) -> Result<Vec<Drift>> {
         let mut drifted = Vec::new();
-        for Service { name, waiting, approved, .. } in guard.services()? {
+        for Service { name, waiting, approved, .. } in services::list(guard)? {
             let is_meant = self.name.is_none() && self.server.iter().all(|only| *only == name);
             if let Some(Snapshot { id, source, .. }) = waiting.filter(|_| is_meant) {
-                let changes = guard.snapshot_changes(&name, approved.map(|old| old.id), id)?;
+                let changes =
+                    services::snapshot_changes(guard, &name, approved.map(|old| old.id), id)?;
                 let has_moved = source == Source::NewUrl;
                 drifted.push(Drift { service: name, snapshot: id, has_moved, changes });
             }
@@ -122,7 +123,7 @@ impl Drift {
 
     fn approve(&self, guard: &Guard) -> Result<()> {
         let Self { service: name, snapshot, .. } = self;
-        let (service, _) = guard.approve_snapshot(name, Some(*snapshot), SystemTime::now())?;
+        let (service, _) = services::approve(guard, name, Some(*snapshot), SystemTime::now())?;
         let state = if service.enabled { "is enabled" } else { "has changed again since" };
         say!("Approved snapshot {snapshot}; {name} {state}.");
         Ok(())

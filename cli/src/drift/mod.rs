@@ -7,8 +7,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use callward::config::LogLevel;
-use callward::services::{Listing, Problem, Service};
+use callward::hosting::{self, ListRole};
 use callward::{Guard, SessionOptions};
+use callward_gateway::services::{self, Listing, Problem, Service, Survey};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -32,7 +33,7 @@ pub fn start(guard: &Guard) {
         let (running, scheduler) = (Arc::new(Mutex::new(HashSet::new())), thread::current());
         loop {
             let room = MOST_RUNNING - running.lock().len();
-            let due = guard.claim_due_checks(room, SystemTime::now());
+            let due = services::claim_due_checks(&guard, room, SystemTime::now());
             let due = due.inspect_err(|error| warn(&guard, &format!("cannot check: {error}")));
             for service in due.into_iter().flatten() {
                 if !running.lock().insert(service.id) {
@@ -75,8 +76,10 @@ pub fn check(guard: &Guard, service: &Service) -> Result<Service, Problem> {
         ),
     };
     let checked = match listing {
-        Ok(listing) => guard.record_listing(service, &listing, SystemTime::now())?,
-        Err(error) => guard.record_failure(service, &format!("{error:#}"), SystemTime::now())?,
+        Ok(listing) => services::record_listing(guard, service, &listing, SystemTime::now())?,
+        Err(error) => {
+            services::record_failure(guard, service, &format!("{error:#}"), SystemTime::now())?
+        }
     };
     if let Some(why) = checked.last_check.as_ref().and_then(|check| check.failure.as_ref()) {
         warn(guard, &format!("{name}: its check failed: {why}"));
@@ -109,7 +112,9 @@ fn take(guard: &Guard, name: &str, target: &Target) -> Result<Listing> {
         let options = SessionOptions { given: target.given(), ..SessionOptions::named(name) };
         let resource_pages = if counts_resources { usize::MAX } else { resource_pages };
         let visit = Visit { capabilities, deadline, resource_pages };
-        listing::visit(guard, guard.survey(options)?, target, visit).map(|(_, listing)| listing)
+        let survey = Arc::new(Survey::default());
+        let session = hosting::session_with(guard, options, ListRole::Survey(survey.clone()))?;
+        listing::visit(guard, session, target, visit).map(|_| survey.take_listing())
     };
     // Resources that count for nothing are only recorded, so their first pages will do.
     let mut listing = list(json!({}), 20)?;

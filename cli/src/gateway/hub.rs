@@ -10,8 +10,8 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use callward::config::{Config, Server};
-use callward::gateway::{ConnectionId, Gateway, Order};
 use callward::{Body, Guard, Outline};
+use callward_gateway::aggregate::{ConnectionId, Gateway, Order};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::log;

@@ -9,7 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use callward::gateway::Gateway;
+use callward_gateway::aggregate::Gateway;
 
 use crate::relay::{HELD_GRACE, Signals, own_streams};
 use crate::setup::Setup;

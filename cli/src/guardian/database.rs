@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use callward::config::NewService;
-use callward::services::{PastSnapshot, Status};
+use callward_gateway::services::{PastSnapshot, Status};
 use jiff::{civil::DateTime, tz::TimeZone};
 use rusqlite::{Connection, OpenFlags, Row};
 

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use callward::services::{Imported, Problem, Service};
 use callward::{Guard, printable};
+use callward_gateway::services::{self, Imported, Problem, Service};
 
 pub use config::{GuardianConfig, is_guardians};
 
@@ -23,7 +23,8 @@ pub struct Outcome {
 pub fn import(guard: &Guard, database: &Path) -> Result<Vec<Outcome>> {
     let services =
         database::read(database).with_context(|| format!("cannot read {}", database.display()))?;
-    let import = |database::Stored { service, created, history }| match guard.import_service(
+    let import = |database::Stored { service, created, history }| match services::import(
+        guard,
         &service,
         created,
         &history,

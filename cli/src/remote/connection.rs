@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use callward::http::Carried;
+use callward_gateway::http::Carried;
 use reqwest::Method;
 use tokio::spawn;
 use tokio::sync::{mpsc, oneshot};

@@ -1,6 +1,6 @@
 //! Why a message got no answer, and the JSON-RPC error that says so.
 
-use callward::http::TRANSPORT_FAILED;
+use callward_gateway::http::TRANSPORT_FAILED;
 use reqwest::StatusCode;
 use serde_json::json;
 

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use callward::http::Carried;
+use callward_gateway::http::Carried;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use reqwest::Url;

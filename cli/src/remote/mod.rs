@@ -24,7 +24,7 @@ mod unread;
 use std::sync::Arc;
 
 use callward::Outline;
-use callward::http::{Carried, StreamId};
+use callward_gateway::http::{Carried, StreamId};
 use tokio::sync::{mpsc, oneshot};
 
 pub use address::{Address, private_url, web_url};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use callward::http::{Carried, StreamId};
+use callward_gateway::http::{Carried, StreamId};
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 

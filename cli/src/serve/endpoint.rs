@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
 use callward::Config;
-use callward::http::{is_sessionless, opens_session, primes_streams};
+use callward_gateway::http::{is_sessionless, opens_session, primes_streams};
 use hyper::body::Incoming;
 use hyper::header::{ACCEPT, ALLOW, CONTENT_TYPE, HeaderMap, HeaderName};
 use hyper::{Method, Request, StatusCode};

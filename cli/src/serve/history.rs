@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use callward::http::StreamId;
+use callward_gateway::http::StreamId;
 
 pub const KEPT_FOR: Duration = Duration::from_secs(300);
 /// What one session may keep beside its latest event, and all of them together.

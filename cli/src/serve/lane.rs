@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
-use callward::http::{Channel, Clients, Post, Routed, StreamId, ToServer};
 use callward::{Reply, Side, Ticket};
+use callward_gateway::http::{Channel, Clients, Post, Routed, StreamId, ToServer};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::time::sleep_until;

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use callward::http::{Channel, Clients};
+use callward::hosting::{self, ListRole};
 use callward::{Guard, SessionOptions};
+use callward_gateway::http::{Channel, Clients};
+use callward_gateway::services::LiveDrift;
 use hyper::StatusCode;
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
@@ -27,6 +29,7 @@ const EVICTABLE_AFTER: [Duration; 2] = [Duration::from_secs(1), Duration::from_s
 
 pub struct Lanes {
     guard: Guard,
+    drift: Arc<LiveDrift>,
     hooks: Option<RemoteHooks>,
     running: Mutex<HashMap<Key, Arc<Lane>>>,
     /// Each connection to a server holds a receiver.
@@ -51,6 +54,7 @@ impl Lanes {
         let hooks = RemoteHooks::start(guard.config())?;
         Ok(Self {
             guard: guard.clone(),
+            drift: Arc::new(LiveDrift::new(guard)),
             hooks,
             running: Mutex::default(),
             upstreams: watch::Sender::new(()),
@@ -130,12 +134,13 @@ impl Lanes {
         backend: &Backend,
         principal: &Principal,
     ) -> Result<(Mailbox, impl Future<Output = ()> + use<>), Rejection> {
-        let session = self.guard.session(SessionOptions {
+        let options = SessionOptions {
             principal: principal.as_deref().map(Into::into),
             given: backend.given.clone(),
-            is_service: true,
             ..SessionOptions::named(&backend.name)
-        })?;
+        };
+        let session =
+            hosting::session_with(&self.guard, options, ListRole::Service(self.drift.clone()))?;
         let (stop, stopped) = oneshot::channel();
         let upstream =
             backend.connect(&session, stopped, self.upstreams.subscribe()).map_err(|error| {
@@ -151,7 +156,8 @@ impl Lanes {
             Key::Shared(..) => (Clients::Many, SHARED_IDLE.min(session_idle)),
         };
         let hooks = self.hooks.as_ref().map(RemoteHooks::for_another_session);
-        let (mailbox, driving) = lane::new(Channel::new(session, clients), upstream, hooks, idle);
+        let (mailbox, driving) =
+            lane::new(Channel::new(&self.guard, session, clients), upstream, hooks, idle);
         Ok((mailbox, async move { drop((driving.await, stop)) }))
     }
 

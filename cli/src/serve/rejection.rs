@@ -35,7 +35,7 @@ impl From<callward::Error> for Rejection {
 
 impl IntoResponse for Rejection {
     fn into_response(self) -> Response {
-        let body = callward::http::turned_away(&self.why);
+        let body = callward_gateway::http::turned_away(&self.why);
         (self.status, [(CONTENT_TYPE, JSON)], self.header.map(|it| [*it]), body).into_response()
     }
 }

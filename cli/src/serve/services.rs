@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use callward::services::Service;
 use callward::{Error, Guard};
+use callward_gateway::services::{self, Service};
 use hyper::StatusCode;
 use parking_lot::RwLock;
 
@@ -35,7 +35,7 @@ impl Services {
         for (name, server) in &guard.config().servers {
             Target::configured(name, server)?;
         }
-        guard.add_configured_services()?;
+        services::add_configured(guard)?;
         let services = Self { guard: guard.clone(), lanes, known: RwLock::default() };
         services.follow_changes()?;
         Ok(services)
@@ -59,15 +59,16 @@ impl Services {
     }
 
     pub fn follow_changes(&self) -> Result<(), Error> {
-        let revision =
-            Some(without_stalling(self.guard.is_state_remote(), || self.guard.revision())?);
+        let revision = Some(without_stalling(self.guard.is_state_remote(), || {
+            callward::hosting::revision(&self.guard)
+        })?);
         if self.known.read().revision == revision {
             return Ok(());
         }
         without_stalling(true, || {
             let mut known = self.known.write();
             if known.revision != revision {
-                let services = self.guard.services()?;
+                let services = services::list(&self.guard)?;
                 self.replace(&mut known.by_name, services);
                 known.revision = revision;
             }

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::time::Instant;
 
 use bytes::Bytes;
-use callward::http::{StreamId, ToClient};
+use callward_gateway::http::{StreamId, ToClient};
 use tokio::sync::mpsc;
 
 use super::history::{History, Place};
@@ -141,8 +141,9 @@ impl Streams {
         let missed: Vec<_> = self.history.iter().flat_map(|it| it.after(after)).cloned().collect();
         let goes_on = after.stream == UNASKED || self.open.contains_key(&after.stream);
         if missed.is_empty() && !goes_on {
-            let why =
-                callward::http::turned_away("Callward keeps nothing after that Last-Event-ID.");
+            let why = callward_gateway::http::turned_away(
+                "Callward keeps nothing after that Last-Event-ID.",
+            );
             return drop(reader.pieces.send(Piece::Whole(400, Some(why.into()))));
         }
         let stream = Stream { reader: Some(reader), has_begun: true, unread: self.unread() };

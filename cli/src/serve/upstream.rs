@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::thread;
 
 use anyhow::Result;
-use callward::http::Carried;
 use callward::{Guard, Session};
+use callward_gateway::http::Carried;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::relay::lines::{Line, Lines};

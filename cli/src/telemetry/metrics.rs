@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use callward::Guard;
 use callward::observe::{Observations, Request};
+use callward_gateway::services;
 use parking_lot::Mutex;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
@@ -140,7 +141,7 @@ impl Metrics {
     pub fn text(&self, guard: &Guard) -> String {
         if let Some(enabled) = &self.enabled {
             enabled.clear();
-            for service in guard.services().unwrap_or_default() {
+            for service in services::list(guard).unwrap_or_default() {
                 enabled.get_or_create(&labels(&service.name, [])).set(service.enabled.into());
             }
         }

@@ -12,6 +12,7 @@ use super::refusal::Refusal;
 use super::report::{Turn, plural, summary};
 use super::reviews::LOOK_EVERY;
 use crate::config::{LogLevel, Stage};
+use crate::hosting::{ListRole, Masker};
 use crate::json::{Edits, Json, Value};
 use crate::pins::{DOUBT_LASTS, Judge, Judged, Standing};
 use crate::{DefinitionKind, Error};
@@ -23,8 +24,8 @@ impl Session {
         passage: &mut Passage,
         kind: DefinitionKind,
     ) -> Result<(), Refusal> {
-        if let Some(listing) = &mut self.survey {
-            return super::survey::gather(listing, &mut passage.message, kind);
+        if let Some(ListRole::Survey(collector)) = &self.lists {
+            return super::survey::gather(&**collector, &mut passage.message, kind);
         }
         let Passage { message, exchange } = passage;
         let has_local_tools = !exchange.chain.tools.is_empty();
@@ -85,8 +86,12 @@ impl Session {
         }
         let changes_before = shared.store.changes()?;
         let (masker, now) = (context.masker(None), turn.now);
-        let has_drifted =
-            self.is_service && shared.notice_drift(server, &masker, kind, &all, now)?;
+        let has_drifted = match &self.lists {
+            Some(ListRole::Service(check)) => {
+                check.has_drifted(server, kind, &all, &Masker(context.masker(None)), now)?
+            }
+            _ => false,
+        };
         if has_drifted {
             context.log(turn, LogLevel::Warn, "drift_detected", None, || {
                 format!(

@@ -4,18 +4,16 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::headers::Headers;
-use super::intake::is_batch;
 use super::ledger::Passage;
 use super::message::{Id, Message, State};
 use super::refusal::Refusal;
 use super::report::{Context, Turn};
 use super::{Body, LogFilter, Outgoing, Session, Side, Step};
 use crate::Guard;
-use crate::json::Json;
 
 /// What is known of a message that came over HTTP, beyond its text.
 #[derive(Default)]
-pub(crate) struct Posted {
+pub struct Posted {
     /// Its `Mcp-Param-*` headers, if it is one whose arguments must agree with them.
     pub mirrored: Option<Headers>,
     pub traceparent: Option<String>,
@@ -38,19 +36,6 @@ impl Session {
         now: SystemTime,
     ) -> Step {
         self.inspect_in(Turn { posted, ..Turn::new(now) }, Side::Client, message)
-    }
-
-    /// Nothing if `bytes` are not JSON within the limits.
-    pub(crate) fn parse<'b>(&self, bytes: &'b [u8]) -> Option<Json<'b>> {
-        let limits = &self.context.shared.config.limits;
-        let bytes = Some(bytes).filter(|bytes| bytes.len() <= limits.max_message_bytes)?;
-        Json::from_bytes(bytes, limits.max_depth).ok()
-    }
-
-    /// Whether it is a batch within the limits.
-    pub(crate) fn is_batch(&self, json: &Json) -> bool {
-        let most = self.context.shared.config.limits.max_open_requests;
-        is_batch(json) && json.root().elements().nth(most).is_none()
     }
 
     /// Refuses what a client sent in place of a message. Even a monitor cannot pass it on, since its

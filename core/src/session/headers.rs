@@ -4,9 +4,7 @@ use super::Session;
 use super::refusal::Refusal;
 use crate::json::{Json, Value};
 use crate::wire::headers::{self, HeaderError};
-pub(crate) use crate::wire::headers::{
-    Headers, check as check_headers, check_arguments, params as param_headers,
-};
+pub(crate) use crate::wire::headers::{Headers, check_arguments};
 
 impl Session {
     /// Makes `headers` agree with a `message` that a step sends to the server. Those that repeat

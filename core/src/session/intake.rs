@@ -69,7 +69,7 @@ impl Session {
         if from == Side::Client {
             self.context.allowance.earn();
             // A survey has no client, so its requests are nobody's traffic.
-            exchange.watch = self.context.watch(turn, request).filter(|_| self.survey.is_none());
+            exchange.watch = self.context.watch(turn, request).filter(|_| !self.is_survey());
         }
         exchange.is_modern = request.is_modern();
         exchange.wants_task = request.field("task").is_some_and(|task| task.is_object());
@@ -103,7 +103,7 @@ impl Session {
             is_just_found_clean: false,
             dues: Default::default(),
             started: turn.now,
-            chain: match self.context.is_monitoring() || self.survey.is_some() {
+            chain: match self.context.is_monitoring() || self.is_survey() {
                 true => Default::default(),
                 false => self.context.shared.chain.read().clone(),
             },

@@ -40,16 +40,15 @@ use crate::guard::Shared;
 use crate::naming::LOCAL;
 use crate::policy::flow;
 
-use crate::services::Listing;
+use crate::hosting::ListRole;
 use crate::{Decision, Error, Outline, naming};
 
 use crate::Side;
 use crate::step::*;
-pub(crate) use embedding::Posted;
-pub(crate) use headers::{Headers, check_headers, param_headers};
+pub use embedding::Posted;
 use ledger::{Held, Ledger, Passage, Wait};
 pub use log_filter::LogFilter;
-pub(crate) use message::{Id, Message, State};
+use message::Id;
 pub(crate) use refusal::Refusal;
 use report::{Context, Turn};
 
@@ -68,9 +67,6 @@ pub struct SessionOptions {
     pub given: Vec<(String, String)>,
     /// Whether the host answers asks of [`Responder::Person`].
     pub host_approves: bool,
-    /// Whether the server is the [service](crate::services) of its name, which a definition that
-    /// nobody approved disables.
-    pub is_service: bool,
 }
 
 impl SessionOptions {
@@ -93,22 +89,23 @@ pub struct Session {
     own_prefix: String,
     own_requests: u64,
     is_closed: bool,
-    is_service: bool,
-    /// What the server has listed, in a session that only gathers that.
-    survey: Option<Listing>,
+    lists: Option<ListRole>,
 }
 
 impl crate::Guard {
     /// Starts to guard one connection.
     pub fn session(&self, options: SessionOptions) -> Result<Session, Error> {
-        Session::new(self.0.clone(), options)
+        Session::new(self.0.clone(), options, None)
     }
 }
 
 impl Session {
-    fn new(shared: Arc<Shared>, options: SessionOptions) -> Result<Self, Error> {
-        let SessionOptions { server, principal, client, given, host_approves, is_service } =
-            options;
+    pub(crate) fn new(
+        shared: Arc<Shared>,
+        options: SessionOptions,
+        lists: Option<ListRole>,
+    ) -> Result<Self, Error> {
+        let SessionOptions { server, principal, client, given, host_approves } = options;
         naming::check(&server).map_err(Error::Usage)?;
         let principal = principal.unwrap_or_else(|| LOCAL.into());
         let vault = shared.vault(&principal)?;
@@ -135,8 +132,7 @@ impl Session {
             own_prefix: format!("callward-{}", crate::random_hex::<8>()?),
             own_requests: 0,
             is_closed: false,
-            is_service,
-            survey: None,
+            lists,
         })
     }
 

@@ -1,31 +1,22 @@
 //! A session that gathers its server's definitions for a snapshot, and judges none.
 
+use super::Session;
 use super::message::Message;
 use super::refusal::Refusal;
-use super::{Session, SessionOptions};
+use crate::DefinitionKind;
 use crate::config::Stage;
+use crate::hosting::{Collector, ListRole};
 use crate::json::Edits;
-use crate::services::Listing;
-use crate::{DefinitionKind, Error, Guard};
-
-impl Guard {
-    /// A session that only gathers what its server lists, for [`Session::take_listing`]. It pins
-    /// nothing and runs no hook, and its client gets each list empty.
-    pub fn survey(&self, options: SessionOptions) -> Result<Session, Error> {
-        self.session(options).map(|session| Session { survey: Some(Listing::default()), ..session })
-    }
-}
 
 impl Session {
-    /// What the server of a [survey](crate::Guard::survey) has listed so far.
-    pub fn take_listing(&mut self) -> Listing {
-        self.survey.as_mut().map(std::mem::take).unwrap_or_default()
+    pub(super) fn is_survey(&self) -> bool {
+        matches!(self.lists, Some(ListRole::Survey(_)))
     }
 }
 
-/// Moves the definitions of `message` into `listing`, so that no screening can refuse them.
+/// Moves the definitions of `message` to `collector`, so that no screening can refuse them.
 pub(super) fn gather(
-    listing: &mut Listing,
+    collector: &dyn Collector,
     message: &mut Message,
     kind: DefinitionKind,
 ) -> Result<(), Refusal> {
@@ -39,7 +30,7 @@ pub(super) fn gather(
         }
         (Some(listed), _) if listed.is_array() || listed.is_null() => {
             let mut each = listed.elements();
-            each.try_for_each(|one| listing.add(kind, one)).map_err(Refusal::malformed)?;
+            each.try_for_each(|one| collector.add(kind, one)).map_err(Refusal::malformed)?;
             edits.replace(listed, "[]");
         }
         _ => return Err(Refusal::malformed("its answer holds no list")),

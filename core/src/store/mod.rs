@@ -41,8 +41,7 @@ pub(crate) use expiring::{Expiring, Row};
 pub use page::{Page, Place};
 pub(crate) use pin_file::PinFile;
 pub(crate) use pins::{Pin, Pins};
-pub(crate) use recent::MOST_RECENT;
-pub(crate) use rows::Rows;
+pub use rows::Rows;
 pub use transfer::Moved;
 
 pub(crate) struct Store {

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::store::Page;
 
-pub(crate) const MOST_RECENT: usize = 100;
+const MOST_RECENT: usize = 100;
 
 /// Keeps nothing until it is asked to.
 #[derive(Default)]
@@ -19,10 +19,6 @@ struct Kept {
 }
 
 impl Recent {
-    pub fn start(&self) {
-        self.0.lock().get_or_insert_default();
-    }
-
     /// `write` is given an empty buffer, and returns the record.
     pub(super) fn add(&self, write: impl FnOnce(String) -> String) {
         if let Some(Kept { records, forgotten }) = &mut *self.0.lock() {

@@ -4,7 +4,7 @@ use crate::Error;
 
 /// The tables as one transaction sees them, its own writes included. With Redis each `get` and
 /// `all` is a round trip, and after `all` any other write to that table makes the work run again.
-pub(crate) trait Rows {
+pub trait Rows {
     fn get(&mut self, table: &str, key: &str) -> Result<Option<String>, Error>;
     /// Keys and values, in the order of the keys.
     fn all(&mut self, table: &str) -> Result<Vec<(String, String)>, Error>;

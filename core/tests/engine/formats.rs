@@ -5,7 +5,6 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use callward::services::{Listing, Status};
 use callward::{ChangeStatus, Decision};
 use serde_json::{Value, json};
 
@@ -30,10 +29,6 @@ fn tools(status: &str) -> [Value; 3] {
     ]
 }
 
-fn listing(status: &str) -> Listing {
-    Listing::parse(&json!({ "tools": tools(status) }).to_string()).unwrap()
-}
-
 #[test]
 #[ignore = "it writes formats/new"]
 fn add_a_fixture() {
@@ -42,13 +37,6 @@ fn add_a_fixture() {
     (0..2).for_each(|_| rig.fetch("read", json!({}), text_result("ok")).passes());
     rig.call("deploy", json!({})).refusal();
     rig.list(&tools("New."));
-    let new = json!({ "name": "docs", "upstreamUrl": "http://docs.test/mcp", "checkFrequencyMinutes": 5 });
-    rig.guard
-        .add_service(&serde_json::from_value(new).unwrap(), &listing("Old."), rig.now)
-        .unwrap();
-    rig.guard
-        .record_listing(&rig.guard.service("docs").unwrap(), &listing("New."), rig.now)
-        .unwrap();
 
     let folder = fixtures().join("new");
     std::fs::create_dir_all(&folder).unwrap();
@@ -103,18 +91,4 @@ fn pins_the_log_held_calls_changes_and_buckets_of_every_format_hold() {
         assert_eq!(rig.list(&tools("New.")), json!(tools("New.")));
         assert_eq!(rig.guard.verify_audit().unwrap().fault_count, 0);
     }
-}
-
-#[test]
-fn services_and_their_snapshots_hold() {
-    let rig = opened("database-2");
-    let snapshots = rig.guard.snapshots("docs").unwrap();
-    let statuses = Vec::from_iter(snapshots.iter().map(|snapshot| snapshot.status));
-    assert_eq!(statuses, [Status::Unapproved, Status::UserApproved]);
-    for (snapshot, text) in snapshots.iter().zip(["New.", "Old."]) {
-        assert!(rig.guard.snapshot("docs", snapshot.id).unwrap().1.contains(text));
-    }
-    assert!(!rig.guard.service("docs").unwrap().enabled);
-    let (service, _) = rig.guard.approve_snapshot("docs", None, rig.now).unwrap();
-    assert!(rig.guard.record_listing(&service, &listing("New."), rig.now).unwrap().enabled);
 }

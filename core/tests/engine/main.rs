@@ -18,7 +18,6 @@ mod pins;
 mod policy;
 mod redis_server;
 mod rig;
-mod services;
 mod shared_redis;
 mod stores;
 mod values;

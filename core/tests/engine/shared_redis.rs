@@ -46,7 +46,7 @@ fn a_call_is_two_round_trips_and_the_revision_hardly_any() {
     let started = Instant::now();
     let asked = relay.count(|| {
         while started.elapsed() < Duration::from_millis(600) {
-            rig.guard.revision().unwrap();
+            callward::hosting::revision(&rig.guard).unwrap();
             std::thread::sleep(Duration::from_millis(1));
         }
     });
@@ -160,7 +160,10 @@ fn a_silent_redis_is_waited_for_once_and_what_reaches_it_late_is_not_done() {
     assert!(status(&mut rig).text().contains("no answer within 3000 ms"));
     let started = Instant::now();
     (0..20).for_each(|_| assert_eq!(status(&mut rig).rule(), "state"));
-    assert!(rig.guard.revision().is_err() && started.elapsed() < Duration::from_secs(3));
+    assert!(
+        callward::hosting::revision(&rig.guard).is_err()
+            && started.elapsed() < Duration::from_secs(3)
+    );
     std::thread::sleep(Duration::from_millis(100));
     relay.stalls.store(false, SeqCst);
     eventually(|| status(&mut rig).step.verdict == Verdict::Pass);
@@ -250,12 +253,10 @@ fn a_folder_moves_whole_and_clobbers_nothing() {
     let config = json!({
         "rateLimit": { "perTool": { "status": 1 } },
         "audit": { "maxBytes": 4096, "keepFiles": 1000 },
-        "servers": { "notes": { "command": "notes" } },
     });
     let mut old = Rig::new(config.clone());
     old.now = std::time::SystemTime::now();
     old.list(&tools());
-    old.guard.add_configured_services().unwrap();
     old.fetch("status", json!({}), text_result(ATTACK));
     old.call("deploy", json!({})).refusal();
     (0..600).for_each(|_| drop(status(&mut old)));
@@ -271,7 +272,6 @@ fn a_folder_moves_whole_and_clobbers_nothing() {
     assert_eq!((moved.pins, moved.records), (2, old.audit().lines().count()));
     assert_eq!(new.audit(), old.audit());
     assert_eq!(new.guard.verify_audit().unwrap().fault_count, 0);
-    assert_eq!(new.guard.services().unwrap()[0].name, "notes");
     assert_eq!(new.guard.changes(None).unwrap()[0].name, "deploy");
     let held = new.guard.held_calls(new.now).unwrap();
     assert_eq!(held, old.guard.held_calls(old.now).unwrap());

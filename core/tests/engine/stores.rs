@@ -52,8 +52,6 @@ on_every_store!(
     ten_thousand_changes_are_reviewed_in_one_go,
     a_server_cannot_pile_up_waiting_calls,
     pages_of_the_log_give_each_record_once,
-    services_are_shared_and_move_the_revision,
-    one_peer_gets_each_drift_check,
 );
 
 fn tools() -> [Value; 2] {
@@ -293,26 +291,6 @@ fn pages_of_the_log_give_each_record_once(store: &Store) {
     assert!(lines[0].contains(r#""event":"call""#) && lines[9].contains(r#""event":"result""#));
     assert_eq!(rig.guard.audit_last(3).unwrap().lines, lines[7..]);
     assert!(rig.guard.audit_after("not a cursor", 99).unwrap().lines.ends_with(&lines));
-}
-
-fn services_are_shared_and_move_the_revision(store: &Store) {
-    let [one, other] = store.peers(json!({ "servers": { "notes": { "command": "notes" } } }));
-    let before = [&one, &other].map(|rig| rig.guard.revision().unwrap());
-    one.guard.add_configured_services().unwrap();
-    assert_ne!(one.guard.revision().unwrap(), before[0]);
-    eventually(|| other.guard.revision().unwrap() != before[1]);
-    assert_eq!(other.guard.services().unwrap()[0].name, "notes");
-}
-
-fn one_peer_gets_each_drift_check(store: &Store) {
-    let servers = json!({ "notes": { "command": "notes" }, "mail": { "command": "mail" } });
-    let mut peers: [_; 5] = store.peers(json!({ "servers": servers }));
-    let claimed = at_once(&mut peers, |_, rig| {
-        rig.guard.add_configured_services().unwrap();
-        rig.guard.claim_due_checks(9, rig.now).unwrap().len()
-    });
-    assert_eq!(claimed.iter().sum::<usize>(), 2);
-    assert_eq!(peers[0].guard.services().unwrap().len(), 2);
 }
 
 #[test]

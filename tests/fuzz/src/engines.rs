@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
 use callward::config::Hook;
-use callward::gateway::{ConnectionId, Gateway, Order};
-use callward::http::{Carried, Channel, Clients, Post, StreamId, ToClient};
 use callward::{Ask, Body, Config, Guard, Reply, Session, SessionOptions, Side, Step, Ticket};
+use callward_gateway::aggregate::{ConnectionId, Gateway, Order};
+use callward_gateway::http::{Carried, Channel, Clients, Post, StreamId, ToClient};
 use serde_json::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -86,8 +86,10 @@ impl Engine for OverHttp {
     const PREFIXES: &[&str] = &[""];
 
     fn start(config: Config, has_host: bool, is_modern: bool) -> (Self, Vec<Effect>) {
+        let guard = Guard::serving_remote_hooks(config.clone()).unwrap();
         let (OneServer(session), effects) = OneServer::start(config, has_host, is_modern);
-        let channel = Channel::new(session, if is_modern { Clients::Many } else { Clients::One });
+        let channel =
+            Channel::new(&guard, session, if is_modern { Clients::Many } else { Clients::One });
         (Self { channel, open: HashSet::new(), posts: 0 }, effects)
     }
 

@@ -1,0 +1,359 @@
+//! What the `callward` command's gateways need beyond the public API.
+//!
+//! It is for the `callward` command, and carries no stability promise. It knows nothing of
+//! services or of HTTP: it only opens a few of the core's parts to the code that does.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use callward_wire::headers::HeaderError;
+use callward_wire::json::{Json, Object, Value};
+use callward_wire::{Id, Message, Side};
+
+use crate::config::{NewService, Polling};
+use crate::pins::{Judge, Standing, stored_name};
+use crate::{
+    Change, ChangeStatus, Config, DefinitionKind, Error, Guard, Session, SessionOptions, Step,
+    Token, session,
+};
+
+pub use crate::session::Posted;
+pub use crate::store::Rows;
+
+// Sessions
+
+/// What a session does with its server's lists, beside or instead of checking them against pins.
+#[derive(Clone)]
+pub enum ListRole {
+    /// Each page is also shown to this check. If it finds drift, new definitions are withheld.
+    Service(Arc<dyn DriftCheck>),
+    /// The definitions are only collected. Nothing is pinned, no hook runs, and the client gets
+    /// each list empty.
+    Survey(Arc<dyn Collector>),
+}
+
+/// Compares the lists in a session's traffic with what a person approved.
+pub trait DriftCheck: Send + Sync {
+    /// Whether one page of a list holds a definition that nobody approved.
+    fn has_drifted(
+        &self,
+        server: &str,
+        kind: DefinitionKind,
+        page: &[Value],
+        masker: &Masker,
+        now: SystemTime,
+    ) -> Result<bool, Error>;
+}
+
+/// Takes the definitions that a survey finds, before any masking.
+pub trait Collector: Send + Sync {
+    /// An error says why the list is refused.
+    fn add(&self, kind: DefinitionKind, definition: Value) -> Result<(), &'static str>;
+}
+
+/// As [`Guard::session`], with a role for the server's lists.
+pub fn session_with(
+    guard: &Guard,
+    options: SessionOptions,
+    role: ListRole,
+) -> Result<Session, Error> {
+    Session::new(guard.0.clone(), options, Some(role))
+}
+
+/// Nothing if `bytes` are not JSON within the config's limits.
+pub fn parse<'b>(config: &Config, bytes: &'b [u8]) -> Option<Json<'b>> {
+    if bytes.len() > config.limits.max_message_bytes {
+        return None;
+    }
+    Json::from_bytes(bytes, config.limits.max_depth).ok()
+}
+
+/// Whether `json` is a batch within the config's limits.
+pub fn is_batch(config: &Config, json: &Json) -> bool {
+    callward_wire::is_batch(json)
+        && json.root().elements().nth(config.limits.max_open_requests).is_none()
+}
+
+/// As [`Session::inspect`], for a message that came from [`parse`].
+pub fn inspect_parsed(
+    session: &mut Session,
+    from: Side,
+    message: Message,
+    _token: Token,
+    now: SystemTime,
+) -> Step {
+    session.inspect_parsed(from, message, now)
+}
+
+/// As [`inspect_parsed`], for a client's message that came over HTTP.
+pub fn inspect_posted(
+    session: &mut Session,
+    message: Message,
+    posted: Posted,
+    _token: Token,
+    now: SystemTime,
+) -> Step {
+    session.inspect_posted(message, posted, now)
+}
+
+/// Why a host turns a request away.
+pub struct Refusal(session::Refusal);
+
+impl Refusal {
+    /// `why` and `next` are shown to the model, so they hold nothing that a server wrote.
+    pub fn new(rule: &'static str, why: impl Into<String>, next: &'static str) -> Self {
+        Self(session::Refusal::new(rule, why, next))
+    }
+
+    pub fn malformed(why: &str) -> Self {
+        Self(session::Refusal::malformed(why))
+    }
+
+    pub fn invalid(why: &str) -> Self {
+        Self(session::Refusal::invalid(why))
+    }
+
+    pub fn bad_params(why: &str) -> Self {
+        Self(session::Refusal::bad_params(why))
+    }
+
+    pub fn no_such_method(why: &str) -> Self {
+        Self(session::Refusal::no_such_method(why))
+    }
+
+    /// Too many requests are open already.
+    pub fn crowded() -> Self {
+        Self(session::Refusal::crowded())
+    }
+}
+
+impl From<HeaderError> for Refusal {
+    fn from(error: HeaderError) -> Self {
+        Self(error.into())
+    }
+}
+
+/// Whether the client has a request of this id that awaits its answer.
+pub fn is_open(session: &Session, id: &Id) -> bool {
+    session.is_open(id)
+}
+
+/// The client's request that a request of the session's own asks it about.
+pub fn subject_of<'s>(session: &'s Session, question: &Id) -> Option<&'s Id> {
+    session.subject_of(question)
+}
+
+/// Refuses and records a client's request that the host cannot pass on.
+pub fn turn_away(
+    session: &mut Session,
+    request: Message,
+    refusal: Refusal,
+    _token: Token,
+    now: SystemTime,
+) -> Step {
+    session.turn_away(request, refusal.0, now)
+}
+
+/// Refuses what a client sent in place of a message, even in monitor mode.
+pub fn refuse_unreadable(
+    session: &mut Session,
+    bytes: &[u8],
+    _token: Token,
+    now: SystemTime,
+) -> Step {
+    session.refuse_unreadable(bytes, now)
+}
+
+/// As [`Session::mirror_headers`], for a message that is parsed already.
+pub fn mirrored_headers(session: &Session, message: Value) -> Vec<(String, String)> {
+    let mut headers = Vec::new();
+    session.mirror(message, &mut headers);
+    headers
+}
+
+/// The guard of a changed config. It keeps the masked values and the state of `guard`.
+pub fn successor(guard: &Guard, config: Config) -> Result<Guard, Error> {
+    guard.succeeded_by(config)
+}
+
+/// Moves a session to a [`successor`]. The messages that it holds are refused.
+pub fn move_session(session: &mut Session, guard: &Guard, now: SystemTime) -> Step {
+    session.move_to(guard, now)
+}
+
+// The store and the audit log
+
+/// Does `work` in one transaction, which an error undoes. It may be run more than once.
+pub fn transact<T>(
+    guard: &Guard,
+    work: impl FnMut(&mut dyn Rows) -> Result<T, Error>,
+) -> Result<T, Error> {
+    guard.0.store.transact(work)
+}
+
+/// Differs after any process has called [`Rows::count_change`], or answered a call or a review.
+/// It is cheap enough to ask for each request.
+pub fn revision(guard: &Guard) -> Result<u64, Error> {
+    guard.0.store.changes()
+}
+
+/// `now` by the clock that all users of the store share.
+pub fn store_time(guard: &Guard, now: SystemTime) -> Result<SystemTime, Error> {
+    guard.0.store.time(now)
+}
+
+/// A time as the store keeps it: milliseconds since 1970.
+pub fn millis(time: SystemTime) -> i64 {
+    crate::store::millis(time)
+}
+
+/// Writes an audit record with the further members that `fill` adds, and returns its id.
+pub fn audit(
+    guard: &Guard,
+    event: &str,
+    server: &str,
+    now: SystemTime,
+    fill: impl FnOnce(Object) -> Object,
+) -> Result<String, Error> {
+    let fill = |record: Object| fill(record.text("event", event).text("server", server));
+    Ok(guard.0.store.audit.write(now, fill)?.to_string())
+}
+
+/// This process's latest audit records, oldest first, and at most 100. They are kept from the first call on.
+pub fn recent_records(guard: &Guard, count: usize) -> Vec<String> {
+    guard.0.store.audit.recent.last(count)
+}
+
+// Definitions and pins
+
+/// Takes the secrets out of definitions that are to be stored.
+pub struct Masker<'a>(pub(crate) crate::mask::Masker<'a>);
+
+impl<'a> Masker<'a> {
+    /// The one for definitions that no session has seen.
+    pub fn new(guard: &'a Guard, server: &'a str) -> Self {
+        Self(guard.0.masker_for(server))
+    }
+
+    /// The definition's JSON, masked.
+    pub fn definition(&self, definition: Value) -> String {
+        self.0.definition(definition).into()
+    }
+
+    /// The definition's name as the pins have it.
+    pub fn stored_name(&self, kind: DefinitionKind, definition: Value) -> String {
+        stored_name(self.0.detectors, definition_name(kind, definition))
+    }
+}
+
+/// Empty if the definition has no usable name.
+pub fn definition_name(kind: DefinitionKind, definition: Value<'_>) -> &str {
+    kind.name_of(definition).unwrap_or_default()
+}
+
+/// A stored definition, for [`change`].
+pub struct Changed<'a> {
+    pub kind: DefinitionKind,
+    pub name: &'a str,
+    /// Of the definition as the server sent it.
+    pub sha256: &'a str,
+    /// The masked JSON that was approved, if any was.
+    pub before: Option<&'a str>,
+    /// The masked JSON that is offered now, if any is.
+    pub after: Option<&'a str>,
+}
+
+/// A change for review, with its differences and findings worked out.
+pub fn change(guard: &Guard, server: &str, changed: Changed) -> Change {
+    let status = match (changed.before, changed.after) {
+        (_, None) => ChangeStatus::Removed,
+        (None, Some(_)) => ChangeStatus::New,
+        (Some(_), Some(_)) => ChangeStatus::Changed,
+    };
+    let change = Change {
+        server: server.into(),
+        kind: changed.kind,
+        name: changed.name.into(),
+        status,
+        differences: Vec::new(),
+        findings: Vec::new(),
+        sha256: changed.sha256.into(),
+        definition: changed.after.unwrap_or_default().into(),
+    };
+    change.against(changed.before.and_then(|json| Json::parse(json).ok()), &guard.0)
+}
+
+/// What [`pin_first_sight`] did with one name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FirstSight {
+    NewlyPinned,
+    /// The name has pins, and none of its definitions matches them.
+    Differs,
+    /// It was pinned already, or is withheld.
+    Unchanged,
+}
+
+/// Pins definitions as a client's first sight of them would, so that poisoned ones stay withheld.
+/// Each element of `by_name` holds the definitions of one name, and gets one outcome.
+pub fn pin_first_sight(
+    guard: &Guard,
+    server: &str,
+    kind: DefinitionKind,
+    by_name: &[&[Value]],
+    now: SystemTime,
+) -> Result<Vec<FirstSight>, Error> {
+    let shared = &*guard.0;
+    let pins = shared.store.pins(Some(server))?;
+    let is_pinned = |definition: &&Value| {
+        let name = stored_name(&shared.detectors, definition_name(kind, **definition));
+        let sha256 = crate::sha256(definition.canonical());
+        pins.of(server, kind, &name).iter().any(|pin| pin.sha256 == sha256)
+    };
+    let page: Vec<Value> = by_name
+        .iter()
+        .filter_map(|variants| variants.iter().find(is_pinned).or(variants.first()).copied())
+        .collect();
+    let masker = shared.masker_for(server);
+    let judge =
+        Judge { shared, masker, server, kind, now, withholds_new: false, known_hash: &|_, _| None };
+    let outcomes = judge.page(&page)?.into_iter().map(|judged| match judged.standing {
+        Standing::Changed | Standing::Tolerated => FirstSight::Differs,
+        _ if judged.is_newly_pinned => FirstSight::NewlyPinned,
+        _ => FirstSight::Unchanged,
+    });
+    Ok(outcomes.collect())
+}
+
+/// Removes all of a server's pins.
+pub fn forget_pins(guard: &Guard, server: &str) -> Result<(), Error> {
+    guard.0.store.update_pins(&[server], |pins| pins.forget(server))?;
+    Ok(())
+}
+
+// The config's own checks, for values that come from elsewhere
+
+/// Checks a name, a URL and a check frequency as those in the config are.
+pub fn check_entry(entry: &NewService, polling: &Polling) -> Result<(), String> {
+    entry.validate(polling)
+}
+
+pub fn check_url(url: &str) -> Result<(), String> {
+    crate::config::check_url(url)
+}
+
+pub fn check_frequency(minutes: u32, polling: &Polling) -> Result<(), String> {
+    polling.check(minutes)
+}
+
+// Text
+
+/// Whether `name` matches a pattern in which `*` stands for any text.
+pub fn glob_matches(pattern: &str, name: &str) -> bool {
+    crate::glob::matches(pattern, name)
+}
+
+/// `text` cut to about `length` bytes, with a mark where it was cut.
+pub fn shortened(text: &str, length: usize) -> Cow<'_, str> {
+    crate::printable::shortened(text, length)
+}

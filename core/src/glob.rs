@@ -1,8 +1,5 @@
 //! Patterns in which `*` stands for any text. They match whole names.
 
-use std::borrow::Cow;
-
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
 
 #[inline]
@@ -29,6 +26,17 @@ pub(crate) fn matches_tool(pattern: &str, server: &str, tool: &str) -> bool {
     let start = pattern.bytes().zip(server.bytes()).find(|(a, b)| a != b || *a == b'*');
     (matches(pattern, tool) && !pattern.contains("__"))
         || (start.is_none_or(|(a, _)| a == b'*') && qualified())
+}
+
+/// Whether a shell's pattern may match a file's name. `?` and `[…]` are taken for any text, so it
+/// errs on the side of a match.
+pub(crate) fn matches_file_name(pattern: &str, name: &str) -> bool {
+    let (mut simple, mut rest) = (String::new(), pattern);
+    while let Some((before, after)) = rest.split_once('[') {
+        simple.extend([before, "*"]);
+        rest = after.rsplit_once(']').map_or("", |(_, after)| after);
+    }
+    matches(&(simple + rest).replace('?', "*"), name)
 }
 
 /// One glob or a list of them.
@@ -72,13 +80,14 @@ impl<'de> Deserialize<'de> for Globs {
     }
 }
 
-impl JsonSchema for Globs {
-    fn schema_name() -> Cow<'static, str> {
+#[cfg(feature = "schema")]
+impl schemars::JsonSchema for Globs {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
         "Globs".into()
     }
 
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({
             "description": "One glob or a list of them. `*` stands for any text.",
             "anyOf": [
                 { "type": "string", "minLength": 1 },

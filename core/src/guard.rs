@@ -125,6 +125,11 @@ impl Guard {
         self.0.store.check()
     }
 
+    /// What about the store's own settings could lose state, such as Redis's eviction policy.
+    pub fn state_warnings(&self) -> Vec<String> {
+        self.0.store.warnings()
+    }
+
     /// Copies this guard's folder into the Redis of `target`, which must hold nothing yet. Until
     /// it has all, that store refuses every use; a move that was cut short can be run again.
     pub fn move_state(&self, target: &Guard, now: SystemTime) -> Result<Moved, Error> {

@@ -33,11 +33,12 @@ pub(crate) fn check(name: &str) -> Result<(), String> {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
         && !name.contains("__")
         && name.len() <= 128;
-    valid.then_some(()).ok_or_else(|| {
-        "a server's name starts with a letter or digit, holds up to 128 letters, digits, `-` and \
-         `_`, and has no `__`"
-            .into()
-    })
+    if !valid {
+        let problem = "a server's name starts with a letter or digit, holds up to 128 letters, \
+            digits, `-` and `_`, and has no `__`";
+        return Err(problem.into());
+    }
+    Ok(())
 }
 
 /// Names a server after the package, image, script or program that `command` runs.
@@ -118,13 +119,55 @@ fn name_of_target(target: &str, project: Option<&str>) -> String {
         // A package or an image: its owner tells it from others, its registry does not.
         let (owners, name) = target.rsplit_once('/').unwrap_or(("", target));
         let owner = owners.rsplit('/').next().filter(|owner| !owner.contains(['.', ':']));
-        return tidy(&format!("{}-{}", owner.unwrap_or_default(), without_version(name)));
+        return tidy(&format!(
+            "{}-{}",
+            owner.unwrap_or_default(),
+            before_version(&without_version(name))
+        ));
     }
     let here = std::env::current_dir().unwrap_or_default();
     let path = format!("{}/{}/{target}", here.display(), project.unwrap_or_default());
-    let mut names = path.rsplit(['/', '\\']).map(without_version);
-    let telling = names.find(|name| !name.is_empty() && !among(GENERIC, without_extension(name)));
-    tidy(without_extension(&telling.unwrap_or_default()))
+    let parts = path.rsplit(['/', '\\']).map(without_version);
+    let mut names = parts.map(|part| before_version(without_extension(&part)).to_owned());
+    tidy(&names.find(|name| !name.is_empty() && !among(GENERIC, name)).unwrap_or_default())
+}
+
+/// A file's or folder's name up to a version such as `-1.2.0` or `_v2.1-beta`. A lone number, as in
+/// `auth-0` or `s3`, may be part of the name and stays.
+fn before_version(name: &str) -> &str {
+    let is_version = |text: &str| {
+        let digits = text.strip_prefix(['v', 'V']).unwrap_or(text);
+        digits.split_once('.').is_some_and(|(major, rest)| {
+            is_number(major) && rest.starts_with(|c: char| c.is_ascii_digit())
+        })
+    };
+    if is_version(name) {
+        return "";
+    }
+    let mut separators = name.match_indices(['-', '_', ' ', '.']).map(|(at, _)| at);
+    &name[..separators.find(|at| is_version(&name[at + 1..])).unwrap_or(name.len())]
+}
+
+fn is_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The numbers of the version, if `former` is `name` as it was derived while versions were kept:
+/// `acme-1-2-0` for `acme`.
+pub(crate) fn version_in(former: &str, name: &str) -> Option<Vec<u64>> {
+    let version = former.strip_prefix(name)?.strip_prefix('-')?;
+    let parts = version.strip_prefix('v').unwrap_or(version).split('-');
+    let numbers: Vec<u64> = parts.map_while(|part| part.parse().ok()).collect();
+    (numbers.len() > 1).then_some(numbers)
+}
+
+/// Of the `names` that are `name` with a version, the one with the highest.
+pub(crate) fn latest_with_version<'a>(
+    name: &str,
+    names: impl Iterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let versions = names.filter_map(|former| Some((version_in(former, name)?, former)));
+    versions.max().map(|(_, former)| former)
 }
 
 fn tidy(name: &str) -> String {

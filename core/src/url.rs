@@ -37,7 +37,9 @@ pub fn hide<'a>(url: &'a str) -> (String, Vec<&'a str>) {
     };
     let Parts { scheme, login, host, path, query } = Parts::of(url);
     let mut shown = String::from(scheme);
-    login.into_iter().for_each(|login| shown.extend([hidden(login), "@"]));
+    if let Some(login) = login {
+        shown.extend([hidden(login), "@"]);
+    }
     shown.push_str(host);
     for part in path.split('/').skip(1) {
         shown.extend(["/", if may_hold_a_key(part) { hidden(part) } else { part }]);

@@ -25,6 +25,10 @@ impl Backups {
     pub fn keep(&self, file: &ClientFile) -> Result<PathBuf> {
         let keep = || {
             callward::create_private_folder(&self.0)?;
+            // By this, guards know which file to protect.
+            let mut record = self.0.clone().into_os_string();
+            record.push(".path");
+            std::fs::write(record, file.path.canonicalize()?.as_os_str().as_encoded_bytes())?;
             let time = format!("{}-", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.6fZ"));
             let mut backup =
                 tempfile::Builder::new().prefix(&time).suffix(".bak").tempfile_in(&self.0)?;

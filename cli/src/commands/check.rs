@@ -8,7 +8,7 @@ use callward::{Call, Config, Explanation, Guard, printable};
 
 use crate::remote_hooks::RemoteHooks;
 use crate::setup::Setup;
-use crate::terminal::{BOLD, count, say};
+use crate::terminal::{BOLD, YELLOW, count, say};
 
 /// Validate the config and the state, or explain what the policy does with a call
 #[derive(clap::Args)]
@@ -64,6 +64,9 @@ impl Check {
         }
         guard.check_state()?;
         say!("The state in {} is usable.", guard.state_place());
+        for warning in guard.state_warnings() {
+            say!("{YELLOW}{warning}{YELLOW:#}");
+        }
         let waiting = guard.changes(None)?.len();
         if waiting > 0 {
             say!("Awaiting `callward review`: {}.", count(waiting, "definition"));

@@ -4,11 +4,14 @@ use std::collections::HashSet;
 
 use jsonc_parser::ast::Value;
 use jsonc_parser::common::Ranged;
-use jsonc_parser::{CollectOptions, ParseOptions};
+use jsonc_parser::errors::ParseErrorKind;
+use jsonc_parser::{CollectOptions, ParseOptions, ParseStringErrorKind as Kind};
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 
 use crate::ConfigError;
+
+const LONE_BACKSLASH: &str = r#"a single backslash starts an escape in JSON; write it twice, as in "\\s+", "\\bword" and "C:\\Work""#;
 
 /// Parses `text` into `T`. An error gives `name`, the line, the column and the key path.
 pub fn parse_jsonc<T: DeserializeOwned>(name: &str, text: &str) -> Result<T, ConfigError> {
@@ -18,9 +21,21 @@ pub fn parse_jsonc<T: DeserializeOwned>(name: &str, text: &str) -> Result<T, Con
         let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
         format!("{name}:{}:{column}", before.matches('\n').count() + 1)
     };
-    let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
+    let options = ParseOptions {
+        allow_missing_commas: false,
+        allow_extended_string_escapes: false,
+        ..ParseOptions::default()
+    };
     let root = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options)
-        .map_err(|error| ConfigError::new(place(error.range().start), error.kind()))?
+        .map_err(|error| {
+            let place = place(error.range().start);
+            match error.kind() {
+                ParseErrorKind::String(Kind::InvalidEscape | Kind::ExpectedFourHexDigits) => {
+                    ConfigError::new(place, LONE_BACKSLASH)
+                }
+                cause => ConfigError::new(place, cause),
+            }
+        })?
         .value
         .ok_or_else(|| {
             ConfigError::new(name, "the file holds no JSON; write `{}` for the defaults")
@@ -31,6 +46,9 @@ pub fn parse_jsonc<T: DeserializeOwned>(name: &str, text: &str) -> Result<T, Con
     if let Some((key, offset)) = repeated_key(&root) {
         return Err(ConfigError::new(place(offset), format!("the key `{key}` appears twice")));
     }
+    if let Some(offset) = unmeant_escape(&root, text) {
+        return Err(ConfigError::new(place(offset), LONE_BACKSLASH));
+    }
     serde_path_to_error::deserialize(serde_json::Value::from(root.clone())).map_err(|error| {
         let mut place = place(offset_of(&root, error.path()));
         if error.path().iter().next().is_some() {
@@ -40,14 +58,41 @@ pub fn parse_jsonc<T: DeserializeOwned>(name: &str, text: &str) -> Result<T, Con
     })
 }
 
+/// Where a string has an escape that is valid JSON and plainly not meant as one: `\b` or `\f`, which
+/// an expression means as a word's edge and a path as a name's start, or any in a Windows path.
+fn unmeant_escape(value: &Value, text: &str) -> Option<usize> {
+    match value {
+        Value::Array(array) => array.elements.iter().find_map(|one| unmeant_escape(one, text)),
+        Value::Object(object) => {
+            object.properties.iter().find_map(|member| unmeant_escape(&member.value, text))
+        }
+        Value::StringLit(string) => {
+            let written = text.get(string.start()..string.end())?.as_bytes();
+            let is_path = matches!(written, [_, b'A'..=b'Z' | b'a'..=b'z', b':', b'\\', ..] | [_, b'.' | b'~', b'\\', ..]);
+            let mut bytes = written.iter().enumerate();
+            while let Some((at, _)) = bytes.find(|(_, byte)| **byte == b'\\') {
+                let (_, escaped) = bytes.next()?;
+                if b"bf".contains(escaped) || (is_path && b"nrt".contains(escaped)) {
+                    return Some(string.start() + at);
+                }
+            }
+            None
+        }
+        _ => None,
+    }
+}
+
 fn repeated_key<'a>(value: &'a Value) -> Option<(&'a str, usize)> {
     match value {
         Value::Array(array) => array.elements.iter().find_map(repeated_key),
         Value::Object(object) => {
             let mut seen = HashSet::new();
-            object.properties.iter().find_map(|member| match seen.insert(member.name.as_str()) {
-                true => repeated_key(&member.value),
-                false => Some((member.name.as_str(), member.start())),
+            object.properties.iter().find_map(|member| {
+                if seen.insert(member.name.as_str()) {
+                    repeated_key(&member.value)
+                } else {
+                    Some((member.name.as_str(), member.start()))
+                }
             })
         }
         _ => None,

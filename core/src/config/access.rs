@@ -1,13 +1,13 @@
 //! The sections that say which calls may be made, and how often.
 
 use indexmap::IndexMap;
-use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Globs;
+use crate::glob::Globs;
 
 /// Which tools may be called, and which resources and prompts fetched.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Policy {
     /// What happens to a request that no rule matches.
@@ -18,7 +18,8 @@ pub struct Policy {
 
 /// A rule matches when everything in it does. What cannot be evaluated matches a rule that denies
 /// or asks, and never one that allows.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
     /// Globs for `server__name`, where a resource's name is its URI. One without `__` also matches
@@ -40,9 +41,8 @@ pub struct Rule {
 }
 
 /// What a rule is about.
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, JsonSchema,
-)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Target {
     #[default]
@@ -72,7 +72,8 @@ impl Target {
 
 /// A tool's pinned annotations. One that it lacks has the protocol's default: it writes, destroys
 /// and reaches the outside.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Hints {
     pub read_only_hint: Option<bool>,
@@ -82,7 +83,8 @@ pub struct Hints {
 }
 
 /// What an argument has to be. Of a list, each element is tested.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Condition {
     /// An absolute path in one of these folders, after `..`, symbolic links and `~`.
@@ -104,7 +106,8 @@ pub struct Condition {
     pub not: bool,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
     #[default]
@@ -126,7 +129,8 @@ impl Action {
 }
 
 /// Approvals that depend on what has been seen.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Flow {
     /// For ten minutes after an injection of level `block` has reached the model, ask before calls
@@ -144,7 +148,8 @@ impl Default for Flow {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     #[default]
@@ -154,7 +159,8 @@ pub enum Mode {
 }
 
 /// Calls a minute for each tool and principal. A minute's worth may come at once.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct RateLimit {
     /// Zero or less is unlimited.
@@ -170,7 +176,8 @@ impl Default for RateLimit {
 }
 
 /// Calls that need a person's approval.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Approval {
     /// What happens to a call that a policy rule would ask about, when the client cannot ask.
@@ -186,7 +193,8 @@ impl Default for Approval {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Fallback {
     Deny,

@@ -1,10 +1,10 @@
 //! The section that says how tools name documents and their text.
 
-use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// More argument names for writing masked documents back, beside the built-in ones.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Documents {
     /// Arguments that name a document, as `path` does.

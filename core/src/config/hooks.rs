@@ -1,16 +1,16 @@
 //! The section that lists hooks.
 
 use indexmap::IndexMap;
-use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Globs, parse_jsonc};
+use crate::glob::Globs;
 pub use crate::wire::MessageKind as Stage;
 use crate::{Error, Side};
 
 /// One link of the chain. In a config it has exactly one of `url`, `explain`, `descriptions`,
 /// `log`, `limits` and `rateLimit`; one that a host adds has none of them.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Hook {
     /// The hook's name in refusals and the audit log.
@@ -45,12 +45,13 @@ pub struct Hook {
 impl Hook {
     /// Reads the options of a hook that a host adds, as [`Config::parse`](super::Config::parse) would.
     pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
-        parse_jsonc(name, text)
+        Ok(callward_scan::jsonc::parse_jsonc(name, text)?)
     }
 }
 
 /// Makes the model give a reason for each call, which goes to the audit log and not to the server.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Explain {
     /// What the model is asked to write.
@@ -58,7 +59,8 @@ pub struct Explain {
 }
 
 /// The text that the model sees in place of a tool's description, or around it.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Description {
     pub replace: Option<String>,
@@ -67,7 +69,8 @@ pub struct Description {
 }
 
 /// Reports each message as an event of level `info`.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Log {
     /// Whether to include the first 4 KB of its contents, masked.
@@ -75,7 +78,8 @@ pub struct Log {
 }
 
 /// Refuses results of calls, reads and prompts that are too large.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ResultLimits {
     /// The size of the whole result as JSON.
@@ -85,7 +89,8 @@ pub struct ResultLimits {
 }
 
 /// Limits the calls of each principal, over all the tools that the hook sees.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Quota {
     pub per_minute: Option<std::num::NonZeroU32>,

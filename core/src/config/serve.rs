@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
-use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// The HTTP gateway, `callward serve`.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Serve {
     /// The address and port. Any address but loopback needs `apiKeys` or `jwt`.
@@ -54,7 +54,8 @@ impl Default for Serve {
 }
 
 /// Lets in the bearers of tokens that an authorization server has signed.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Jwt {
     /// The value of `iss`, which is also where the issuer's metadata is found.
@@ -71,7 +72,8 @@ pub struct Jwt {
 }
 
 /// PEM files.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Tls {
     /// The chain, with the gateway's own certificate first.

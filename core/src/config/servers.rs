@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
-use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{Error, naming};
 
 /// A server to start, or one to connect to. `${NAME}` in `args`, `env`, `url` and `headers`
 /// stands for an environment variable.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Server {
     pub command: Option<String>,
@@ -35,7 +35,8 @@ impl Server {
 }
 
 /// The gateway in front of several servers.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Gateway {
     /// Whether to offer `callward__status` and `callward__recent_events`.

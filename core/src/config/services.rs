@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Error, naming};
+use crate::naming;
 
 /// A remote server that `callward serve` stores at start, unless its name is stored already.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct NewService {
     pub name: String,
@@ -39,7 +39,8 @@ pub(crate) fn check_url(url: &str) -> Result<(), String> {
 }
 
 /// When services are checked for drift.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Polling {
     /// How often to look for checks that are due.
@@ -64,7 +65,8 @@ impl Polling {
 }
 
 /// What disables a service until a person approves it.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Drift {
     /// Whether a resource that comes, goes or changes does.
@@ -80,7 +82,8 @@ impl Default for Drift {
 }
 
 /// The admin page and its API.
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Admin {
     /// `${NAME}` stands for an environment variable. If absent: `CALLWARD_ADMIN_PASSWORD`, else
@@ -97,27 +100,5 @@ impl fmt::Debug for Admin {
             .debug_struct("Admin")
             .field("disable_ui", &self.disable_ui)
             .finish_non_exhaustive()
-    }
-}
-
-impl super::Config {
-    pub(super) fn validate_services(&self) -> Result<(), Error> {
-        if self.polling.interval_seconds == 0 {
-            return Err(Error::config("polling.intervalSeconds", "must be 1 or more"));
-        }
-        for (name, server) in &self.servers {
-            let place = format!("servers.{name}.checkFrequencyMinutes");
-            let minutes = server.check_frequency_minutes.unwrap_or(0);
-            self.polling.check(minutes).map_err(|problem| Error::config(place, problem))?;
-        }
-        let mut names = std::collections::HashSet::new();
-        for (index, service) in self.services.iter().enumerate() {
-            let invalid = |problem| Error::config(format!("services[{index}]"), problem);
-            service.validate(&self.polling).map_err(invalid)?;
-            if !names.insert(&service.name) {
-                return Err(invalid(format!("the name `{}` appears twice", service.name)));
-            }
-        }
-        Ok(())
     }
 }

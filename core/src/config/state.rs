@@ -4,18 +4,19 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Config, expand, expand_home, expand_with, path_variable};
+use super::patterns::check_path;
+use super::variables::{expand, expand_home, expand_with, path_variable};
 use crate::Error;
 
 /// The value of `state` that keeps nothing on disk.
 pub const IN_MEMORY: &str = "memory";
 
-#[derive(Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(transparent)]
-#[schemars(inline)]
+#[cfg_attr(feature = "schema", schemars(inline))]
 pub struct State(PathBuf);
 
 impl<T: Into<PathBuf>> From<T> for State {
@@ -68,20 +69,25 @@ pub(crate) enum Location {
     },
 }
 
-impl Config {
-    pub(crate) fn location(&self) -> Result<Location, Error> {
+impl Location {
+    /// Where `state` leads. A relative path starts at `base`.
+    pub(super) fn new(
+        state: Option<&State>,
+        redis: &Redis,
+        base: &Path,
+    ) -> Result<Location, Error> {
         let mut home = path_variable("CALLWARD_HOME").map(State::from);
         let own_folder = match home.as_mut().and_then(State::folder_mut) {
             Some(home) => std::path::absolute(home).ok(),
             None => dirs::state_dir().or_else(dirs::data_local_dir).map(|all| all.join("callward")),
         };
-        let given = self.state.as_ref().map(State::expanded).transpose()?;
+        let given = state.map(State::expanded).transpose()?;
         let state = given.as_ref().or(home.as_ref());
         if let Some(url) = state.and_then(State::url) {
             return match url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()) {
                 Some(scheme) if scheme == "redis" || scheme == "rediss" => Ok(Location::Redis {
                     url: url.into(),
-                    folder: self.redis.folder.clone().or(own_folder),
+                    folder: redis.folder.clone().or(own_folder),
                 }),
                 _ => Err(Error::config("state", "a URL must start with redis:// or rediss://")),
             };
@@ -89,23 +95,28 @@ impl Config {
         if state.is_some_and(|state| state.0 == Path::new(IN_MEMORY)) {
             return Ok(Location::Memory);
         }
+        if let Some(State(path)) = &given {
+            check_path(&path.to_string_lossy())
+                .map_err(|problem| Error::config("state", problem))?;
+        }
         // An empty variable must not quietly give each replica a state of its own.
         if given.as_ref().is_some_and(|state| state.0.as_os_str().is_empty()) {
             return Err(Error::config("state", "it is empty"));
         }
-        let folder = given.map(|state| self.folder().join(expand_home(&state.0))).or(own_folder);
+        let folder = given.map(|state| base.join(expand_home(&state.0))).or(own_folder);
         let homeless = || Error::config("state", "there is no home folder; name a folder");
         folder.map(Location::Folder).ok_or_else(homeless)
     }
 }
 
 /// How to use the Redis or Valkey that `state` names.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Redis {
     /// Starts every key. Guards with different prefixes share nothing.
     pub prefix: String,
-    /// How long to wait for a connection or a reply, from 100 to 60000.
+    /// How long to wait for a connection or a reply, from 100 to 60000. More than 8000 counts as 8000.
     pub timeout_ms: u32,
     /// Whether a machine that has never used the store may take an empty one for a first use. If
     /// not, `callward state accept` or `callward state move` starts it.

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// Trust in the definitions of tools, prompts, resource templates and server instructions.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Pinning {
     /// Whether to pin definitions and compare them.
@@ -32,7 +32,8 @@ impl Default for Pinning {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum OnNewTool {
     /// Trust it on first sight, unless it is poisoned.
@@ -41,7 +42,8 @@ pub enum OnNewTool {
     Block,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum OnChangedTool {
     /// List the approved definition and refuse calls, until the change is reviewed.
@@ -53,7 +55,8 @@ pub enum OnChangedTool {
 }
 
 /// The log of calls, refusals and findings.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Audit {
     pub enabled: bool,
@@ -67,6 +70,8 @@ pub struct Audit {
     pub max_bytes: usize,
     /// How many rotated files to keep. A stream holds as much as these and the current one.
     pub keep_files: usize,
+    /// Records that are older than this many days are deleted. If absent, only the size limits them.
+    pub max_age_days: Option<u32>,
 }
 
 impl Default for Audit {
@@ -78,6 +83,7 @@ impl Default for Audit {
             include_results: false,
             max_bytes: 64 << 20,
             keep_files: 10,
+            max_age_days: None,
         }
     }
 }

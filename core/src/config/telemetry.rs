@@ -1,11 +1,11 @@
 //! What the `callward` command tells monitoring systems.
 
 use indexmap::IndexMap;
-use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// Prometheus metrics. They are off unless this is present.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Metrics {
     /// An address of their own, open to whoever reaches it. If absent, `callward serve` offers
@@ -14,7 +14,8 @@ pub struct Metrics {
 }
 
 /// OpenTelemetry traces. They are off unless this is present.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Traces {
     /// An OTLP/HTTP endpoint. One without a path gets `/v1/traces`.

@@ -6,8 +6,11 @@ use std::sync::OnceLock;
 
 use regex::Regex;
 
-use super::{Match, host};
-use crate::config::{Condition, Globs, expand_home};
+use super::condition_syntax::{compile, host_glob, steps_of, text_globs};
+use super::host;
+use super::matching::Match;
+use crate::config::patterns::check_folder;
+use crate::config::{Condition, Globs, expand, expand_home};
 use crate::json::Value;
 use crate::mask::Declared;
 use crate::store::paths;
@@ -35,7 +38,7 @@ struct Folder {
     real: OnceLock<Place>,
 }
 
-/// A real path, and its text in lower case.
+/// A real path, and its text without case or differences of Unicode spelling.
 struct Place {
     path: PathBuf,
     folded: String,
@@ -43,7 +46,7 @@ struct Place {
 
 impl From<PathBuf> for Place {
     fn from(path: PathBuf) -> Self {
-        Self { folded: path.to_string_lossy().to_lowercase(), path }
+        Self { folded: paths::fold(&path.to_string_lossy()), path }
     }
 }
 
@@ -96,40 +99,31 @@ impl Test {
         let mut checks = Vec::new();
         if under.is_some() || max_depth.is_some() {
             let written = under.iter().flat_map(|folders| &folders.0);
-            if written.clone().any(|folder| folder.contains('*')) {
-                return Err("`under` takes folders, not globs".into());
-            }
-            let folder = |written: &String| Folder {
-                written: base.join(expand_home(written.as_ref())),
-                real: OnceLock::new(),
-            };
             checks.push(Check::Place {
-                folders: written.map(folder).collect(),
+                folders: written
+                    .map(|folder| Folder::new(folder, base))
+                    .collect::<Result<_, _>>()?,
                 max_depth: max_depth.unwrap_or(usize::MAX),
             });
         }
         if let Some(hosts) = host {
-            if hosts.any(|host| {
-                host.contains('/') || !host.is_ascii() || host.matches(':').count() == 1
-            }) {
-                return Err("`host` takes names such as `*.example.com`, in ASCII, with no scheme, port or path".into());
-            }
-            checks.push(Check::Host(Globs(
-                hosts.0.iter().map(|host| host.to_ascii_lowercase()).collect(),
-            )));
+            let hosts = hosts.0.iter().map(|host| host_glob(host));
+            checks.push(Check::Host(Globs(hosts.collect::<Result<_, _>>()?)));
+        }
+        if min.zip(*max).is_some_and(|(min, max)| min > max)
+            || min_items.zip(*max_items).is_some_and(|(min, max)| min > max)
+        {
+            return Err("its minimum is above its maximum, so it never holds; for what is outside a range, add `\"not\": true`".into());
         }
         if equals.as_ref().is_some_and(|value| value.is_array() || value.is_object()) {
             return Err("`equals` takes a string, a number or a boolean".into());
         }
-        checks.extend(glob.clone().map(Check::Glob));
-        checks.extend(
-            regex
-                .as_deref()
-                .map(Regex::new)
-                .transpose()
-                .map_err(|error| error.to_string())?
-                .map(Check::Regex),
-        );
+        if let Some(globs) = glob {
+            checks.push(Check::Glob(text_globs(globs)?));
+        }
+        if let Some(expression) = regex {
+            checks.push(Check::Regex(compile(expression)?));
+        }
         checks.extend(equals.clone().map(Check::Equals));
         checks.extend(
             min.or(*max).map(|_| {
@@ -142,7 +136,7 @@ impl Test {
         if checks.is_empty() && items.is_none() {
             return Err("the condition tests nothing".into());
         }
-        let steps: Vec<String> = name.split('.').map(Into::into).collect();
+        let steps = steps_of(name)?;
         let path = paths.iter().position(|known| *known == steps).unwrap_or_else(|| {
             paths.push(steps);
             paths.len() - 1
@@ -177,6 +171,17 @@ impl Test {
     }
 }
 
+impl Folder {
+    fn new(written: &str, base: &Path) -> Result<Self, String> {
+        let written = expand(written, "under").map_err(|error| error.to_string())?;
+        if written.is_empty() {
+            return Err("a variable in `under` is empty".into());
+        }
+        check_folder(&written)?;
+        Ok(Self { written: base.join(expand_home(written.as_ref())), real: OnceLock::new() })
+    }
+}
+
 impl Check {
     #[inline]
     fn run(&self, operand: &Operand) -> Match {
@@ -208,18 +213,20 @@ fn is_within(Place { path: place, folded }: &Place, folders: &[Folder], max_dept
     let depth = |path: &Path| {
         path.components().filter(|part| matches!(part, std::path::Component::Normal(_))).count()
     };
+    // A share may be any folder of this machine, and is never looked at.
+    let elsewhere = if paths::is_network(place) { Match::Unsure } else { Match::No };
     let within = |folder: &Folder| {
         let real = folder.real.get_or_init(|| paths::resolve(&folder.written).into());
         // Comparing texts rules out most folders far sooner than comparing parts.
         if !folded.starts_with(&real.folded) {
-            return Match::No;
+            return elsewhere;
         }
         let folder = &real.path;
         match place.strip_prefix(folder) {
             Ok(rest) => Match::of(depth(rest) <= max_depth),
-            // Whether case counts is up to the file system.
-            Err(_) if paths::is_inside_ignoring_case(place, folder) => Match::Unsure,
-            Err(_) => Match::No,
+            // Whether case and the spelling of accents count is up to the file system and the server.
+            Err(_) if paths::is_inside_folded(place, folder) => Match::Unsure,
+            Err(_) => elsewhere,
         }
     };
     folders.iter().map(within).max().unwrap_or_else(|| Match::of(depth(place) <= max_depth))
@@ -229,13 +236,14 @@ impl Operand<'_> {
     /// None for a relative path: only the server knows where that starts.
     fn places(&self) -> &[Place] {
         self.places.get_or_init(|| {
-            let path = self.text.filter(|text| text.trim() == *text && !text.contains('$'));
-            let path = path.and_then(paths::parse).filter(|path| path.is_absolute());
-            path.and_then(|path| paths::destinations(&path))
-                .into_iter()
-                .flatten()
-                .map(Place::from)
-                .collect()
+            let text = self.text.filter(|text| text.trim() == *text && !text.contains(['$', '\n']));
+            let mut places = Vec::new();
+            for path in paths::readings(text.unwrap_or_default()) {
+                let found = if path.is_absolute() { paths::destinations(&path) } else { None };
+                let Some(found) = found else { return Vec::new() };
+                places.extend(found.into_iter().map(Place::from));
+            }
+            places
         })
     }
 }

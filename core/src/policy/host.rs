@@ -24,7 +24,9 @@ pub(crate) fn of(url: &str) -> Option<String> {
             let name = name.strip_suffix('.').unwrap_or(name);
             let is_numeric = name.rsplit('.').next()?.starts_with(|c: char| c.is_ascii_digit());
             let is_plain = only(name, "-._") && name.split('.').all(|label| !label.is_empty());
-            (is_plain && (!is_numeric || name.parse::<Ipv4Addr>().is_ok())).then_some(())?;
+            if !is_plain || (is_numeric && name.parse::<Ipv4Addr>().is_err()) {
+                return None;
+            }
             (name.to_ascii_lowercase(), port)
         }
     };

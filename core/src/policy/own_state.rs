@@ -1,12 +1,11 @@
-//! Notices a call that reaches for the guard's own config, state or trusting commands, with which
-//! an agent could approve itself.
+//! Notices a call that reaches for the guard's own config, state, program or trusting commands,
+//! with which an agent could approve itself.
 
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::Path;
 
-use super::shell;
+use super::own_files::{OwnFiles, Start};
+use super::shell::{self, Access, Command, UNKNOWN};
 use crate::Config;
-use crate::detect::ends_in;
 use crate::json::Value;
 use crate::store::{Store, paths};
 
@@ -39,92 +38,101 @@ const COMMAND_NAMES: [&str; 5] = ["command", "commands", "cmd", "commandline", "
 /// Whole names that hold a command, and those that hold what is typed, which may be anything.
 const SCRIPT_NAMES: [&str; 2] = ["script", "argv"];
 const TYPED_NAMES: [&str; 2] = ["input", "keys"];
-/// Endings of names for a place that a tool leaves standing, whatever else it removes.
-const KEPT_NAMES: [&str; 3] = ["destination", "dest", "cwd"];
-/// Words in the names of tools that can take a whole folder away.
-const REMOVING: [&str; 5] = ["move", "rename", "delete", "remove", "rmdir"];
+/// Endings of names for where something is put, and whole names for where a command runs.
+const DESTINATION_NAMES: [&str; 3] = ["destination", "dest", "target"];
+const FOLDER_NAMES: [&str; 5] =
+    ["cwd", "workdir", "working_directory", "workingDirectory", "directory"];
+/// Words in the names of tools that take a whole folder away, that copy one, and that only read.
+const REMOVING: [&str; 7] = ["move", "rename", "delete", "remove", "rmdir", "trash", "link"];
+const COPYING: [&str; 3] = ["copy", "extract", "unzip"];
+const READING: [&str; 8] = ["read", "get", "list", "search", "find", "view", "stat", "grep"];
 
-pub(crate) struct OwnState {
-    written: Vec<PathBuf>,
-    real: OnceLock<Vec<PathBuf>>,
-}
+const REACHES: &str = "it reaches into Callward's own config or state, its program, or a client's config that starts it";
+const TRUSTS: &str = "it runs a Callward command that only a person should run";
+const UNREADABLE: &str =
+    "its command is too involved to tell whether it changes Callward's own config or state";
+
+pub(crate) struct OwnState(OwnFiles);
 
 impl OwnState {
     pub fn new(config: &Config, store: &Store) -> Self {
-        // Creating the user's config would loosen every guard that has none.
-        let user_folder = Config::user_file().and_then(|file| file.parent().map(Path::to_owned));
-        let files = [&config.file, &config.pinning.pin_file, &config.audit.file, &user_folder];
-        let files = files.into_iter().flatten().chain(&config.redaction.rule_packs).cloned();
-        Self {
-            written: files.chain(store.folder.clone()).chain(store.doorman_pins.clone()).collect(),
-            real: OnceLock::new(),
-        }
+        Self(OwnFiles::new(config, store))
     }
 
     /// Why this call needs a person, if it does.
     pub fn reached_by(&self, tool: &str, arguments: Value) -> Option<&'static str> {
-        const PATH: &str = "it reaches into Callward's own config or state";
-        const COMMAND: &str = "it runs a Callward command that only a person should run";
         for (string, text) in arguments.strings() {
             let Some(name) = string.label() else { continue };
-            let removes = || {
-                REMOVING.iter().any(|word| tool.to_ascii_lowercase().contains(word))
-                    && !ends_in(name, &KEPT_NAMES)
-            };
-            if names_a_path(name) && self.is_reached(text, removes) {
-                return Some(PATH);
+            if (names_a_path(name) || name == "from" || name == "to")
+                && self.is_reached_by_path(tool, name, text)
+            {
+                return Some(REACHES);
             }
             let is_among =
                 |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
             let is_run = ends_in(name, &COMMAND_NAMES) || is_among(&SCRIPT_NAMES);
-            if is_run || is_among(&TYPED_NAMES) {
-                let commands = shell::with_nested(command_words(string, text));
-                if commands.iter().any(|words| shell::grants_trust(words)) {
-                    return Some(COMMAND);
+            if !is_run && !is_among(&TYPED_NAMES) {
+                continue;
+            }
+            // What is typed is often prose, which need not be readable as a command.
+            let Some(commands) = commands_in(tool, string, text) else {
+                if is_run || text.contains("callward") {
+                    return Some(UNREADABLE);
                 }
-                if is_run && commands.iter().any(|words| self.is_reached_by_command(words)) {
-                    return Some(PATH);
-                }
+                continue;
+            };
+            if commands.iter().any(shell::grants_trust) {
+                return Some(TRUSTS);
+            }
+            if is_run && commands.iter().any(|command| self.is_reached_by_command(command)) {
+                return Some(REACHES);
             }
         }
         None
     }
 
-    fn is_reached_by_command(&self, words: &[String]) -> bool {
-        let is_own_file = |name: &str| {
-            self.written.iter().any(|own| own.extension().is_some() && own.ends_with(name))
-        };
-        let reaches = |word: &String, removes: bool| {
-            let path = shell::path_in(word);
-            let may_be_path = removes || path.contains(['/', '\\']) || is_own_file(&path);
-            may_be_path && self.is_reached(&path, || removes)
-        };
-        words.iter().any(|word| reaches(word, false))
-            || shell::removed(words).iter().any(|word| reaches(word, true))
+    fn is_reached_by_path(&self, tool: &str, argument: &str, text: &str) -> bool {
+        let access = access_of(tool, argument);
+        // A server in C stops at a NUL.
+        let text = text.split('\0').next().unwrap_or(text).trim();
+        let is_reached = |path: &Path| self.0.are_reached(path, access, Start::Anywhere);
+        !is_other_url(text) && paths::readings(text).iter().any(|path| is_reached(path))
     }
 
-    /// With `removes`, a folder above the config or state counts too.
-    fn is_reached(&self, text: &str, removes: impl Fn() -> bool) -> bool {
-        let Some(path) =
-            paths::parse(text.trim()).filter(|path| !path.to_string_lossy().contains("://"))
-        else {
-            return false;
-        };
-        let own = self
-            .real
-            .get_or_init(|| self.written.iter().map(|path| paths::resolve(path)).collect());
-        let touches = |place: &PathBuf| {
-            own.iter().any(|own| {
-                paths::is_inside_ignoring_case(place, own)
-                    || (own.starts_with(place) && path.is_absolute() && removes())
+    fn is_reached_by_command(&self, command: &Command) -> bool {
+        shell::paths_in(command, |word, access| {
+            let has_wildcard = access != Access::Read && word.contains(['*', '?', '[']);
+            let is_surely_path =
+                matches!(access, Access::Create | Access::Replace) || word.contains(['/', '\\']);
+            if !is_surely_path && !has_wildcard && !self.0.has_file_named(word, access)
+                || is_other_url(word)
+            {
+                return false;
+            }
+            // The bare name `callward` is far more often the program or the package.
+            let start =
+                if is_surely_path || word.contains('.') { Start::Shell } else { Start::Here };
+            let full = shell::join(command.folder.as_deref(), word);
+            if let Some((_, tail)) = full.rsplit_once(UNKNOWN) {
+                // It starts in a folder that we cannot know.
+                let tail = Path::new(tail.trim_start_matches(['/', '\\']));
+                return start == Start::Shell
+                    && self.0.is_tail(&paths::shortened(tail), access, start)
+                    || (access != Access::Read
+                        && full.contains('.')
+                        && self.is_matched_around_unknown(&full, access));
+            }
+            paths::readings(&full).iter().any(|path| {
+                self.0.are_reached(path, access, start)
+                    || (has_wildcard && self.0.are_matched(path, access))
             })
-        };
-        // A server that we start shares our working directory.
-        let folder = path.is_relative().then(std::env::current_dir).and_then(Result::ok);
-        let places = folder.unwrap_or_default().join(&path);
-        paths::destinations(&places).is_some_and(|places| places.iter().any(touches))
-            || (path.is_relative()
-                && own.iter().any(|own| is_tail_of(&paths::shortened(&path), own)))
+        })
+    }
+
+    /// Takes each unknown part of an absolute path for a wildcard, as in `~/.config/$name`.
+    fn is_matched_around_unknown(&self, path: &str, access: Access) -> bool {
+        let readings = paths::readings(&path.replace(UNKNOWN, "*"));
+        readings.iter().any(|path| path.is_absolute() && self.0.are_matched(path, access))
     }
 }
 
@@ -132,37 +140,69 @@ pub(crate) fn names_a_path(argument: &str) -> bool {
     ends_in(argument, &PATH_NAMES)
 }
 
-/// Whether a relative path leads into `own` from some folder above it. A lone common name such as
-/// `config.json` says too little, and so does `state/new.ts` unless that exists; a path that spells
-/// more of the way, as `.config/callward/new` does, need not exist.
-fn is_tail_of(relative: &Path, own: &Path) -> bool {
-    let is_telling =
-        relative.components().count() > 1 || relative.to_string_lossy().contains("callward");
-    let first = Path::new(relative.iter().next().unwrap_or_default());
-    let is_first = |folder: &Path| {
-        folder.file_name().is_some_and(|name| paths::is_inside_ignoring_case(first, name.as_ref()))
+fn ends_in(name: &str, endings: &[&str]) -> bool {
+    let tail = |length| &name.as_bytes()[name.len().saturating_sub(length)..];
+    endings.iter().any(|ending| tail(ending.len()).eq_ignore_ascii_case(ending.as_bytes()))
+}
+
+/// Whether it is a URL of another scheme than `file`, and has no `..` that would make it a path too.
+fn is_other_url(text: &str) -> bool {
+    let Some((scheme, rest)) = text.split_once("://") else { return false };
+    scheme.len() > 1
+        && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'+')
+        && !scheme.eq_ignore_ascii_case("file")
+        && !rest.contains("..")
+}
+
+/// What a tool may do with the path in an argument, going by both their names.
+fn access_of(tool: &str, argument: &str) -> Access {
+    let has = |words: &[&str]| {
+        let is_in = |word: &&str| {
+            tool.as_bytes()
+                .windows(word.len())
+                .any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
+        };
+        words.iter().any(is_in)
     };
-    let leads_in = |(height, folder): (usize, &Path)| {
-        let path = folder.parent().unwrap_or(folder).join(relative);
-        paths::is_inside_ignoring_case(&path, own) && (height > 0 || path.exists())
-    };
-    is_telling && own.ancestors().enumerate().filter(|(_, folder)| is_first(folder)).any(leads_in)
+    let starts_with =
+        |word: &&str| tool.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
+    if argument.eq_ignore_ascii_case("cwd")
+        || (READING.iter().any(starts_with) && !has(&["replace", "delete"]))
+    {
+        return Access::Read;
+    }
+    let is_destination = argument == "to"
+        || argument.starts_with("new")
+        || argument.starts_with("dest")
+        || ends_in(argument, &DESTINATION_NAMES);
+    if has(&REMOVING) {
+        let puts = is_destination
+            && (!has(&["delete", "remove", "rmdir", "trash", "link"])
+                || argument.starts_with("dest"));
+        if puts { Access::Create } else { Access::Replace }
+    } else if has(&COPYING) {
+        if is_destination { Access::Create } else { Access::Read }
+    } else {
+        Access::Write
+    }
 }
 
 /// The commands in an argument that holds a line, a list of words, or a program with `args` beside it.
-fn command_words(string: Value, text: &str) -> Vec<Vec<String>> {
-    let words = |list: Value| {
-        list.elements().filter_map(Value::as_str).map(str::to_owned).collect::<Vec<_>>()
-    };
-    let mut commands = shell::commands(text);
-    match string.parent() {
-        Some(list) if list.is_array() && string.ordinal() == 0 => commands.push(words(list)),
-        Some(object) => {
-            let beside =
-                object.get("args").or(object.get("arguments")).map(words).unwrap_or_default();
-            commands.last_mut().into_iter().for_each(|last| last.extend(beside.iter().cloned()));
+fn commands_in(tool: &str, string: Value, text: &str) -> Option<Vec<Command>> {
+    let list = string.parent().filter(|parent| parent.is_array());
+    let object = list.unwrap_or(string).parent();
+    let beside = |name: &str| object?.get(name);
+    let words = match list {
+        Some(list) if string.ordinal() == 0 => {
+            list.elements().skip(1).filter_map(Value::as_str).collect()
         }
-        None => {}
-    }
-    commands
+        Some(_) => Vec::new(),
+        None => match beside("args").or(beside("arguments")) {
+            Some(words) if words.is_array() => words.elements().filter_map(Value::as_str).collect(),
+            Some(line) => line.as_str().unwrap_or_default().split_whitespace().collect(),
+            None => Vec::new(),
+        },
+    };
+    let folder = FOLDER_NAMES.iter().find_map(|name| beside(name)?.as_str());
+    shell::read(tool, text, &words, folder)
 }

@@ -4,16 +4,20 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
-use super::chain::Chain;
+use super::backend::{Remote, Retention};
+use super::chain::{Chain, EventId};
+use super::counter_ops::{Blocked, CounterOps};
+use super::files::{failed, open_private};
+use super::lock::STUCK_AFTER;
+use super::page::{Page, Place};
 use super::recent::Recent;
-use super::{Blocked, CounterOps, EventId, Redis};
-use super::{failed, lock_beside, log_reader, open_private, with_suffix};
+use super::{fork, log_reader, rotation};
 use crate::json::Object;
-use crate::store::{Page, Place};
 use crate::{Error, config};
 
 /// How many records are fetched from a stream at once.
@@ -22,16 +26,17 @@ const PAGE: usize = 500;
 pub(crate) struct AuditLog {
     sink: Sink,
     enabled: bool,
-    max_bytes: u64,
-    keep_files: usize,
+    retention: Retention,
     writer: Mutex<Option<Writer>>,
+    /// Set while a thread that has the writer is stuck in the file system.
+    is_stuck: AtomicBool,
     pub recent: Arc<Recent>,
 }
 
 pub(super) enum Sink {
     Nowhere,
     File(PathBuf),
-    Stream(Arc<Redis>),
+    Stream(Arc<dyn Remote>),
 }
 
 struct Writer {
@@ -49,9 +54,13 @@ struct Opened {
 
 impl AuditLog {
     pub(super) fn new(sink: Sink, config: &config::Audit) -> Self {
-        let (max_bytes, keep_files) = (config.max_bytes as u64, config.keep_files);
-        let (writer, recent) = Default::default();
-        Self { sink, enabled: config.enabled, max_bytes, keep_files, writer, recent }
+        let retention = Retention {
+            max_bytes: config.max_bytes as u64,
+            keep_files: config.keep_files,
+            max_age: config.max_age_days.map(|days| Duration::from_secs(u64::from(days) * 86_400)),
+        };
+        let (writer, is_stuck, recent) = Default::default();
+        Self { sink, enabled: config.enabled, retention, writer, is_stuck, recent }
     }
 
     pub fn is_kept(&self) -> bool {
@@ -64,9 +73,9 @@ impl AuditLog {
     }
 
     /// The Redis that records go to.
-    pub(super) fn stream(&self) -> Option<&Redis> {
+    pub(super) fn stream(&self) -> Option<&dyn Remote> {
         match &self.sink {
-            Sink::Stream(redis) if self.enabled => Some(redis),
+            Sink::Stream(redis) if self.enabled => Some(&**redis),
             _ => None,
         }
     }
@@ -87,11 +96,11 @@ impl AuditLog {
         }
     }
 
-    /// Whether the oldest records may have been deleted to make room.
+    /// Whether the oldest records may have been deleted, for their age or to make room.
     pub fn has_dropped_any(&self) -> Result<bool, Error> {
         match &self.sink {
             Sink::Nowhere => Ok(false),
-            Sink::File(path) => Ok(with_suffix(path, self.keep_files).exists()),
+            Sink::File(path) => Ok(rotation::has_dropped_any(path, self.retention)),
             Sink::Stream(redis) => redis.has_dropped_records(),
         }
     }
@@ -132,7 +141,8 @@ impl AuditLog {
     }
 
     pub fn check(&self) -> Result<(), Error> {
-        self.file().map_or(Ok(()), |path| self.open(path).map(drop).map_err(failed("write", path)))
+        let Some(path) = self.file() else { return Ok(()) };
+        open(path).map(drop).map_err(failed("write", path))
     }
 
     /// Appends a record with the members that `fill` adds. It has reached the system, or Redis, on
@@ -146,8 +156,8 @@ impl AuditLog {
             let written = self.append_to_stream(redis, &CounterOps::default(), now, fill)?;
             return written.map_err(|_| Error::State("Redis has not taken a record".into()));
         }
-        let mut slot = self.writer.lock();
-        let process = std::process::id();
+        let mut slot = self.lock_writer()?;
+        let process = fork::generation();
         let writer = match &mut *slot {
             Some(writer) if writer.process == process => writer,
             stale => stale.insert(Writer { process, chain: Chain::new()?, file: None }),
@@ -166,16 +176,32 @@ impl AuditLog {
         Ok(writer.chain.advance())
     }
 
+    fn lock_writer(&self) -> Result<MutexGuard<'_, Option<Writer>>, Error> {
+        let wait = if self.is_stuck.load(Relaxed) { Duration::ZERO } else { STUCK_AFTER };
+        let writer = self.writer.try_lock_for(wait);
+        self.is_stuck.store(writer.is_none(), Relaxed);
+        let stuck = "an earlier write has not ended, so its disk may be hung";
+        writer.ok_or_else(|| {
+            failed("write", self.file().unwrap_or(Path::new("the audit log")))(stuck)
+        })
+    }
+
     pub(super) fn append_to_stream(
         &self,
-        redis: &Redis,
+        redis: &dyn Remote,
         ops: &CounterOps,
         now: SystemTime,
         fill: impl FnOnce(Object) -> Object,
     ) -> Result<Result<EventId, Blocked>, Error> {
-        let most_bytes = self.max_bytes.saturating_mul(self.keep_files as u64 + 1);
-        let keep = |line: &str| self.recent.add(|buffer| buffer + line);
-        redis.append(ops, most_bytes, |chain| chain.draft(now, false, fill), keep)
+        let mut fill = Some(fill);
+        let mut draft = |chain: &mut Chain| {
+            if let Some(fill) = fill.take() {
+                chain.draft(now, false, fill);
+            }
+        };
+        redis.append(ops, self.retention, &mut draft, &|line| {
+            self.recent.add(|buffer| buffer + line)
+        })
     }
 
     fn append(
@@ -188,11 +214,14 @@ impl AuditLog {
         // Opening anew now and then follows a rotation by anyone, without a check for each record.
         let is_fresh = |opened: &Opened| {
             now.duration_since(opened.at).is_ok_and(|age| age < Duration::from_secs(1))
-                && opened.written < self.max_bytes / 256
+                && opened.written < self.retention.max_bytes / 256
         };
         let mut opened = match writer.file.take().filter(is_fresh) {
             Some(opened) => opened,
-            None => Opened { file: self.open(path)?, at: now, written: 0 },
+            None => {
+                rotation::tidy(path, self.retention, now)?;
+                Opened { file: open(path)?, at: now, written: 0 }
+            }
         };
         writer.chain.draft(now, opened.written == 0, fill);
         writer.chain.line.push('\n');
@@ -204,35 +233,19 @@ impl AuditLog {
         writer.file = Some(opened);
         Ok(())
     }
+}
 
-    fn open(&self, path: &Path) -> io::Result<File> {
-        let is_full = || path.metadata().is_ok_and(|file| file.len() >= self.max_bytes);
-        if is_full() {
-            let _lock = lock_beside(path)?;
-            if is_full() {
-                self.rotate(path)?;
-            }
-        }
-        let mut file = open_private(path, OpenOptions::new().read(true).append(true))?;
-        // A full disk can leave half a record, which must not swallow the next one. One that
-        // another process is still writing is whole a moment later.
+fn open(path: &Path) -> io::Result<File> {
+    let mut file = open_private(path, OpenOptions::new().read(true).append(true))?;
+    // A full disk can leave half a record, which must not swallow the next one. One that
+    // another process is still writing is whole a moment later.
+    if ends_in_mid_line(&mut file)? {
+        std::thread::sleep(Duration::from_millis(5));
         if ends_in_mid_line(&mut file)? {
-            std::thread::sleep(Duration::from_millis(5));
-            if ends_in_mid_line(&mut file)? {
-                file.write_all(b"\n")?;
-            }
+            file.write_all(b"\n")?;
         }
-        Ok(file)
     }
-
-    fn rotate(&self, path: &Path) -> io::Result<()> {
-        // Only up to the first gap, which closes the one that an interrupted rotation has left.
-        let gap = (1..self.keep_files).find(|age| !with_suffix(path, age).exists());
-        for age in (1..gap.unwrap_or(self.keep_files)).rev() {
-            std::fs::rename(with_suffix(path, age), with_suffix(path, age + 1))?;
-        }
-        std::fs::rename(path, with_suffix(path, 1))
-    }
+    Ok(file)
 }
 
 fn ends_in_mid_line(file: &mut File) -> io::Result<bool> {

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use foldhash::HashMap;
 use serde::Deserialize;
 
-use super::{check_version, failed, pins};
+use super::files::{check_version, failed};
+use super::pins;
 use crate::Error;
 use crate::config::Config;
 use crate::json::{Edits, Json, Object, Value};

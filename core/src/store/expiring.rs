@@ -2,12 +2,15 @@
 
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::SystemTime;
 
 use foldhash::HashMap;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use super::{Rows, Store};
+use super::files::other_version;
+use super::handle::Store;
+use super::rows::Rows;
 use crate::Error;
 
 const VERSION: u64 = 1;
@@ -110,11 +113,16 @@ impl<T: Serialize + DeserializeOwned> Expiring<T> {
         let row: Row<V> = serde_json::from_str(text).map_err(|error| self.unusable(error))?;
         match row.version {
             VERSION => Ok(row),
-            found => Err(self.unusable(super::other_version(found, VERSION))),
+            found => Err(self.unusable(other_version(found, VERSION))),
         }
     }
 
     fn unusable(&self, problem: impl std::fmt::Display) -> Error {
         Error::State(format!("cannot use a row of the table `{}`: {problem}", self.table))
     }
+}
+
+/// A time as rows hold it.
+pub(crate) fn millis(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }

@@ -2,15 +2,19 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use super::counters::Counters;
+use super::backend::{Backend, Work};
+use super::counter_ops::{Blocked, CounterOps, Key};
+use super::counters::{Counters, LOST_MARKS};
 use super::database::Database;
-use super::{Backend, Blocked, CounterOps, Key, Work};
+use super::rows::Rows;
 use crate::Error;
 
+type Table = Vec<(String, String)>;
+
 pub(super) struct Local {
-    pub database: Database,
+    database: Database,
     counters_file: Option<PathBuf>,
     counters: OnceLock<Counters>,
 }
@@ -24,21 +28,34 @@ impl Local {
         }
     }
 
-    pub fn counters(&self) -> Result<&Counters, Error> {
+    fn counters(&self) -> Result<&Counters, Error> {
         if let Some(counters) = self.counters.get() {
+            counters.check()?;
             return Ok(counters);
         }
         let counters = Counters::open(self.counters_file.as_deref())?;
         Ok(self.counters.get_or_init(|| counters))
     }
+
+    /// Every table, with its name.
+    pub fn tables(&self) -> Result<Vec<(String, Table)>, Error> {
+        self.database.transact(|tables| {
+            let names = tables.names()?.into_iter();
+            names.map(|name| tables.all(&name).map(|rows| (name, rows))).collect()
+        })
+    }
+
+    pub fn counters_in_force(&self, now: SystemTime) -> Result<Vec<(Key, Duration)>, Error> {
+        Ok(self.counters()?.in_force(now))
+    }
 }
 
 impl Backend for Local {
     fn transact(&self, work: Work) -> Result<(), Error> {
-        let counters = self.counters()?;
+        self.counters()?;
         let is_change = self.database.transact(|tables| work(tables).map(|()| tables.is_change))?;
         if is_change {
-            counters.count_change();
+            self.counters()?.count_change();
         }
         Ok(())
     }
@@ -56,19 +73,26 @@ impl Backend for Local {
         if ops.not_renewed.is_some_and(|(key, until)| counters.lasts_beyond(key, until)) {
             return Ok(Err(Blocked::Renewed));
         }
-        for take in ops.buckets {
-            if let Err(wait) = counters.take(*take, now) {
-                return Ok(Err(Blocked::Empty(*take, wait)));
+        for bucket in ops.buckets {
+            if let Err(wait) = counters.take(*bucket, now) {
+                return Ok(Err(Blocked::Empty(*bucket, wait)));
             }
         }
-        if ops.unmarked.is_some_and(|key| counters.lasts_beyond(key, now)) {
+        let stands = |key| counters.lasts_beyond(key, now);
+        if ops.unmarked.is_some_and(|key| stands(key) || stands(LOST_MARKS)) {
             return Ok(Err(Blocked::Marked));
         }
-        ops.marks.iter().try_for_each(|(key, life)| counters.mark(*key, now + *life, now)).map(Ok)
+        for (key, life) in ops.marks {
+            counters.mark(*key, now + *life, now)?;
+        }
+        Ok(Ok(()))
     }
 
     fn unmark(&self, key: Key, until: SystemTime) -> Result<(), Error> {
-        self.counters().map(|counters| counters.unmark(key, until))
+        let counters = self.counters()?;
+        counters.unmark(key, until);
+        counters.unmark(LOST_MARKS, until);
+        Ok(())
     }
 
     fn changes(&self) -> Result<u64, Error> {

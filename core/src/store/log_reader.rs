@@ -11,10 +11,11 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 use sha2::{Digest, Sha256};
 
-use super::{RECORD_START, failed, with_suffix};
+use super::chain::RECORD_START;
+use super::files::{failed, with_suffix};
+use super::page::{Page, Place};
 use crate::Error;
 use crate::json::{DEPTH_CEILING, Json};
-use crate::store::{Page, Place};
 
 /// The files that exist, oldest first.
 pub(super) fn files(path: &Path) -> Vec<PathBuf> {
@@ -115,6 +116,11 @@ pub(super) fn last(path: &Path, most: usize) -> io::Result<Page> {
         marks.insert(0, Bookmark { name, offset });
     }
     Ok(page(lines, &marks))
+}
+
+/// The last records of one file, oldest first.
+pub(super) fn last_of_file(file: &Path, most: usize) -> io::Result<Vec<String>> {
+    Ok(tail(&mut BufReader::new(File::open(file)?), most)?.0)
 }
 
 /// The last whole lines of a file, and where they end.

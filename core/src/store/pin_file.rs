@@ -3,49 +3,63 @@
 use std::io::{self, BufRead, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 
-use super::pins::parse;
-use super::{Pins, failed, lock_beside};
+use super::files::{Stamp, failed, lost};
+use super::lock::LockWaits;
+use super::pins::{Pins, parse};
 use crate::Error;
 
 pub(crate) struct PinFile {
     pub path: Option<PathBuf>,
+    /// Never held during I/O, so that nobody who reads waits for somebody who writes.
     latest: Mutex<Latest>,
+    waits: LockWaits,
 }
 
 /// The pins last read or written, with their text. Without a path, the pins themselves.
+#[derive(Clone)]
 struct Latest {
     pins: Arc<Pins>,
-    text: Option<Vec<u8>>,
+    text: Option<Arc<[u8]>>,
+    /// Present once the file is so old that any further change would show in its stamp.
+    stamp: Option<Stamp>,
 }
 
 impl PinFile {
     pub fn new(path: Option<PathBuf>) -> Self {
-        Self { path, latest: Mutex::new(Latest { pins: Arc::new(Pins::empty()), text: None }) }
+        Self { path, ..Self::holding(Arc::new(Pins::empty())) }
     }
 
     /// In memory, starting with `pins`.
     pub fn holding(pins: Arc<Pins>) -> Self {
-        Self { path: None, latest: Mutex::new(Latest { pins, text: None }) }
+        let latest = Mutex::new(Latest { pins, text: None, stamp: None });
+        Self { path: None, latest, waits: LockWaits::default() }
     }
 
-    /// The pins as they are now. A file that cannot be read is an error, never an empty one.
+    /// The pins as they are now. A file that cannot be read or has gone is an error, never an empty one.
     pub fn read(&self) -> Result<Arc<Pins>, Error> {
-        let Some(path) = &self.path else { return Ok(self.latest.lock().pins.clone()) };
-        let mut latest = self.latest.lock();
-        if latest.text.as_ref().is_some_and(|text| holds(path, text).unwrap_or(false)) {
-            return Ok(latest.pins.clone());
-        }
-        let text = match std::fs::read_to_string(path) {
+        let mut latest = self.latest.lock().clone();
+        let Some(path) = &self.path else { return Ok(latest.pins) };
+        let stamp = match Stamp::of(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return Ok(Arc::new(Pins::empty()));
+                return if latest.text.is_some() { Err(lost(path)) } else { Ok(latest.pins) };
             }
-            read => read.map_err(failed("read", path))?,
+            stamp => stamp.map_err(failed("read", path))?,
         };
-        *latest = Latest { pins: Arc::new(parse(path, &text)?), text: Some(text.into()) };
-        Ok(latest.pins.clone())
+        if latest.stamp == Some(stamp) {
+            return Ok(latest.pins);
+        }
+        latest.stamp = Some(stamp).filter(is_past_its_tick);
+        if !latest.text.as_ref().is_some_and(|text| holds(path, text).unwrap_or(false)) {
+            let text = std::fs::read_to_string(path).map_err(failed("read", path))?;
+            latest.pins = Arc::new(parse(path, &text)?);
+            latest.text = Some(text.into_bytes().into());
+        }
+        *self.latest.lock() = latest.clone();
+        Ok(latest.pins)
     }
 
     /// Changes the pins while no other process can, and returns them.
@@ -57,17 +71,25 @@ impl PinFile {
         };
         // Renaming onto a symbolic link would replace the link and leave its target behind.
         let path = &path.canonicalize().unwrap_or_else(|_| path.clone());
-        let _lock = lock_beside(path).map_err(failed("lock", path))?;
+        let _lock = self.waits.lock_beside(path).map_err(failed("change", path))?;
         let mut pins = self.read()?;
         change(Arc::make_mut(&mut pins));
         let text = replace(path, &pins).map_err(failed("write", path))?;
-        *self.latest.lock() = Latest { pins: pins.clone(), text: Some(text) };
+        *self.latest.lock() = Latest { pins: pins.clone(), text: Some(text.into()), stamp: None };
         Ok(pins)
     }
 }
 
-/// Whether the file is exactly `text`. A gateway asks this twice for each server's list, so it
-/// is done without a copy or a hash; a file's times are too coarse to rely on.
+/// Whether the file system's clock has moved on since the file was changed.
+fn is_past_its_tick(stamp: &Stamp) -> bool {
+    let Some(modified) = stamp.modified else { return false };
+    let since_1970 = modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let counts_whole_seconds = since_1970.subsec_nanos() == 0;
+    let tick = Duration::from_millis(if counts_whole_seconds { 2000 } else { 20 });
+    modified.elapsed().is_ok_and(|age| age > tick)
+}
+
+/// Whether the file is exactly `text`.
 fn holds(path: &Path, mut text: &[u8]) -> io::Result<bool> {
     let mut file = io::BufReader::with_capacity(64 << 10, std::fs::File::open(path)?);
     loop {

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Store, check_version, failed};
+use super::files::{check_version, failed};
 use crate::json::Json;
 use crate::{DefinitionKind, Error};
 
@@ -81,6 +80,17 @@ impl Pins {
         pins.drain(..pins.len().saturating_sub(DEFINITIONS_KEPT));
     }
 
+    pub(super) fn servers(&self) -> impl Iterator<Item = &str> {
+        self.servers.keys().map(String::as_str)
+    }
+
+    /// Gives `server` the pins that `source` has for `former`, unless it has some already.
+    pub(super) fn inherit(&mut self, server: &str, source: &Self, former: &str) {
+        if let Some(kinds) = source.servers.get(former) {
+            self.servers.entry(server.into()).or_insert_with(|| kinds.clone());
+        }
+    }
+
     pub fn forget(&mut self, server: &str) {
         self.servers.remove(server);
     }
@@ -106,55 +116,12 @@ impl Pins {
         self.servers.iter().map(row).collect()
     }
 
-    fn from_rows(rows: impl IntoIterator<Item = String>) -> Result<Self, Error> {
+    pub(super) fn from_rows(rows: impl IntoIterator<Item = String>) -> Result<Self, Error> {
         let mut pins = Self::empty();
         for text in rows {
             pins.servers.extend(parse(Path::new("the pins in Redis"), &text)?.servers);
         }
         Ok(pins)
-    }
-}
-
-impl Store {
-    /// The pins as they are now, of `server` at least, or of all. Pins that cannot be read are an
-    /// error, never none.
-    pub fn pins(&self, server: Option<&str>) -> Result<Arc<Pins>, Error> {
-        if let Some(file) = &self.pin_file {
-            return file.read();
-        }
-        let texts = self.transact(|rows| match server {
-            Some(server) => Ok(Vec::from_iter(rows.get(TABLE, server)?)),
-            None => Ok(rows.all(TABLE)?.into_iter().map(|(_, text)| text).collect()),
-        })?;
-        Pins::from_rows(texts).map(Arc::new)
-    }
-
-    /// As [`Store::pins`], from [`Store::get_lately`].
-    pub fn pins_lately(&self, server: &str) -> Result<Arc<Pins>, Error> {
-        match &self.pin_file {
-            Some(file) => file.read(),
-            None => Pins::from_rows(self.get_lately(TABLE, server)?).map(Arc::new),
-        }
-    }
-
-    /// Changes the pins of `servers` as if nobody else did meanwhile, and returns those at least.
-    /// `change` may be run more than once.
-    pub fn update_pins(
-        &self,
-        servers: &[&str],
-        mut change: impl FnMut(&mut Pins),
-    ) -> Result<Arc<Pins>, Error> {
-        if let Some(file) = &self.pin_file {
-            return file.update(change);
-        }
-        self.transact(|rows| {
-            let texts = servers.iter().filter_map(|server| rows.get(TABLE, server).transpose());
-            let mut pins = Pins::from_rows(texts.collect::<Result<Vec<_>, _>>()?)?;
-            change(&mut pins);
-            servers.iter().try_for_each(|server| rows.remove(TABLE, server))?;
-            pins.to_rows()?.iter().try_for_each(|(server, text)| rows.put(TABLE, server, text))?;
-            Ok(pins.into())
-        })
     }
 }
 

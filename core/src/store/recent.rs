@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use parking_lot::Mutex;
 
-use crate::store::Page;
+use super::page::Page;
 
 const MOST_RECENT: usize = 100;
 

@@ -52,6 +52,63 @@ fn an_error_gives_its_place_and_the_nearest_spelling() {
 }
 
 #[test]
+fn a_single_backslash_is_an_error_in_configs_and_rule_packs() {
+    for written in
+        [r"drop\s+table", r"\bdrop\b", r"C:\Work\state", r"C:\temp\new", r"a\.b", r"C:\users"]
+    {
+        let problem = error(&format!(r#"{{"state": "{written}"}}"#));
+        assert!(problem.starts_with("f:1:") && problem.contains("write it twice"), "{problem}");
+        let pack =
+            format!(r#"{{"version": 1, "rules": [{{"name": "a", "pattern": "{written}"}}]}}"#);
+        let problem = callward_scan::secret::RulePack::parse("p", &pack).err().unwrap().to_string();
+        assert!(problem.contains("write it twice"), "{problem}");
+    }
+    assert!(error(r#"{"state": "mine\new"}"#).contains("control character"));
+    Config::parse("f", r#"{"gateway": {"instructions": "a\nb \"c\" \\b \u0008"}}"#).unwrap();
+}
+
+#[test]
+fn a_rule_that_could_never_match_says_how_to_write_it() {
+    let cases = [
+        (r#""match": "mcp__files__read""#, "write `files__read`"),
+        (r#""match": "mcp__files""#, "write `files__*`"),
+        (r#""match": "files__{read,write}""#, "`files__read`, `files__write`"),
+        (r#""match": "files__read_.*""#, "regular expression"),
+        (r#""match": "read|write""#, "a list for several"),
+        (r#""match": "files__read?""#, "`*` for any text"),
+        (r#""match": "files.read""#, "write `files__read`"),
+        (r#""match": "my files__read""#, "no server can be named"),
+        (r#""match": "file:///a/*""#, r#""kind": "resource""#),
+        (r#""match": "/a/*", "kind": "resource""#, "write `file:///a/*`"),
+        (r#""match": "file://$HOME/*", "kind": "resource""#, "write the path out"),
+        (r#""match": "*", "kind": "resource", "arguments": {"path": {"under": "/a"}}"#, "is `uri`"),
+        (r#""match": "*", "principal": "{ada,bo}""#, "`ada`, `bo`"),
+        (r#""match": "*", "arguments": {"a": {"under": "$HOME/.ssh"}}"#, "write `~`"),
+        (r#""match": "*", "arguments": {"a": {"under": "%APPDATA%/x"}}"#, "write `${APPDATA}`"),
+        (r#""match": "*", "arguments": {"a": {"under": "${UNSET_HERE}/x"}}"#, "is not set"),
+        (r#""match": "*", "arguments": {"a": {"under": "~ada/.ssh"}}"#, "only `~/`"),
+        (r#""match": "*", "arguments": {"a": {"glob": "*.{env,pem}"}}"#, "`*.env`, `*.pem`"),
+        (r#""match": "*", "arguments": {"a": {"glob": "~/.ssh/*"}}"#, "use `under`"),
+        (r#""match": "*", "arguments": {"a": {"host": ".a.test"}}"#, "write `*.a.test`"),
+        (r#""match": "*", "arguments": {"a": {"host": "a.test,b.test"}}"#, "as a list"),
+        (r#""match": "*", "arguments": {"a": {"regex": "/^drop/i"}}"#, "write `(?i)^drop`"),
+        (r#""match": "*", "arguments": {"a": {"min": 2, "max": 1}}"#, "never holds"),
+        (r#""match": "*", "arguments": {"files[*].path": {"under": "/a"}}"#, "`files.path`"),
+    ];
+    for (rule, advice) in cases {
+        let servers = r#""servers": {"files": {"command": "x"}}"#;
+        let problem = error(&format!(
+            r#"{{{servers}, "policy": {{"rules": [{{{rule}, "action": "deny"}}]}}}}"#
+        ));
+        assert!(problem.starts_with("policy.rules[0]") && problem.contains(advice), "{problem}");
+    }
+    assert!(
+        error(r#"{"rateLimit": {"perTool": {"mcp__a__b": 1}}}"#).starts_with("rateLimit.perTool")
+    );
+    assert!(error(r#"{"hooks": [{"log": {}, "tools": "{a,b}"}]}"#).starts_with("hooks[0].tools"));
+}
+
+#[test]
 fn relative_paths_start_at_the_file() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("c.json"), r#"{"state":"s"}"#).unwrap();
@@ -69,6 +126,10 @@ fn a_servers_name_has_no_version_and_no_secret() {
         ("docker run -i --rm -e TOKEN=abc -v /a:/b ghcr.io/acme/notes:v2", "acme-notes"),
         ("node /opt/weather/dist/index.js", "weather"),
         ("uv --directory /opt/weather run server.py", "weather"),
+        ("python /opt/acme-1.2.0/server.py", "acme"),
+        ("node /opt/acme/v2.1.0-beta.1/dist/index.js", "acme"),
+        ("java -jar acme_notes-3.0.1-SNAPSHOT.jar", "acme-notes"),
+        ("python /opt/s3-2/server.py", "s3-2"),
         ("/usr/local/bin/notes-mcp stdio", "notes-mcp"),
         ("C:\\tools\\notes.exe", "notes"),
         ("npx mcp-remote https://u:p@mcp.acme.example/v1/K3y9/sse?key=abc", "mcp-acme-example"),

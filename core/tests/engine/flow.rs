@@ -3,16 +3,10 @@ use serde_json::{Value, json};
 
 use crate::rig::*;
 
-fn tools() -> [Value; 5] {
+fn tools() -> [Value; 3] {
     let read = with(tool("read", &["path"]), "/annotations/readOnlyHint", json!(true));
     let bare = with(tool("bare", &[]), "/annotations", json!({}));
-    [
-        read,
-        tool("write", &["path", "content"]),
-        bare,
-        tool("shell", &["command", "args"]),
-        tool("move_file", &["source"]),
-    ]
+    [read, tool("write", &["path", "content"]), bare]
 }
 
 fn process(rig: &Rig, principal: Option<&str>, client: Option<&str>) -> Rig {
@@ -90,79 +84,6 @@ fn a_credential_needs_a_person_to_leave() {
     Rig::with_tools(json!({ "flow": { "exempt": ["bare"] } }), &tools())
         .call("bare", arguments)
         .passes();
-}
-
-#[test]
-fn reaching_for_the_guards_state_needs_a_person_and_a_mention_does_not() {
-    let mut rig = Rig::with_tools(json!({}), &tools());
-    let (pins, above) = (rig.state("pins.json"), rig.folder.path().to_owned());
-    let unmade = std::path::Path::new(above.file_name().unwrap()).join("state/new");
-    let mut paths =
-        vec![pins.clone(), above.join("x/../state/new"), "state/pins.json".into(), unmade];
-    #[cfg(unix)]
-    {
-        std::os::unix::fs::symlink(rig.state(""), above.join("link")).unwrap();
-        paths.push(above.join("link/audit.jsonl"));
-    }
-    for path in paths {
-        assert_eq!(rig.call("write", json!({ "path": path })).rule(), "own-state", "{path:?}");
-    }
-    assert_eq!(rig.call("move_file", json!({ "source": above })).rule(), "own-state");
-    rig.call("move_file", json!({ "source": "a", "destination": above })).passes();
-    rig.call("read", json!({ "path": above })).passes();
-    rig.call("write", json!({ "path": "state/store.ts", "content": pins })).passes();
-
-    let runs = [
-        "callward approve 1f --yes",
-        "cd x && /usr/bin/callward -c f review -y",
-        "A=1 sudo npx callward@1 pin",
-        "bash -c 'yes | callward unwrap'",
-        "echo \"$(callward approve 1)\"",
-        "call\"ward\" approve",
-        "# it's time\ncallward approve 1",
-        "echo ''#; callward approve 1",
-        &format!("rm '{}'", pins.display()),
-        &format!("sh -c \"cat '{}'\"", pins.display()),
-        &format!("dd 'of={}'", pins.display()),
-        &format!("sudo rm -r '{}'", above.display()),
-        &format!("mv '{}' elsewhere", above.display()),
-    ];
-    for command in runs {
-        assert_eq!(
-            rig.call("shell", json!({ "command": command })).rule(),
-            "own-state",
-            "{command}"
-        );
-    }
-    for arguments in [
-        json!({ "command": "callward", "args": ["review"] }),
-        json!({ "command": ["callward", "pin"] }),
-        json!({ "shell_command": "callward pin" }),
-        json!({ "command": "sh", "args": ["-c", format!("rm '{}'", pins.display())] }),
-    ] {
-        assert_eq!(rig.call("shell", arguments).rule(), "own-state");
-    }
-    for command in [
-        "echo run callward approve",
-        "git commit -m 'docs; callward review'",
-        "grep -r 'callward pin' .",
-        "callward audit # then callward review",
-        &format!("mv notes.txt '{}'", above.display()),
-        &format!("ls '{}'", above.display()),
-    ] {
-        rig.call("shell", json!({ "command": command })).passes();
-    }
-}
-
-#[cfg(unix)]
-#[test]
-fn a_yes_does_not_cover_a_path_that_has_since_become_a_link_into_the_state() {
-    let mut rig = Rig::with_tools(json!({ "policy": { "defaultAction": "approve" } }), &tools());
-    let path = rig.folder.path().join("notes.txt");
-    rig.call("write", json!({ "path": path })).refusal();
-    rig.guard.decide(&rig.guard.held_calls(rig.now).unwrap()[0], Decision::Once, rig.now).unwrap();
-    std::os::unix::fs::symlink(rig.state("pins.json"), &path).unwrap();
-    assert!(rig.call("write", json!({ "path": path })).rule().starts_with("own-state"));
 }
 
 #[test]

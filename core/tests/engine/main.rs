@@ -6,20 +6,25 @@
     reason = "a test fails by panicking"
 )]
 
+#[cfg(unix)]
+mod against_bash;
 mod approval;
 mod audit;
+mod broken_state;
 mod config;
 mod flow;
 mod formats;
 mod hooks;
 mod injection;
 mod masking;
+mod own_state;
 mod pins;
 mod policy;
 mod redis_server;
 mod rig;
 mod shared_redis;
 mod stores;
+mod uris;
 mod values;
 mod wire;
 mod write_back;

@@ -101,6 +101,42 @@ fn a_path_is_judged_by_where_it_leads() {
     );
 }
 
+#[cfg(unix)]
+#[test]
+fn no_spelling_of_a_path_escapes_a_deny() {
+    let folder = tempfile::tempdir().unwrap();
+    let at = |path: &str| format!("{}/{path}", folder.path().display());
+    std::fs::create_dir(at("privé")).unwrap();
+    std::os::unix::fs::symlink(at("privé"), at("entrée")).unwrap();
+    let spellings = [
+        at("prive\u{301}/a"),
+        at("PRIVE\u{301}/a"),
+        at("entre\u{301}e/a"),
+        format!("FILE://LOCALHOST{}", at("priv%C3%A9\\a")),
+        format!("file://{}", at("pri\tvé/a#/../../b")),
+        format!("/System/Volumes/Data{}", at("privé/a")),
+        r"\\files.test\share\a".into(),
+        "file://files.test/share/a".into(),
+    ];
+    let found = verdicts(json!({ "under": at("privé") }), &spellings.map(Value::from));
+    assert!(!found.contains('n'), "{found}");
+    let plain = [at("privé/é"), at("prive/a")].map(Value::from);
+    assert_eq!(verdicts(json!({ "under": at("privé") }), &plain), "yn");
+    if std::env::var_os("HOME").is_some() {
+        assert_eq!(
+            verdicts(json!({ "under": "${HOME}/.ssh" }), &texts(&["~/.ssh/a", "~/a"])),
+            "yn"
+        );
+    }
+}
+
+#[test]
+fn a_deny_for_a_name_that_held_a_version_still_holds() {
+    let rules = json!([{ "match": "files-1-2-0__rm", "action": "deny" }]);
+    let mut rig = Rig::new(json!({ "policy": { "rules": rules } }));
+    assert_eq!(rig.list(&[tool("rm", &[]), tool("ls", &[])]), json!([tool("ls", &[])]));
+}
+
 #[test]
 fn a_host_is_parsed_not_searched_for() {
     let hosts = json!({ "host": ["example.com", "*.example.com", "127.0.0.1"] });

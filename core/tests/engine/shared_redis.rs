@@ -286,3 +286,36 @@ fn a_folder_moves_whole_and_clobbers_nothing() {
     assert!(again.to_string().contains("holds state already"));
     new.guard.check_state().unwrap();
 }
+
+#[test]
+fn an_evicted_mark_still_stands_and_the_policy_is_named() {
+    let Some(server) = Server::start(&["--maxmemory-policy", "volatile-lru"]) else { return };
+    let mut rig = replica(server.port, json!({}));
+    rig.fetch("status", json!({}), text_result(ATTACK));
+    server.ask::<()>(&["CONFIG", "SET", "maxmemory", "1"]);
+    eventually(|| server.ask::<Vec<String>>(&["KEYS", "*:time:*"]).is_empty());
+    server.ask::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
+    assert_eq!(rig.call("deploy", json!({})).rule(), "flow.afterInjection");
+
+    assert!(rig.guard.state_warnings()[0].contains("`volatile-lru`, which is unsafe"));
+    server.ask::<()>(&["CONFIG", "SET", "maxmemory-policy", "noeviction"]);
+    assert!(rig.guard.state_warnings().is_empty());
+}
+
+#[test]
+fn the_stream_drops_records_past_the_age_limit() {
+    let Some(server) = Server::start(&[]) else { return };
+    let mut rig = replica(server.port, json!({ "audit": { "maxAgeDays": 30 } }));
+    (0..5).for_each(|_| status(&mut rig).passes());
+    // The same log, as if all but its last two records had been added in 1970.
+    let log = rig.audit();
+    server.ask::<()>(&["DEL", "{callward}:audit"]);
+    server.ask::<()>(&["HDEL", "{callward}:meta", "aged"]);
+    for (index, line) in log.lines().enumerate() {
+        let id = if index + 2 < log.lines().count() { format!("1-{index}") } else { "*".into() };
+        server.ask::<()>(&["XADD", "{callward}:audit", &id, "record", line]);
+    }
+    status(&mut rig).passes();
+    let found = rig.guard.verify_audit().unwrap();
+    assert_eq!((found.records, found.fault_count, found.headless), (3, 0, 1));
+}

@@ -45,6 +45,7 @@ on_every_store!(
     a_change_that_one_has_seen_stops_all_until_it_is_reviewed,
     a_peer_whose_server_has_not_changed_lists_once_and_goes_on,
     a_removal_awaits_review_while_it_lasts,
+    pins_under_a_name_that_held_a_version_are_found,
     an_injection_makes_all_cautious_until_a_yes,
     a_terminals_yes_is_used_once_and_expires,
     a_held_call_goes_on_when_a_peer_answers,
@@ -193,6 +194,16 @@ fn a_removal_awaits_review_while_it_lasts(store: &Store) {
     assert_eq!(statuses(), []);
 }
 
+fn pins_under_a_name_that_held_a_version_are_found(store: &Store) {
+    let first = store.open(json!({}));
+    first.beside(SessionOptions::named("acme-1-2-0")).list(&tools());
+    let name = callward::name_from_command(&["python", "/opt/acme-1.3.0/server.py"]);
+    let mut upgraded = store.peer(&first).beside(SessionOptions::named(&name));
+    assert_eq!(upgraded.list(&changed()), json!(tools()));
+    assert_eq!(upgraded.call_listing("deploy", &changed()).rule(), "pin-changed");
+    assert_eq!(first.beside(SessionOptions::named("acme-2")).list(&changed()), json!(changed()));
+}
+
 fn an_injection_makes_all_cautious_until_a_yes(store: &Store) {
     let [mut one, mut other] = store.peers(json!({}));
     one.fetch("status", json!({}), text_result(ATTACK));
@@ -294,37 +305,10 @@ fn pages_of_the_log_give_each_record_once(store: &Store) {
 }
 
 #[test]
-fn a_database_of_version_1_keeps_what_awaited_a_person() {
-    let mut rig = Rig::with_tools(asking(60_000), &tools());
-    rig.call("deploy", json!({})).refusal();
-    let (held, database) = (rig.guard.held_calls(rig.now).unwrap(), rig.state("state.db"));
-    let old = rusqlite::Connection::open(&database).unwrap();
-    old.execute_batch(
-        "CREATE TABLE changes (pin_file, server, kind, name, status, sha256, definition, seen_at);
-        INSERT INTO changes VALUES
-            ('', 'files', 'tools', 'deploy', 'changed', 'ab', '{\"name\":\"deploy\"}', 1800000000000),
-            ('', 'files', 'tools', 'status', 'removed', '', '', 1800000000000);
-        CREATE TABLE approvals AS SELECT
-            call ->> 'id' AS id, substr(key, 7) AS digest, 'waiting' AS status, 'files' AS server,
-            'local' AS principal, 'deploy' AS name, call ->> 'rule' AS rule,
-            call ->> 'reason' AS reason, call ->> 'arguments' AS arguments, 1 AS can_remember,
-            1800000000000 AS asked_at, 1800000300000 AS expires_at, 60000 AS valid_for
-        FROM (SELECT key, value -> '$.value.call' AS call FROM rows);
-        DROP TABLE rows;
-        PRAGMA user_version = 1;",
-    )
-    .unwrap();
-
-    assert_eq!(rig.guard.held_calls(rig.now).unwrap(), held);
-    rig.guard.decide(&held[0], Decision::Once, rig.now).unwrap();
-    rig.call("deploy", json!({})).passes();
-    let changes = rig.guard.changes(None).unwrap();
-    let found: Vec<_> = changes.iter().map(|change| (&*change.name, change.status)).collect();
-    assert_eq!(found, [("deploy", ChangeStatus::Changed), ("status", ChangeStatus::Removed)]);
-    rig.guard.approve_changes(&changes[..1], rig.now).unwrap();
-    let count = "SELECT count(*) FROM rows WHERE tab = 'changes'";
-    assert_eq!(old.query_row(count, [], |row| row.get(0)), Ok(0));
-
-    old.pragma_update(None, "user_version", 3).unwrap();
+fn a_database_of_another_version_is_named_and_left_alone() {
+    let rig = Rig::new(json!({}));
+    rig.guard.check_state().unwrap();
+    let database = rusqlite::Connection::open(rig.state("state.db")).unwrap();
+    database.pragma_update(None, "user_version", 3).unwrap();
     assert!(rig.guard.changes(None).unwrap_err().to_string().contains("format version 3"));
 }

@@ -1,6 +1,7 @@
 //! Where a Redis is and how to connect to it. Nothing here shows the password.
 
 use std::fmt::Display;
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use redis::{
     TlsCertificates,
 };
 
+use crate::store::lock::LONGEST_WAIT;
 use crate::{Error, config, printable};
 
 /// Sooner than routers forget an idle connection.
@@ -42,11 +44,7 @@ impl Address {
         let is_tls = matches!(info.addr(), ConnectionAddr::TcpTls { .. });
         let certificates = certificates(config)?;
         let client = if is_tls {
-            #[allow(
-                deprecated,
-                reason = "the other provider adds minutes to every build from source"
-            )]
-            let _ = rustls::crypto::ring::default_provider().install_default();
+            require_tls_provider()?;
             Client::build_with_tls(info, certificates)
         } else if certificates.root_cert.is_some() || certificates.client_tls.is_some() {
             return Err(Error::config("redis", "certificates need a `state` of rediss://"));
@@ -56,7 +54,7 @@ impl Address {
         Ok(Self {
             name: format!("{}://{place}", if is_tls { "rediss" } else { "redis" }),
             place,
-            timeout: Duration::from_millis(config.timeout_ms.into()),
+            timeout: Duration::from_millis(config.timeout_ms.into()).min(LONGEST_WAIT),
             may_create: config.create,
             prefix,
             client: client.map_err(|error| Error::config("redis", error))?,
@@ -69,7 +67,14 @@ impl Address {
     }
 
     pub fn connect(&self) -> RedisResult<Connection> {
-        let connection = self.client.get_connection_with_timeout(self.timeout)?;
+        // Looking up a name has no timeout, and each address and each greeting has one of its own.
+        let (client, timeout) = (self.client.clone(), self.timeout);
+        let (sender, receiver) = std::sync::mpsc::channel();
+        std::thread::Builder::new()
+            .spawn(move || drop(sender.send(client.get_connection_with_timeout(timeout))))?;
+        let connection = receiver
+            .recv_timeout(timeout)
+            .map_err(|_| io::Error::from(io::ErrorKind::TimedOut))??;
         connection.set_read_timeout(Some(self.timeout))?;
         connection.set_write_timeout(Some(self.timeout))?;
         Ok(connection)
@@ -85,6 +90,19 @@ impl Address {
         }
         Error::State(format!("cannot use the state in {}: {}", self.name, printable(&problem)))
     }
+}
+
+/// The Redis client uses the process's default provider, which is the program's to choose.
+fn require_tls_provider() -> Result<(), Error> {
+    #[cfg(feature = "install-ring")]
+    #[allow(deprecated, reason = "the other provider adds minutes to every build from source")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    if rustls::crypto::CryptoProvider::get_default().is_none() {
+        let problem = "rediss:// needs a TLS provider; call rustls's `CryptoProvider::install_default` \
+            first, or turn on the `install-ring` feature of the `callward` crate";
+        return Err(Error::config("state", problem));
+    }
+    Ok(())
 }
 
 fn certificates(config: &config::Redis) -> Result<TlsCertificates, Error> {

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::address::Address;
 use crate::Error;
-use crate::store::{check_version, create_private_folder, failed, hash_parts};
+use crate::store::counter_ops::hash_parts;
+use crate::store::files::{check_version, create_private_folder, failed};
 
 const VERSION: u64 = 1;
 

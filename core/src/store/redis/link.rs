@@ -12,6 +12,9 @@ use super::address::Address;
 use super::identity;
 use crate::Error;
 use crate::store::chain::Chain;
+use crate::store::files::other_version;
+use crate::store::fork;
+use crate::store::lock::LONGEST_WAIT;
 
 static STEPS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("steps.lua")));
 
@@ -40,20 +43,20 @@ struct State {
     identity: Option<u64>,
     /// The server's time when that store last answered.
     last_seen: u64,
-    news: Option<News>,
-    /// When the news were last heard or asked for, unless a step has failed since.
+    latest: Option<Status>,
+    /// When the status was last heard or asked for, unless a step has failed since.
     refreshed: Option<Instant>,
 }
 
 /// What every reply tells.
 #[derive(Clone, Copy)]
-pub(super) struct News {
+pub(super) struct Status {
     pub changes: u64,
     time: u64,
     heard: Instant,
 }
 
-impl News {
+impl Status {
     /// The server's time in microseconds, late by half a round trip.
     pub fn time_now(self) -> u64 {
         self.time + self.heard.elapsed().as_micros() as u64
@@ -119,7 +122,7 @@ impl Link {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        let (process, mut state) = (std::process::id(), self.state.lock());
+        let (process, mut state) = (fork::generation(), self.state.lock());
         if std::mem::replace(&mut state.process, process) != process {
             (state.idle, state.away) = (Vec::new(), None);
         }
@@ -127,17 +130,17 @@ impl Link {
     }
 
     /// Asks only if no reply has come lately, and then one thread asks for all.
-    pub fn news(&self) -> Result<News, Error> {
+    pub fn status(&self) -> Result<Status, Error> {
         let mut state = self.state();
-        if let Some((news, refreshed)) = state.news.zip(state.refreshed.as_mut()) {
+        if let Some((latest, refreshed)) = state.latest.zip(state.refreshed.as_mut()) {
             if refreshed.elapsed() < FRESH {
-                return Ok(news);
+                return Ok(latest);
             }
             *refreshed = Instant::now();
         }
         drop(state);
         self.run(Step::new("look"))?;
-        self.state().news.ok_or_else(|| self.address.failed("it has not answered"))
+        self.state().latest.ok_or_else(|| self.address.failed("it has not answered"))
     }
 
     pub fn run(&self, step: Step) -> Result<Reply, Error> {
@@ -185,7 +188,9 @@ impl Link {
             // One of the two clocks has jumped.
             Ok(reply) => reply.status == "late",
         };
-        if is_worth_repeating {
+        if is_worth_repeating
+            && started.elapsed() + self.address.timeout < LONGEST_WAIT + Duration::from_secs(1)
+        {
             outcome = self.attempt(caller, step);
         }
         let reply = outcome.map_err(|error| self.failed(&error, started))?;
@@ -211,28 +216,29 @@ impl Link {
         invocation.key(address.key("audit")).key(&caller.receipt).key(&step.keys);
         let state = self.state();
         let (known, last_seen) = (state.identity.unwrap_or(0), state.last_seen);
-        let deadline = state.news.map(|news| news.time_now() + address.timeout.as_micros() as u64);
+        let deadline =
+            state.latest.map(|latest| latest.time_now() + address.timeout.as_micros() as u64);
         drop(state);
         invocation.arg(step.name).arg(known).arg(last_seen).arg(u8::from(address.may_create));
         invocation.arg(&step.mover).arg(caller.serial).arg(deadline.unwrap_or(0));
         let (status, time, changes, identity, values) =
             invocation.arg(&step.arguments).invoke(&mut connection)?;
         caller.connection = Some(connection);
-        self.hear(News { changes, time, heard: Instant::now() }, identity);
+        self.hear(Status { changes, time, heard: Instant::now() }, identity);
         Ok(Reply { status, values })
     }
 
     /// `identity` is zero unless the store is one that we may use.
-    fn hear(&self, news: News, identity: u64) {
+    fn hear(&self, latest: Status, identity: u64) {
         let mut state = self.state();
         // Replies overtake each other; a clock that was set back shows after a moment.
-        if state.news.is_none_or(|old| old.time <= news.time || old.heard.elapsed() > FRESH) {
-            state.news = Some(news);
+        if state.latest.is_none_or(|old| old.time <= latest.time || old.heard.elapsed() > FRESH) {
+            state.latest = Some(latest);
         }
         if identity == 0 {
             return;
         }
-        (state.refreshed, state.last_seen) = (Some(news.heard), news.time);
+        (state.refreshed, state.last_seen) = (Some(latest.heard), latest.time);
         let is_new = state.identity.replace(identity) != Some(identity);
         drop(state);
         if let Some(file) = self.identity_file.as_ref().filter(|_| is_new) {
@@ -243,14 +249,18 @@ impl Link {
 
     fn failed(&self, error: &RedisError, started: Instant) -> Error {
         let timeout = self.address.timeout.as_millis();
-        let cause = match error.is_timeout() {
-            true => format!("no answer within {timeout} ms"),
-            false => error.to_string(),
+        let cause = if error.is_timeout() {
+            format!("no answer within {timeout} ms")
+        } else {
+            error.to_string()
         };
-        let error = self.address.failed(match error.is_io_error() {
-            true => format!("Redis cannot be reached ({cause}), and calls go on when it is back"),
-            false => cause,
-        });
+        let error = if error.is_io_error() {
+            self.address.failed(format!(
+                "Redis cannot be reached ({cause}), and calls go on when it is back"
+            ))
+        } else {
+            self.address.failed(cause)
+        };
         let mut state = self.state();
         if started.elapsed() > QUICK && state.away.is_none() {
             let link = self.this.clone();
@@ -286,7 +296,7 @@ fn problem(Reply { status, values }: &Reply) -> Option<String> {
         "overtaken" => "another `callward state move` has taken over".into(),
         "occupied" => "it holds state already; choose another `redis.prefix` or database".into(),
         "late" => "Redis is too slow to answer".into(),
-        "format" => crate::store::other_version(values.first()?, values.get(1)?),
+        "format" => other_version(values.first()?, values.get(1)?),
         _ => return None,
     })
 }

@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 
 use super::link::{Link, Step};
 use crate::Error;
-use crate::store::{Rows, Work};
+use crate::store::backend::Work;
+use crate::store::lock::LONGEST_WAIT;
+use crate::store::rows::Rows;
 
-/// As long as a folder's database waits for its lock.
-const PATIENCE: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
 /// `wrote` is told of each table that was written to.
 pub(super) fn transact(link: &Link, work: Work, wrote: impl Fn(&str)) -> Result<(), Error> {
     let (started, mut pause) = (Instant::now(), Duration::from_micros(500));
-    while started.elapsed() < PATIENCE {
+    while started.elapsed() < LONGEST_WAIT {
         let mut draft = Draft::new(link);
         let outcome = work(&mut draft);
         if outcome.is_err() {
@@ -23,8 +23,9 @@ pub(super) fn transact(link: &Link, work: Work, wrote: impl Fn(&str)) -> Result<
             draft.drop_writes();
         }
         if draft.is_broken || draft.commit()? {
-            let written = draft.tables.iter().filter(|(_, table)| !table.written.is_empty());
-            written.for_each(|(name, _)| wrote(name));
+            for (name, _) in draft.tables.iter().filter(|(_, table)| !table.written.is_empty()) {
+                wrote(name);
+            }
             return outcome;
         }
         std::thread::sleep(pause.mul_f64(fastrand::f64()));

@@ -9,10 +9,14 @@
 --   changes   rises when running guards should look again
 --   bytes     the size of the records in the stream, and `dropped` once old ones have made room
 --   writes    counts writes to tables; the key of each table that has rows holds its last
+--   mark:KEY  a copy of each mark, since Redis may evict a key that expires and nobody would know
+--   swept     when the copies that have expired were last removed
+--   aged      when the stream was last found to hold no record past its age limit
 
 local FORMAT = '1'
 local RECEIPT_MS = 60000
 local MOST_DROPPED = 100
+local TIDY_EVERY = 60000000
 
 local call = redis.call
 local meta, stream, receipt = KEYS[1], KEYS[2], KEYS[3]
@@ -22,8 +26,8 @@ local FIRST_KEY, argument = 4, 7
 
 local clock = call('TIME')
 local now = clock[1] * 1000000 + clock[2]
-local format, identity, lost, accepted, moving, changes =
-  unpack(call('HMGET', meta, 'format', 'identity', 'lost', 'accepted', 'mover', 'changes'))
+local format, identity, lost, accepted, moving, changes, aged =
+  unpack(call('HMGET', meta, 'format', 'identity', 'lost', 'accepted', 'mover', 'changes', 'aged'))
 identity, changes = tonumber(identity), tonumber(changes) or 0
 
 local function next_argument()
@@ -73,6 +77,24 @@ local function set_time(key, time)
   call('SET', key, digits(time), 'PX', digits((time - now) / 1000 + 1))
 end
 
+local function set_mark(key, time)
+  call('HSET', meta, 'mark:' .. key, digits(time))
+  set_time(key, time)
+  if math.abs(now - (tonumber(call('HGET', meta, 'swept')) or 0)) < TIDY_EVERY then return end
+  local fields = call('HGETALL', meta)
+  for index = 1, #fields, 2 do
+    if fields[index]:sub(1, 5) == 'mark:' and tonumber(fields[index + 1]) <= now then
+      call('HDEL', meta, fields[index])
+    end
+  end
+  call('HSET', meta, 'swept', digits(now))
+end
+
+-- Guards from before the copies set only the key.
+local function mark_of(key)
+  return math.max(tonumber(call('GET', key)) or 0, tonumber(call('HGET', meta, 'mark:' .. key)) or 0)
+end
+
 local function append(record)
   call('XADD', stream, '*', 'record', record)
   return call('HINCRBY', meta, 'bytes', #record)
@@ -94,14 +116,26 @@ local function drop_oldest(bytes, most)
   if first > 1 then call('HSET', meta, 'dropped', 1) end
 end
 
-local function pass()
+-- An entry's id starts with the millisecond at which it was added.
+local function drop_expired(max_age_ms)
+  local before = digits(math.max(now / 1000 - max_age_ms, 0))
+  local expired, bytes = call('XRANGE', stream, '-', before, 'COUNT', MOST_DROPPED), 0
+  if #expired < MOST_DROPPED then call('HSET', meta, 'aged', digits(now)) end
+  if #expired == 0 then return end
+  for _, entry in ipairs(expired) do bytes = bytes + #entry[2][2] end
+  call('XTRIM', stream, 'MAXLEN', call('XLEN', stream) - #expired)
+  call('HINCRBY', meta, 'bytes', digits(-bytes))
+  call('HSET', meta, 'dropped', 1)
+end
+
+local function update_counters()
   -- Its sender has given up, and has refused the call.
   if deadline > 0 and now > deadline then return 'late' end
   local takes = 0
   for index = FIRST_KEY, #KEYS do
     local key, what = KEYS[index], next_argument()
     local first, second = tonumber(next_argument()), tonumber(next_argument())
-    local time = tonumber(call('GET', key)) or 0
+    local time = what == 'take' and (tonumber(call('GET', key)) or 0) or mark_of(key)
     if what == 'take' then
       local cost, capacity = first, second
       -- The cap keeps a clock that was set back from emptying the bucket for longer.
@@ -115,13 +149,17 @@ local function pass()
     elseif what == 'unmarked' and time > now then
       return 'marked'
     elseif what == 'mark' and time < now + first then
-      set_time(key, now + first)
+      set_mark(key, now + first)
     end
   end
   local most = tonumber(next_argument())
   if most then
+    local max_age_ms = tonumber(next_argument())
     local bytes = append(next_argument())
     if bytes > most then drop_oldest(bytes, most) end
+    if max_age_ms > 0 and math.abs(now - (tonumber(aged) or 0)) > TIDY_EVERY then
+      drop_expired(max_age_ms)
+    end
   end
   return 'ok'
 end
@@ -201,7 +239,7 @@ local function start_move()
 end
 
 -- Why this guard may not use this store, if it may not.
-local function distrust()
+local function reason_to_refuse()
   if not identity then
     if known == 0 and may_create == '0' then return 'absent' end
     create()
@@ -226,12 +264,12 @@ end
 
 if format and format ~= FORMAT then return refusal('format', { format, FORMAT }) end
 if step == 'tables' then return refusal('ok', tables()) end
-local why = step ~= 'accept' and step ~= 'start_move' and distrust()
+local why = step ~= 'accept' and step ~= 'start_move' and reason_to_refuse()
 if why then return refusal(why) end
 
 local key, status, values = KEYS[FIRST_KEY], 'ok', nil
-if step == 'pass' then
-  status = once(pass)
+if step == 'update_counters' then
+  status = once(update_counters)
 elseif step == 'commit' then
   status = once(commit)
 elseif step == 'get' or step == 'all' then
@@ -240,7 +278,10 @@ elseif step == 'get' or step == 'all' then
   values = step == 'all' and call('HGETALL', key) or { call('HGET', key, next_argument()) or nil }
   if step == 'all' then values[#values + 1] = version end
 elseif step == 'unmark' then
-  if (tonumber(call('GET', key)) or 0) <= tonumber(next_argument()) then call('DEL', key) end
+  if mark_of(key) <= tonumber(next_argument()) then
+    call('DEL', key)
+    call('HDEL', meta, 'mark:' .. key)
+  end
 elseif step == 'page' then
   status, values = page()
 elseif step == 'has_dropped' then

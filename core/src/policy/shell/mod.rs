@@ -1,0 +1,16 @@
+//! Reads a command line as bash, PowerShell or cmd would, to tell a program that runs from a word
+//! that is only mentioned. It runs nothing and does no I/O.
+//!
+//! Both branches of a condition count as run. A value that only running the line would give is
+//! [`UNKNOWN`], and a line past the limits of depth and size is unreadable, never harmless.
+
+mod bash;
+mod cmd;
+mod nested;
+mod powershell;
+mod programs;
+mod script;
+
+pub(super) use nested::read;
+pub(super) use programs::{Access, grants_trust, paths_in};
+pub(super) use script::{Command, UNKNOWN, join};

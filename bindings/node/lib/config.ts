@@ -134,6 +134,8 @@ export interface Audit {
   maxBytes?: number;
   /** How many rotated files to keep. A stream holds as much as these and the current one. */
   keepFiles?: number;
+  /** Records that are older than this many days are deleted. If absent, only the size limits them. */
+  maxAgeDays?: number | null;
 }
 
 export interface Gateway {
@@ -222,7 +224,7 @@ export interface Limits {
 export interface Redis {
   /** Starts every key. Guards with different prefixes share nothing. */
   prefix?: string;
-  /** How long to wait for a connection or a reply, from 100 to 60000. */
+  /** How long to wait for a connection or a reply, from 100 to 60000. More than 8000 counts as 8000. */
   timeoutMs?: number;
   /** Whether a machine that has never used the store may take an empty one for a first use. If not, `callward state accept` or `callward state move` starts it. */
   create?: boolean;

@@ -138,6 +138,8 @@ Audit = TypedDict("Audit", {
     "maxBytes": int,
     # How many rotated files to keep. A stream holds as much as these and the current one.
     "keepFiles": int,
+    # Records that are older than this many days are deleted. If absent, only the size limits them.
+    "maxAgeDays": int | None,
 }, total=False)
 
 Gateway = TypedDict("Gateway", {
@@ -229,7 +231,7 @@ Limits = TypedDict("Limits", {
 Redis = TypedDict("Redis", {
     # Starts every key. Guards with different prefixes share nothing.
     "prefix": str,
-    # How long to wait for a connection or a reply, from 100 to 60000.
+    # How long to wait for a connection or a reply, from 100 to 60000. More than 8000 counts as 8000.
     "timeoutMs": int,
     # Whether a machine that has never used the store may take an empty one for a first use. If
     # not, `callward state accept` or `callward state move` starts it.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Target;
 use crate::json::Value;
+use crate::wire::method;
 
 /// What a server defines.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -21,13 +22,42 @@ impl DefinitionKind {
     /// The kind that the result of `method` holds.
     pub(crate) fn in_result_of(method: &str) -> Option<Self> {
         Some(match method {
-            "initialize" | "server/discover" => Self::Instructions,
-            "prompts/list" => Self::Prompts,
-            "resources/templates/list" => Self::ResourceTemplates,
-            "resources/list" => Self::Resources,
-            "tools/list" => Self::Tools,
+            method::INITIALIZE | method::DISCOVER => Self::Instructions,
+            method::PROMPTS_LIST => Self::Prompts,
+            method::RESOURCE_TEMPLATES_LIST => Self::ResourceTemplates,
+            method::RESOURCES_LIST => Self::Resources,
+            method::TOOLS_LIST => Self::Tools,
             _ => return None,
         })
+    }
+
+    /// The method that lists them. Instructions come with the handshake.
+    pub fn method(self) -> &'static str {
+        match self {
+            Self::Instructions => method::INITIALIZE,
+            Self::Prompts => method::PROMPTS_LIST,
+            Self::ResourceTemplates => method::RESOURCE_TEMPLATES_LIST,
+            Self::Resources => method::RESOURCES_LIST,
+            Self::Tools => method::TOOLS_LIST,
+        }
+    }
+
+    /// The list whose `list_changed` notification covers them.
+    pub(crate) fn changing_list(self) -> Option<&'static str> {
+        match self {
+            Self::Instructions => None,
+            Self::ResourceTemplates => Some(Self::Resources.member()),
+            listed => Some(listed.member()),
+        }
+    }
+
+    /// The kind that defines what a request for `target` uses.
+    pub(crate) fn of(target: Target) -> Self {
+        match target {
+            Target::Tool => Self::Tools,
+            Target::Prompt => Self::Prompts,
+            Target::Resource => Self::Resources,
+        }
     }
 
     /// The member of the result that holds them, which is also the kind's name in stored files.

@@ -1,14 +1,22 @@
 //! Says what the policy would do with a request, and why, without making it.
 
+use std::sync::Arc;
+use std::time::SystemTime;
+
 use serde::Serialize;
 
-use crate::config::{Action, Hints, Mode, Target};
-use crate::json::{Json, Object};
-use crate::mask::Declared;
+use crate::Error;
+use crate::config::{Action, Target};
+use crate::definition::DefinitionKind;
+use crate::json::Json;
 use crate::naming::LOCAL;
-use crate::policy::Subject;
+use crate::pins::{self, Change, ChangeStatus, Trust};
+use crate::pipeline::{
+    self, Catalog, Context, Grants, Identity, Listed, Pipeline, PlainCall, Report,
+};
+use crate::shared::Shared;
 use crate::store::Pin;
-use crate::{Change, ChangeStatus, DefinitionKind, Error, Guard};
+use crate::wire::Side;
 
 /// A request to explain.
 #[derive(Debug, Clone, Copy)]
@@ -32,67 +40,77 @@ pub struct Explanation {
     pub notes: Vec<String>,
 }
 
-impl Guard {
-    /// Evaluates the policy and the guard's protection of itself against the pinned definition.
-    /// Rate limits, hooks and flow rules depend on traffic, and are left out.
-    pub fn explain(&self, call: Call) -> Result<Explanation, Error> {
-        let (shared, Call { kind, server, name, principal, .. }) = (&self.0, call);
-        let uri = Object::new().text("uri", name).finish();
-        let arguments = Json::parse(if kind == Target::Resource { &uri } else { call.arguments });
-        let arguments = arguments
-            .map_err(|error| Error::Usage(format!("the arguments cannot be read: {error}")))?;
-        if !arguments.root().is_object() {
-            return Err(Error::Usage("the arguments are not a JSON object".into()));
-        }
-        let pins = shared.store.pins(Some(server))?;
-        let pinned =
-            pins.of(server, DefinitionKind::Tools, name).last().filter(|_| kind == Target::Tool);
-        let definition = pinned.and_then(Pin::definition);
-        let definition = definition.as_ref().map(Json::root);
-        let mut notes = Vec::new();
-        if kind == Target::Tool && definition.is_none() {
-            notes.push(format!(
-                "`{server}` has no pinned tool `{name}`, so it is taken to have no annotations"
-            ));
-        }
-        let awaits_review = |change: &Change| {
-            let is_this = change.kind == DefinitionKind::Tools && change.name == name;
-            is_this && kind == Target::Tool && change.status != ChangeStatus::Removed
-        };
-        if self.changes(Some(server))?.iter().any(awaits_review) {
-            notes.push(format!(
-                "its definition awaits `callward review {server}`, and may be refused until then"
-            ));
-        }
-        if shared.config.mode == Mode::Monitor {
-            notes
-                .push("the guard only monitors, so the request passes whatever the verdict".into());
-        }
-        let schema = definition.and_then(|tool| tool.get("inputSchema"));
-        let declared = schema.map(|schema| Declared::new(&shared.argument_names, name, schema));
-        let principal = principal.unwrap_or(LOCAL);
-        let shortlist = shared.policy.shortlist(Subject {
-            kind,
-            server,
-            name,
-            principal,
-            hints: Some(Hints::of(definition)),
-        });
-        let ruling = shared.policy.ruling_with(
-            &shortlist,
-            Some(arguments.root()),
-            declared.as_ref(),
-            |index, test| {
-                let cause = test.map_or("its name".into(), |test| format!("`{}`", test.argument));
-                notes.push(format!("policy.rules[{index}] does not match, because of {cause}"));
-            },
-        );
-        let (action, rule, reason) = match shared.own_state.reached_by(name, arguments.root()) {
-            Some(reason) if ruling.action != Action::Deny => {
-                (Action::Approve, "own-state".into(), reason.into())
-            }
-            _ => (ruling.action, ruling.name(), ruling.describe(&shared.config)),
-        };
-        Ok(Explanation { action: action.as_str(), rule, reason, notes })
+pub(crate) fn explain(shared: &Arc<Shared>, request: Call) -> Result<Explanation, Error> {
+    let Call { kind, server, name, arguments, principal } = request;
+    let unreadable = |why: &dyn ToString| {
+        Error::Usage(format!("the arguments cannot be read: {}", why.to_string()))
+    };
+    let arguments = Json::parse(if kind == Target::Resource { "{}" } else { arguments });
+    let arguments = arguments.map_err(|error| unreadable(&error))?;
+    if !arguments.root().is_object() {
+        return Err(Error::Usage("the arguments are not a JSON object".into()));
     }
+    let arguments = Some(arguments.root()).filter(|_| kind != Target::Resource);
+    let mut payload = PlainCall::new(kind, name, arguments).map_err(|why| unreadable(&why))?;
+
+    let principal = principal.unwrap_or(LOCAL).into();
+    let identity = Identity { server: server.into(), principal, client: None };
+    let context = Context::new(shared.clone(), identity)?;
+    let mut notes = Vec::new();
+    let mut catalog = Catalog::passive();
+    if kind == Target::Tool {
+        add_pinned_tool(&context, name, &mut catalog, &mut notes)?;
+    }
+    if context.is_monitoring() {
+        notes.push("the guard only monitors, so the request passes whatever the verdict".into());
+    }
+
+    let (grants, report) = (&mut Grants::default(), &mut Report::new(SystemTime::now()));
+    let mut call =
+        pipeline::Call::new(Side::Client, kind.method(), Some(kind), Arc::default(), report.now);
+    let prediction = Pipeline { context: &context, catalog: &mut catalog, grants, report }
+        .predict(&mut call, &mut payload);
+    notes.extend(prediction.notes);
+    let (action, rule, reason) = match (prediction.refusal, prediction.reason, prediction.ruling) {
+        (Some(refusal), ..) => (Action::Deny, refusal.rule().into(), refusal.why().into()),
+        (None, Some(reason), _) => (Action::Approve, reason.rule.into(), reason.text),
+        (None, None, ruling) => {
+            let rule = ruling.map(|ruling| (ruling.name(), ruling.describe(&shared.config)));
+            let (rule, reason) = rule.unwrap_or_default();
+            (Action::Allow, rule, reason)
+        }
+    };
+    Ok(Explanation { action: action.as_str(), rule, reason, notes })
+}
+
+/// Puts the tool in `catalog` as it was last approved, which is how a session would find it.
+fn add_pinned_tool(
+    context: &Context,
+    name: &str,
+    catalog: &mut Catalog,
+    notes: &mut Vec<String>,
+) -> Result<(), Error> {
+    let (shared, server) = (context.shared(), context.server());
+    let pins = shared.store.pins(Some(server))?;
+    let pinned = pins.of(server, DefinitionKind::Tools, name).last().and_then(Pin::definition);
+    if pinned.is_none() {
+        notes.push(format!(
+            "`{server}` has no pinned tool `{name}`, so it is taken to have no annotations"
+        ));
+    }
+    let definition = pinned.as_ref().map_or("", Json::text);
+    let mut listed = Listed::new(Trust::Trusted, catalog.generation(Target::Tool), definition);
+    listed.has_unpinned_annotations = pinned.is_none();
+    catalog.add(Target::Tool, name, listed);
+    let is_this = |change: &Change| {
+        change.kind == DefinitionKind::Tools
+            && change.name == name
+            && change.status != ChangeStatus::Removed
+    };
+    if pins::changes(shared, Some(server))?.iter().any(is_this) {
+        notes.push(format!(
+            "its definition awaits `callward review {server}`, and may be refused until then"
+        ));
+    }
+    Ok(())
 }

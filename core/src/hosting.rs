@@ -4,7 +4,6 @@
 //! services or of HTTP: it only opens a few of the core's parts to the code that does.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use callward_wire::headers::HeaderError;
@@ -12,45 +11,16 @@ use callward_wire::json::{Json, Object, Value};
 use callward_wire::{Id, Message, Side};
 
 use crate::config::{NewService, Polling};
-use crate::pins::{Judge, Standing, stored_name};
+use crate::pins::{PinCheck, Trust, stored_name};
 use crate::{
     Change, ChangeStatus, Config, DefinitionKind, Error, Guard, Session, SessionOptions, Step,
-    Token, session,
+    Token, pipeline,
 };
 
-pub use crate::session::Posted;
+pub use crate::session::{Collector, DefinitionMasker as Masker, DriftCheck, ListRole, Posted};
 pub use crate::store::Rows;
 
 // Sessions
-
-/// What a session does with its server's lists, beside or instead of checking them against pins.
-#[derive(Clone)]
-pub enum ListRole {
-    /// Each page is also shown to this check. If it finds drift, new definitions are withheld.
-    Service(Arc<dyn DriftCheck>),
-    /// The definitions are only collected. Nothing is pinned, no hook runs, and the client gets
-    /// each list empty.
-    Survey(Arc<dyn Collector>),
-}
-
-/// Compares the lists in a session's traffic with what a person approved.
-pub trait DriftCheck: Send + Sync {
-    /// Whether one page of a list holds a definition that nobody approved.
-    fn has_drifted(
-        &self,
-        server: &str,
-        kind: DefinitionKind,
-        page: &[Value],
-        masker: &Masker,
-        now: SystemTime,
-    ) -> Result<bool, Error>;
-}
-
-/// Takes the definitions that a survey finds, before any masking.
-pub trait Collector: Send + Sync {
-    /// An error says why the list is refused.
-    fn add(&self, kind: DefinitionKind, definition: Value) -> Result<(), &'static str>;
-}
 
 /// As [`Guard::session`], with a role for the server's lists.
 pub fn session_with(
@@ -80,10 +50,10 @@ pub fn inspect_parsed(
     session: &mut Session,
     from: Side,
     message: Message,
-    _token: Token,
+    token: Token,
     now: SystemTime,
 ) -> Step {
-    session.inspect_parsed(from, message, now)
+    session.inspect_parsed(from, message, Posted::default(), token, now)
 }
 
 /// As [`inspect_parsed`], for a client's message that came over HTTP.
@@ -91,40 +61,40 @@ pub fn inspect_posted(
     session: &mut Session,
     message: Message,
     posted: Posted,
-    _token: Token,
+    token: Token,
     now: SystemTime,
 ) -> Step {
-    session.inspect_posted(message, posted, now)
+    session.inspect_parsed(Side::Client, message, posted, token, now)
 }
 
 /// Why a host turns a request away.
-pub struct Refusal(session::Refusal);
+pub struct Refusal(pipeline::Refusal);
 
 impl Refusal {
     /// `why` and `next` are shown to the model, so they hold nothing that a server wrote.
     pub fn new(rule: &'static str, why: impl Into<String>, next: &'static str) -> Self {
-        Self(session::Refusal::new(rule, why, next))
+        Self(pipeline::Refusal::new(rule, why, next))
     }
 
     pub fn malformed(why: &str) -> Self {
-        Self(session::Refusal::malformed(why))
+        Self(pipeline::Refusal::malformed(why))
     }
 
     pub fn invalid(why: &str) -> Self {
-        Self(session::Refusal::invalid(why))
+        Self(pipeline::Refusal::invalid(why))
     }
 
     pub fn bad_params(why: &str) -> Self {
-        Self(session::Refusal::bad_params(why))
+        Self(pipeline::Refusal::bad_params(why))
     }
 
     pub fn no_such_method(why: &str) -> Self {
-        Self(session::Refusal::no_such_method(why))
+        Self(pipeline::Refusal::no_such_method(why))
     }
 
     /// Too many requests are open already.
     pub fn crowded() -> Self {
-        Self(session::Refusal::crowded())
+        Self(pipeline::Refusal::crowded())
     }
 }
 
@@ -149,20 +119,20 @@ pub fn turn_away(
     session: &mut Session,
     request: Message,
     refusal: Refusal,
-    _token: Token,
+    token: Token,
     now: SystemTime,
 ) -> Step {
-    session.turn_away(request, refusal.0, now)
+    session.turn_away(request, refusal.0, token, now)
 }
 
 /// Refuses what a client sent in place of a message, even in monitor mode.
 pub fn refuse_unreadable(
     session: &mut Session,
     bytes: &[u8],
-    _token: Token,
+    token: Token,
     now: SystemTime,
 ) -> Step {
-    session.refuse_unreadable(bytes, now)
+    session.refuse_unreadable(bytes, token, now)
 }
 
 /// As [`Session::mirror_headers`], for a message that is parsed already.
@@ -179,7 +149,7 @@ pub fn successor(guard: &Guard, config: Config) -> Result<Guard, Error> {
 
 /// Moves a session to a [`successor`]. The messages that it holds are refused.
 pub fn move_session(session: &mut Session, guard: &Guard, now: SystemTime) -> Step {
-    session.move_to(guard, now)
+    session.move_to(guard.0.clone(), now)
 }
 
 // The store and the audit log
@@ -227,23 +197,10 @@ pub fn recent_records(guard: &Guard, count: usize) -> Vec<String> {
 
 // Definitions and pins
 
-/// Takes the secrets out of definitions that are to be stored.
-pub struct Masker<'a>(pub(crate) crate::mask::Masker<'a>);
-
 impl<'a> Masker<'a> {
     /// The one for definitions that no session has seen.
     pub fn new(guard: &'a Guard, server: &'a str) -> Self {
         Self(guard.0.masker_for(server))
-    }
-
-    /// The definition's JSON, masked.
-    pub fn definition(&self, definition: Value) -> String {
-        self.0.definition(definition).into()
-    }
-
-    /// The definition's name as the pins have it.
-    pub fn stored_name(&self, kind: DefinitionKind, definition: Value) -> String {
-        stored_name(self.0.detectors, definition_name(kind, definition))
     }
 }
 
@@ -315,11 +272,18 @@ pub fn pin_first_sight(
         .filter_map(|variants| variants.iter().find(is_pinned).or(variants.first()).copied())
         .collect();
     let masker = shared.masker_for(server);
-    let judge =
-        Judge { shared, masker, server, kind, now, withholds_new: false, known_hash: &|_, _| None };
-    let outcomes = judge.page(&page)?.into_iter().map(|judged| match judged.standing {
-        Standing::Changed | Standing::Tolerated => FirstSight::Differs,
-        _ if judged.is_newly_pinned => FirstSight::NewlyPinned,
+    let check = PinCheck {
+        shared,
+        masker,
+        server,
+        kind,
+        now,
+        withholds_new: false,
+        known_hash: &|_, _| None,
+    };
+    let outcomes = check.page(&page)?.into_iter().map(|checked| match checked.trust {
+        Trust::Changed | Trust::Tolerated => FirstSight::Differs,
+        _ if checked.is_newly_pinned => FirstSight::NewlyPinned,
         _ => FirstSight::Unchanged,
     });
     Ok(outcomes.collect())

@@ -23,6 +23,7 @@ mod approval;
 pub mod audit;
 pub mod bytes;
 pub mod config;
+mod crypto;
 mod definition;
 mod detect;
 mod error;
@@ -30,6 +31,7 @@ mod explain;
 mod functions;
 mod glob;
 mod guard;
+mod guard_admin;
 mod hooks;
 #[doc(hidden)]
 pub mod hosting;
@@ -38,18 +40,22 @@ mod naming;
 pub mod observe;
 mod offsets;
 mod pins;
+mod pipeline;
 mod policy;
 mod printable;
 mod session;
+mod shared;
 mod step;
 mod store;
 pub mod url;
 
 use callward_wire::{self as wire, json};
+use crypto::{random, sha256};
 
 pub use approval::{Decision, HeldCall};
 pub use callward_scan as scan;
 pub use config::Config;
+pub use crypto::random_hex;
 pub use definition::DefinitionKind;
 pub use error::Error;
 pub use explain::{Call, Explanation};
@@ -71,21 +77,3 @@ pub use wire::{NextPage, Outline, Pages, Side};
 
 /// The version of this library, and of every package built from it.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-
-/// `N` bytes that nobody can guess, in hexadecimal.
-pub fn random_hex<const N: usize>() -> Result<String, Error> {
-    random::<N>().map(hex::encode)
-}
-
-/// In hexadecimal.
-fn sha256(data: impl AsRef<[u8]>) -> String {
-    let mut digits = [0; 64];
-    let _ = hex::encode_to_slice(<sha2::Sha256 as sha2::Digest>::digest(data), &mut digits);
-    String::from_utf8_lossy(&digits).into_owned()
-}
-
-fn random<const N: usize>() -> Result<[u8; N], Error> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|error| Error::State(format!("no randomness: {error}")))?;
-    Ok(bytes)
-}

@@ -12,12 +12,6 @@ use crate::{Kind, Verdict};
 
 const MOST_KEPT: usize = 100_000;
 
-/// Others are reported as `_OTHER`, so that no peer can invent labels.
-const METHODS: &str = "initialize server/discover ping tools/list tools/call prompts/list \
-    prompts/get resources/list resources/templates/list resources/read resources/subscribe \
-    resources/unsubscribe completion/complete logging/setLevel subscriptions/listen tasks/get \
-    tasks/result tasks/list tasks/update tasks/cancel";
-
 #[derive(Default)]
 pub struct Observations {
     pub requests: Vec<Request>,
@@ -97,8 +91,12 @@ impl Span {
     }
 }
 
+/// Any other method is reported as `_OTHER`, so that no peer can invent labels.
 pub(crate) fn known_method(method: &str) -> &'static str {
-    METHODS.split(' ').find(|known| *known == method).unwrap_or("_OTHER")
+    crate::wire::method::CLIENT_REQUESTS
+        .into_iter()
+        .find(|known| *known == method)
+        .unwrap_or("_OTHER")
 }
 
 #[derive(Clone, Default)]
@@ -111,9 +109,10 @@ impl Observer {
 
     pub fn note(&self, add: impl FnOnce(&mut Observations)) {
         let mut kept = self.0.lock();
-        match kept.requests.len() + kept.findings.len() < MOST_KEPT {
-            true => add(&mut kept),
-            false => kept.lost += 1,
+        if kept.requests.len() + kept.findings.len() < MOST_KEPT {
+            add(&mut kept);
+        } else {
+            kept.lost += 1;
         }
     }
 }

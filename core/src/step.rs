@@ -90,14 +90,6 @@ impl OutgoingKind {
     }
 }
 
-impl Outgoing {
-    pub(crate) fn untagged(to: Side, body: Body) -> Self {
-        let kind =
-            if body == Body::Original { OutgoingKind::Unchanged } else { OutgoingKind::Changed };
-        Self { to, body, kind, cause: None, answers: None }
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Body {
     /// The very bytes that were inspected.

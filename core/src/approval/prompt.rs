@@ -1,6 +1,6 @@
 //! What a person is shown of a call, and the form that asks them.
 
-use super::{Decision, HeldCall};
+use super::held_call::{Decision, HeldCall};
 use crate::json::{Object, Value, quoted};
 use crate::printable::{head, printable};
 
@@ -75,11 +75,10 @@ impl HeldCall {
     /// The params of `elicitation/create`. The one field is required and has no default, so an
     /// empty or automatic answer is not a yes.
     pub(crate) fn form(&self, prompt: &str) -> String {
-        let meanings = match self.can_remember {
-            true => {
-                "no: refuse. once: allow this call. connection: allow this tool until the connection ends."
-            }
-            false => "no: refuse. once: allow this call.",
+        let meanings = if self.can_remember {
+            "no: refuse. once: allow this call. connection: allow this tool until the connection ends."
+        } else {
+            "no: refuse. once: allow this call."
         };
         let field = Object::new()
             .text("type", "string")

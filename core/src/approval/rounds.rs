@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::guard::Shared;
+use crate::shared::Shared;
 use crate::store::{Expiring, Row, hash_parts, millis};
 
 /// Starts our `requestState` and our key in `inputRequests`. A server may use neither.
@@ -27,30 +27,28 @@ fn key(server: &str, name: &[&str]) -> String {
     format!("{server}/{}", hex::encode(hash_parts(name.iter().copied())))
 }
 
-impl Shared {
-    pub(crate) fn open_round(
-        &self,
-        server: &str,
-        name: &[&str],
-        round: Round,
-        now: SystemTime,
-    ) -> Result<(), Error> {
-        let now = millis(self.store.time(now)?);
-        let row = Row::new(round, now + i64::from(self.config.approval.timeout_ms));
-        let put = self.store.transact(|rows| ROUNDS.put(rows, &key(server, name), &row))?;
-        ROUNDS.sweep(&self.store, put, now)
-    }
+pub(crate) fn open(
+    shared: &Shared,
+    server: &str,
+    name: &[&str],
+    round: Round,
+    now: SystemTime,
+) -> Result<(), Error> {
+    let now = millis(shared.store.time(now)?);
+    let row = Row::new(round, now + i64::from(shared.config.approval.timeout_ms));
+    let put = shared.store.transact(|rows| ROUNDS.put(rows, &key(server, name), &row))?;
+    ROUNDS.sweep(&shared.store, put, now)
+}
 
-    pub(crate) fn take_round(
-        &self,
-        server: &str,
-        name: &[&str],
-        now: SystemTime,
-    ) -> Result<Option<Round>, Error> {
-        let (key, now) = (key(server, name), millis(self.store.time(now)?));
-        self.store.transact(|rows| {
-            let row = ROUNDS.get(rows, &key, now)?;
-            row.map(|row| ROUNDS.remove(rows, &key).map(|()| row.value)).transpose()
-        })
-    }
+pub(crate) fn take(
+    shared: &Shared,
+    server: &str,
+    name: &[&str],
+    now: SystemTime,
+) -> Result<Option<Round>, Error> {
+    let (key, now) = (key(server, name), millis(shared.store.time(now)?));
+    shared.store.transact(|rows| {
+        let row = ROUNDS.get(rows, &key, now)?;
+        row.map(|row| ROUNDS.remove(rows, &key).map(|()| row.value)).transpose()
+    })
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::Record;
 use super::learn::one_line;
+use super::record::Record;
 use crate::Config;
 use crate::config::Target;
 use crate::naming::LOCAL;

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, json};
 
-use super::Record;
-use crate::approval::WOULD_ASK;
+use super::entry::WOULD_ASK;
+use super::record::Record;
 use crate::config::Target;
 use crate::json::Value;
 use crate::policy::host;
@@ -61,7 +61,7 @@ impl Learner {
             return;
         }
         let used = self.uses.entry((record.qualified_name(), kind)).or_default();
-        let arguments = record.0.root().get("arguments");
+        let arguments = record.root().get("arguments");
         let reach = |(name, value): (&str, Value)| {
             Some((name.to_owned(), Reach::of(value)?)).filter(|_| !name.contains('.'))
         };

@@ -1,115 +1,26 @@
-//! Reads the audit log: single records, its hash chains, and what can be learned from it.
+//! The audit log: the records that are written to it, its hash chains, and what can be learned
+//! from it.
 
 mod advice;
+mod entry;
+mod excerpt;
 mod learn;
+mod record;
 mod verify;
-
-use crate::json::{DEPTH_CEILING, Edits, Json, Value, quoted};
-use crate::{Error, Guard, printable};
 
 pub use crate::store::{Page, Place};
 pub use advice::Advice;
+pub(crate) use entry::{
+    AboutDefinition, AboutMessage, Approved, AuditEvent, CallOutcome, DefinitionEvent, Entry,
+    RequestSummary, WOULD_ASK,
+};
+pub(crate) use excerpt::{EXCERPT_BYTES, Excerpt};
 pub use learn::Learner;
+pub use record::{Record, Tally};
+pub(crate) use verify::verify;
 pub use verify::{Fault, Verification};
-
-/// One line of the log. Its texts were masked when it was written, but are not made printable.
-pub struct Record<'a>(Json<'a>);
-
-/// The findings of one rule in a record.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Tally<'a> {
-    pub kind: &'a str,
-    pub rule: &'a str,
-    pub count: usize,
-}
-
-impl<'a> Record<'a> {
-    /// Nothing if the line is not a JSON object.
-    pub fn parse(line: &'a [u8]) -> Option<Self> {
-        let json = Json::from_bytes(line.trim_ascii(), DEPTH_CEILING + 8).ok();
-        json.filter(|json| json.root().is_object()).map(Self)
-    }
-
-    /// The record as it stands in the file.
-    pub fn line(&self) -> &str {
-        self.0.text()
-    }
-
-    /// The record with all that is invisible in its strings written out, but for line feeds.
-    pub fn printable_json(&self) -> String {
-        let mut edits = Edits::default();
-        for (string, text) in self.0.root().strings() {
-            let lines = Vec::from_iter(text.split('\n').map(printable));
-            edits.replace(string, quoted(&lines.join("\n")));
-        }
-        edits.apply(self.0.root())
-    }
-
-    /// A member that is a string, such as `ts`, `id`, `event`, `server`, `outcome` or `rule`.
-    pub fn text(&self, key: &str) -> Option<&str> {
-        self.0.root().text_of(key)
-    }
-
-    /// The JSON text of any member.
-    pub fn raw(&self, key: &str) -> Option<&str> {
-        self.0.root().get(key).map(Value::raw)
-    }
-
-    /// The tool, prompt, resource or definition that it is about.
-    pub fn subject(&self) -> Option<&str> {
-        ["tool", "prompt", "resource", "name"].into_iter().find_map(|key| self.text(key))
-    }
-
-    /// The id under which a person was asked about it.
-    pub fn approval(&self) -> Option<&str> {
-        self.text("approval").or_else(|| self.0.root().get("approved")?.text_of("id"))
-    }
-
-    pub fn findings(&self) -> impl Iterator<Item = Tally<'_>> {
-        self.0.root().get("findings").into_iter().flat_map(Value::elements).filter_map(|tally| {
-            let count = tally.get("count")?.as_f64()? as usize;
-            Some(Tally { kind: tally.text_of("kind")?, rule: tally.text_of("rule")?, count })
-        })
-    }
-
-    /// The rules that refused it, asked about it or found something in it.
-    pub fn rules(&self) -> impl Iterator<Item = &str> {
-        let approved = self.0.root().get("approved").and_then(|approved| approved.text_of("rule"));
-        let deciding = self.text("rule").or(approved);
-        let found = self.findings().map(|tally| tally.rule);
-        let others = found.filter(move |rule| Some(*rule) != deciding);
-        deciding.into_iter().flat_map(|rules| rules.split(", ")).chain(others)
-    }
-}
 
 /// Whether `name` matches a glob as the config writes them.
 pub fn matches(pattern: &str, name: &str) -> bool {
     crate::glob::matches(pattern, name)
-}
-
-impl Guard {
-    /// Where the log is kept, for a person to read; nothing when state is kept in memory.
-    pub fn audit_place(&self) -> Option<String> {
-        self.0.store.audit.place()
-    }
-
-    /// Calls `each` with every line of the log, oldest first, in constant memory.
-    pub fn read_audit<E: From<Error>>(
-        &self,
-        each: impl FnMut(&[u8], Place) -> Result<(), E>,
-    ) -> Result<(), E> {
-        self.0.store.audit.read_all(each)
-    }
-
-    /// The last `most` records. With state in memory, this and [`Guard::audit_after`] see the last
-    /// hundred that this guard has written since either was first called.
-    pub fn audit_last(&self, most: usize) -> Result<Page, Error> {
-        self.0.store.audit.page(None, most)
-    }
-
-    /// Up to `most` records after those of an earlier page, across any rotation. An empty cursor,
-    /// or one whose records are gone, stands before the oldest record.
-    pub fn audit_after(&self, cursor: &str, most: usize) -> Result<Page, Error> {
-        self.0.store.audit.page(Some(cursor), most)
-    }
 }

@@ -3,9 +3,10 @@
 
 use foldhash::HashMap;
 
-use super::Record;
+use super::record::Record;
+use crate::Error;
+use crate::store::Store;
 use crate::store::{RECORD_START, chain_hash};
-use crate::{Error, Guard};
 
 const FAULTS_KEPT: usize = 100;
 
@@ -41,39 +42,37 @@ enum Loss {
     Records,
 }
 
-impl Guard {
-    pub fn verify_audit(&self) -> Result<Verification, Error> {
-        let log = &self.0.store.audit;
-        let loss = match log.has_dropped_any()? {
-            false => Loss::None,
-            true if log.is_stream() => Loss::Records,
-            true => Loss::Files,
-        };
-        let (mut verification, mut tips) = (Verification::default(), Tips::default());
-        self.read_audit(|line, place| {
-            if line.trim_ascii().is_empty() {
-                return Ok::<_, Error>(());
+pub(crate) fn verify(store: &Store) -> Result<Verification, Error> {
+    let log = &store.audit;
+    let loss = match log.has_dropped_any()? {
+        false => Loss::None,
+        true if log.is_stream() => Loss::Records,
+        true => Loss::Files,
+    };
+    let (mut verification, mut tips) = (Verification::default(), Tips::default());
+    log.read_all(|line, place| {
+        if line.trim_ascii().is_empty() {
+            return Ok::<_, Error>(());
+        }
+        let followed = follow(line, &mut tips, loss);
+        if followed.is_err() && is_cut_short(line.trim_ascii()) {
+            verification.cut_short += 1;
+            return Ok(());
+        }
+        verification.records += 1;
+        match followed {
+            Ok(is_headless) => verification.headless += usize::from(is_headless),
+            Err(problem) => {
+                verification.fault_count += 1;
+                let fault = Fault { log: place.log.into(), line: place.line, problem };
+                verification
+                    .faults
+                    .extend((verification.fault_count <= FAULTS_KEPT).then_some(fault));
             }
-            let followed = follow(line, &mut tips, loss);
-            if followed.is_err() && is_cut_short(line.trim_ascii()) {
-                verification.cut_short += 1;
-                return Ok(());
-            }
-            verification.records += 1;
-            match followed {
-                Ok(is_headless) => verification.headless += usize::from(is_headless),
-                Err(problem) => {
-                    verification.fault_count += 1;
-                    let fault = Fault { log: place.log.into(), line: place.line, problem };
-                    verification
-                        .faults
-                        .extend((verification.fault_count <= FAULTS_KEPT).then_some(fault));
-                }
-            }
-            Ok(())
-        })?;
-        Ok(Verification { chains: tips.len(), ..verification })
-    }
+        }
+        Ok(())
+    })?;
+    Ok(Verification { chains: tips.len(), ..verification })
 }
 
 /// If someone cut a record that was whole, the next one of its chain shows it.

@@ -60,13 +60,17 @@ impl Target {
         }
     }
 
-    pub(crate) fn of_method(method: &str) -> Option<Self> {
-        match method {
-            "tools/call" => Some(Self::Tool),
-            "resources/read" => Some(Self::Resource),
-            "prompts/get" => Some(Self::Prompt),
-            _ => None,
+    /// The method of the request for one.
+    pub(crate) fn method(self) -> &'static str {
+        match self {
+            Self::Tool => crate::wire::method::TOOLS_CALL,
+            Self::Resource => crate::wire::method::RESOURCES_READ,
+            Self::Prompt => crate::wire::method::PROMPTS_GET,
         }
+    }
+
+    pub(crate) fn of_method(method: &str) -> Option<Self> {
+        [Self::Tool, Self::Resource, Self::Prompt].into_iter().find(|it| it.method() == method)
     }
 }
 

@@ -117,6 +117,11 @@ impl Hook {
         self.name.as_deref().unwrap_or_default()
     }
 
+    /// Its name as the rule of a refusal.
+    pub(crate) fn rule(&self) -> String {
+        format!("hook:{}", self.label())
+    }
+
     fn edits_lists(&self) -> bool {
         self.explain.is_some() || self.descriptions.is_some()
     }
@@ -130,7 +135,8 @@ impl Hook {
 
     pub(crate) fn sees(&self, subject: Subject) -> bool {
         // Those that edit lists apply their filter for tools to each entry.
-        let is_list_to_edit = self.edits_lists() && subject.method == "tools/list";
+        let is_list_to_edit =
+            self.edits_lists() && subject.method == crate::wire::method::TOOLS_LIST;
         self.on.as_ref().is_none_or(|stages| stages.contains(&subject.stage))
             && self.from.is_none_or(|side| side == subject.from)
             && self.methods.as_ref().is_none_or(|methods| methods.matches(subject.method))

@@ -5,14 +5,17 @@ use std::time::SystemTime;
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::{DefinitionKind, Difference, difference};
-use crate::guard::Shared;
-use crate::json::{Json, Object};
+use super::difference::{self, Difference};
+use super::trust::MARK_LASTS;
+use crate::audit::{AboutDefinition, AuditEvent, Entry};
+use crate::definition::DefinitionKind;
+use crate::json::Json;
+use crate::shared::Shared;
 use crate::store::{Expiring, Pin, Pins, Row, millis};
-use crate::{Error, Finding, Guard, Kind};
+use crate::{Error, Finding, Kind};
 
 /// How many milliseconds a change that is no longer seen stays up for review, at least.
-const KEPT_FOR: i64 = super::DOUBT_LASTS.as_millis() as i64;
+const KEPT_FOR: i64 = MARK_LASTS.as_millis() as i64;
 const CHANGES: Expiring<Sighting> = Expiring::new("changes", 10_000, 64 << 20);
 const REMOVALS: Expiring<Removal> = Expiring::new("removals", 256, 64 << 20);
 
@@ -154,81 +157,86 @@ pub(super) fn record_removed(
     REMOVALS.sweep(store, put, now)
 }
 
-impl Guard {
-    /// What awaits review, for one server or for all.
-    pub fn changes(&self, server: Option<&str>) -> Result<Vec<Change>, Error> {
-        let (store, pin_file) = (&self.0.store, pin_file(&self.0));
-        let pins = store.pins(server)?;
-        let seen = CHANGES.all(store, i64::MIN)?.into_iter().map(|(_, row)| row.value);
-        let removed = REMOVALS.all(store, i64::MIN)?.into_iter().flat_map(|(_, row)| {
-            let Removal { list, names } = row.value;
-            names.into_iter().map(move |name| {
-                let (status, sha256, definition) = (ChangeStatus::Removed, "".into(), "".into());
-                Sighting { list: list.clone(), name, status, sha256, definition }
-            })
-        });
-        let is_wanted = |Sighting { list, .. }: &Sighting| {
-            list.pin_file == pin_file && server.is_none_or(|server| server == list.server)
-        };
-        let mut all: Vec<_> = seen.chain(removed).filter(is_wanted).collect();
-        fn place(Sighting { list, name, .. }: &Sighting) -> (&str, DefinitionKind, &str) {
-            (&list.server, list.kind, name)
-        }
-        // A removal ends a sighting, so where there are both the sighting is the later.
-        all.sort_by(|one, other| place(one).cmp(&place(other)));
-        all.dedup_by(|one, other| place(one) == place(other));
-        Ok(all.into_iter().filter_map(|seen| self.change(seen, &pins)).collect())
-    }
-
-    fn change(&self, sighting: Sighting, pins: &Pins) -> Option<Change> {
-        let Sighting { list: List { server, kind, .. }, name, status, sha256, definition } =
-            sighting;
-        let approved = pins.of(&server, kind, &name);
-        let is_settled = match status {
-            ChangeStatus::Removed => approved.is_empty(),
-            _ => approved.iter().any(|pin| pin.sha256 == sha256),
-        };
-        if is_settled {
-            return None;
-        }
-        let (old, (differences, findings)) =
-            (approved.last().and_then(Pin::definition), Default::default());
-        let change =
-            Change { server, kind, name, status, differences, findings, sha256, definition };
-        Some(change.against(old, &self.0))
-    }
-
-    /// Trusts exactly these definitions, whatever their servers have sent since. Running guards follow.
-    pub fn approve_changes(&self, changes: &[Change], now: SystemTime) -> Result<(), Error> {
-        let store = &self.0.store;
-        for Change { server, kind, name, status, sha256, .. } in changes {
-            store.audit.write(now, |record: Object| {
-                let record = record.text("event", "definition_approved").text("server", server);
-                let record = record.text("kind", kind.member()).text("name", name);
-                record.text("status", status.as_str()).text("sha256", sha256)
-            })?;
-        }
-        let servers: HashSet<_> = changes.iter().map(|change| &*change.server).collect();
-        store.update_pins(&Vec::from_iter(servers), |pins| {
-            for Change { server, kind, name, status, sha256, definition, .. } in changes {
-                match status {
-                    ChangeStatus::Removed => pins.remove(server, *kind, name),
-                    _ => Pin::new(sha256, definition)
-                        .into_iter()
-                        .for_each(|pin| pins.add(server, *kind, name, pin)),
-                }
-            }
-        })?;
-        let approved = changes.iter().map(|Change { server, kind, name, sha256, .. }| {
-            (List::new(&self.0, server, *kind).key_of(name), sha256.clone())
-        });
-        let approved: HashSet<_> = approved.collect();
-        let seen =
-            CHANGES.all(store, i64::MIN)?.into_iter().map(|(key, row)| (key, row.value.sha256));
-        let settled: Vec<_> = seen.filter(|seen| approved.contains(seen)).collect();
-        store.transact(|rows| {
-            rows.count_change();
-            settled.iter().try_for_each(|(key, _)| CHANGES.remove(rows, key))
+/// What awaits review, for one server or for all.
+pub(crate) fn changes(shared: &Shared, server: Option<&str>) -> Result<Vec<Change>, Error> {
+    let (store, pin_file) = (&shared.store, pin_file(shared));
+    let pins = store.pins(server)?;
+    let seen = CHANGES.all(store, i64::MIN)?.into_iter().map(|(_, row)| row.value);
+    let removed = REMOVALS.all(store, i64::MIN)?.into_iter().flat_map(|(_, row)| {
+        let Removal { list, names } = row.value;
+        names.into_iter().map(move |name| {
+            let (status, sha256, definition) = (ChangeStatus::Removed, "".into(), "".into());
+            Sighting { list: list.clone(), name, status, sha256, definition }
         })
+    });
+    let is_wanted = |Sighting { list, .. }: &Sighting| {
+        list.pin_file == pin_file && server.is_none_or(|server| server == list.server)
+    };
+    let mut all: Vec<_> = seen.chain(removed).filter(is_wanted).collect();
+    fn place(Sighting { list, name, .. }: &Sighting) -> (&str, DefinitionKind, &str) {
+        (&list.server, list.kind, name)
     }
+    // A removal ends a sighting, so where there are both the sighting is the later.
+    all.sort_by(|one, other| place(one).cmp(&place(other)));
+    all.dedup_by(|one, other| place(one) == place(other));
+    Ok(all.into_iter().filter_map(|seen| change(shared, seen, &pins)).collect())
+}
+
+fn change(shared: &Shared, sighting: Sighting, pins: &Pins) -> Option<Change> {
+    let Sighting { list: List { server, kind, .. }, name, status, sha256, definition } = sighting;
+    let approved = pins.of(&server, kind, &name);
+    let is_resolved = match status {
+        ChangeStatus::Removed => approved.is_empty(),
+        _ => approved.iter().any(|pin| pin.sha256 == sha256),
+    };
+    if is_resolved {
+        return None;
+    }
+    let (old, (differences, findings)) =
+        (approved.last().and_then(Pin::definition), Default::default());
+    let change = Change { server, kind, name, status, differences, findings, sha256, definition };
+    Some(change.against(old, shared))
+}
+
+/// Trusts exactly these definitions, whatever their servers have sent since. Running guards follow.
+pub(crate) fn approve(shared: &Shared, changes: &[Change], now: SystemTime) -> Result<(), Error> {
+    let store = &shared.store;
+    for Change { server, kind, name, status, sha256, .. } in changes {
+        let definition = AboutDefinition { kind: *kind, name, sha256 };
+        let entry = Entry::new(
+            server,
+            AuditEvent::DefinitionApproved { definition, status: status.as_str() },
+        );
+        store.audit.write(now, |record| entry.write(record))?;
+    }
+    let servers: HashSet<_> = changes.iter().map(|change| &*change.server).collect();
+    store.update_pins(&Vec::from_iter(servers), |pins| {
+        for Change { server, kind, name, status, sha256, definition, .. } in changes {
+            if *status == ChangeStatus::Removed {
+                pins.remove(server, *kind, name);
+            } else if let Some(pin) = Pin::new(sha256, definition) {
+                pins.add(server, *kind, name, pin);
+            }
+        }
+    })?;
+    let approved = changes.iter().map(|Change { server, kind, name, sha256, .. }| {
+        (List::new(shared, server, *kind).key_of(name), sha256.clone())
+    });
+    let approved: HashSet<_> = approved.collect();
+    let seen = CHANGES.all(store, i64::MIN)?.into_iter().map(|(key, row)| (key, row.value.sha256));
+    let resolved: Vec<_> = seen.filter(|seen| approved.contains(seen)).collect();
+    store.transact(|rows| {
+        rows.count_change();
+        resolved.iter().try_for_each(|(key, _)| CHANGES.remove(rows, key))
+    })
+}
+
+/// Whether any session has seen a definition of this name that is not approved.
+pub(crate) fn awaits_review(
+    shared: &Shared,
+    server: &str,
+    kind: DefinitionKind,
+    stored_name: &str,
+) -> Result<bool, Error> {
+    CHANGES.had_lately(&shared.store, &List::new(shared, server, kind).key_of(stored_name))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::report::Context;
+use crate::pipeline::Context;
 use crate::printable::printable;
 
 /// Masks what a server writes outside the protocol, a line at a time.

@@ -1,58 +1,64 @@
-//! Tells the client to list again when a person has approved a definition that was waiting.
+//! Notices when a person has approved a definition that this session has seen waiting for review.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use foldhash::HashSet;
 
-use super::report::Turn;
-use super::{Session, Side};
-use crate::{DefinitionKind, Error, wire};
+use crate::Error;
+use crate::definition::DefinitionKind;
+use crate::pipeline::{Context, MOST_NAMES};
 
-/// How often a session with definitions in review looks whether a person has approved any.
-pub(super) const LOOK_EVERY: Duration = Duration::from_millis(500);
+const POLL_EVERY: Duration = Duration::from_millis(500);
 
-impl Session {
-    /// The kinds of which a definition that awaited review has been approved since the last look.
-    fn take_approved(&mut self) -> Result<HashSet<DefinitionKind>, Error> {
-        let (store, server) = (&self.context.shared.store, &*self.context.server);
-        let changes = store.changes()?;
-        if changes == self.catalog.changes_seen {
-            return Ok(HashSet::default());
+#[derive(Default)]
+pub(super) struct Reviews {
+    /// The hashes of the definitions that wait.
+    waiting: HashSet<(DefinitionKind, String)>,
+    /// The store's count of changes at the last look.
+    changes_seen: u64,
+    next_poll: Option<SystemTime>,
+}
+
+impl Reviews {
+    /// `changes` is the store's count from before the definition was checked.
+    pub fn watch(&mut self, kind: DefinitionKind, sha256: &str, changes: u64, now: SystemTime) {
+        if self.waiting.is_empty() {
+            self.changes_seen = changes;
         }
-        let (pins, waiting) = (store.pins(Some(server))?, &mut self.catalog.in_review);
-        let mut kinds: HashSet<_> = waiting.iter().map(|(kind, _)| *kind).collect();
-        kinds.retain(|&kind| {
-            let mut pinned = pins.all(server, kind).flat_map(|(_, pins)| pins);
-            pinned.any(|pin| waiting.contains(&(kind, pin.sha256.clone())))
-        });
-        waiting.retain(|(kind, _)| !kinds.contains(kind));
-        self.catalog.changes_seen = changes;
-        Ok(kinds)
+        if self.waiting.len() < MOST_NAMES {
+            self.waiting.insert((kind, sha256.into()));
+        }
+        self.next_poll.get_or_insert(now + POLL_EVERY);
     }
 
-    pub(super) fn look_for_reviews(&mut self, turn: &mut Turn) {
-        if self.catalog.next_look.is_none_or(|due| due > turn.now) {
-            return;
+    pub fn next_poll(&self) -> Option<SystemTime> {
+        self.next_poll
+    }
+
+    /// The kinds of which a definition has been approved since the last look.
+    pub fn poll(&mut self, context: &Context, now: SystemTime) -> HashSet<DefinitionKind> {
+        if self.next_poll.is_none_or(|due| due > now) {
+            return HashSet::default();
         }
-        let kinds = self.take_approved().unwrap_or_default();
-        self.catalog.next_look =
-            (!self.catalog.in_review.is_empty()).then(|| turn.now + LOOK_EVERY);
-        if !kinds.is_empty() {
-            self.catalog.go_stale();
+        let kinds = self.take_approved(context).unwrap_or_default();
+        self.next_poll = (!self.waiting.is_empty()).then(|| now + POLL_EVERY);
+        kinds
+    }
+
+    fn take_approved(&mut self, context: &Context) -> Result<HashSet<DefinitionKind>, Error> {
+        let (store, server) = (&context.shared().store, context.server());
+        let changes = store.changes()?;
+        if changes == self.changes_seen {
+            return Ok(HashSet::default());
         }
-        let is_due = |wanted: &[DefinitionKind]| wanted.iter().any(|kind| kinds.contains(kind));
-        let lists = [
-            ("tools", is_due(&[DefinitionKind::Tools])),
-            ("prompts", is_due(&[DefinitionKind::Prompts])),
-            ("resources", is_due(&[DefinitionKind::Resources, DefinitionKind::ResourceTemplates])),
-        ];
-        for (list, _) in lists.into_iter().filter(|(_, is_due)| *is_due) {
-            if self.has_shaken_hands {
-                turn.send(Side::Client, wire::list_changed(list, None));
-            }
-            for listening in self.ledger.all_open().filter(|open| open.subscribed.contains(&list)) {
-                turn.send(Side::Client, wire::list_changed(list, listening.raw_id()));
-            }
-        }
+        let pins = store.pins(Some(server))?;
+        let mut kinds: HashSet<_> = self.waiting.iter().map(|(kind, _)| *kind).collect();
+        kinds.retain(|&kind| {
+            let mut pinned = pins.all(server, kind).flat_map(|(_, pins)| pins);
+            pinned.any(|pin| self.waiting.contains(&(kind, pin.sha256.clone())))
+        });
+        self.waiting.retain(|(kind, _)| !kinds.contains(kind));
+        self.changes_seen = changes;
+        Ok(kinds)
     }
 }

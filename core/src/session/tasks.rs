@@ -2,7 +2,8 @@
 
 use indexmap::IndexMap;
 
-use super::ledger::{Origin, Passage};
+use crate::pipeline::{Call, Origin};
+use crate::wire::{Message, method};
 
 const MOST_TASKS: usize = 10_000;
 const MOST_BYTES: usize = 16 << 20;
@@ -14,24 +15,25 @@ pub(super) struct Tasks {
 }
 
 impl Tasks {
-    pub fn remember(&mut self, Passage { message, exchange }: &Passage) {
-        let task = message.field("task").or(message.body()).filter(|_| exchange.is_call());
+    /// Notes the task that `answer` makes of `call`, if it makes one.
+    pub fn remember(&mut self, answer: &Message, call: &Call) {
+        let task = answer.field("task").or(answer.body()).filter(|_| call.is_tool_call());
         let Some(id) = task.and_then(|task| task.text_of("taskId")) else { return };
-        self.bytes += id.len() + exchange.origin.size();
-        self.origins.insert(id.into(), exchange.origin.clone());
+        self.bytes += id.len() + call.origin.size();
+        self.origins.insert(id.into(), call.origin.clone());
         if self.origins.len() > MOST_TASKS || self.bytes > MOST_BYTES {
             self.origins.drain(..self.origins.len().div_ceil(2));
             self.bytes = self.origins.iter().map(|(id, origin)| id.len() + origin.size()).sum();
         }
     }
 
-    /// Gives a message about a task the origin of that task.
-    pub fn attach(&self, Passage { message, exchange }: &mut Passage) {
-        if exchange.method.trim_start_matches("notifications/").starts_with("tasks")
-            && let Some(origin) =
-                message.body().and_then(|params| self.origins.get(params.text_of("taskId")?))
+    /// Gives a request or notification about a task the origin of that task.
+    pub fn attach(&self, message: &Message, call: &mut Call) {
+        if method::is_about_task(call.method())
+            && let Some(id) = message.body().and_then(|params| params.text_of("taskId"))
+            && let Some(origin) = self.origins.get(id)
         {
-            exchange.origin = origin.clone();
+            call.origin = origin.clone();
         }
     }
 }

@@ -9,6 +9,7 @@ mod chain;
 mod counter_ops;
 mod counters;
 mod database;
+mod deferred;
 mod doorman;
 mod expiring;
 mod files;
@@ -31,6 +32,7 @@ mod wrapped;
 
 pub(crate) use chain::{EventId, RECORD_START, chain_hash};
 pub(crate) use counter_ops::{Blocked, Bucket, CounterOps, Key, hash_parts};
+pub(crate) use deferred::{CommitError, Deferred};
 pub(crate) use doorman::DoormanPins;
 pub(crate) use expiring::{Expiring, Row, millis};
 pub use files::create_private_folder;

@@ -4,14 +4,16 @@ use std::time::SystemTime;
 
 use foldhash::{HashMap, HashSet};
 
-use super::review::{self, List, Sighting};
-use super::{ChangeStatus, DOUBT_LASTS, DefinitionKind, Topic, difference, doubt};
+use super::difference::{self, Topic};
+use super::review::{self, ChangeStatus, List, Sighting};
+use super::trust::{MARK_LASTS, Trust, change_mark};
 use crate::config::{InjectionAction, OnChangedTool, OnNewTool};
+use crate::definition::DefinitionKind;
 use crate::detect::{Detectors, Source};
-use crate::guard::Shared;
 use crate::json::{Json, Object, Value};
 use crate::mask::Masker;
 use crate::scan::injection::Surface;
+use crate::shared::Shared;
 use crate::store::{CounterOps, DoormanPins, Pin, Pins};
 use crate::{Error, Finding, Level};
 
@@ -20,26 +22,10 @@ const MOST_PINS: usize = 10_000;
 const MOST_PIN_BYTES: usize = 64 << 20;
 const LARGEST_DEFINITION: usize = 1 << 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Standing {
-    Trusted,
-    /// It differs from what was approved, and the config allows calls.
-    Tolerated,
-    Changed,
-    Unreviewed,
-    Poisoned,
-    /// Two in one list share its name.
-    Ambiguous,
-    /// It has no name, or is past a limit.
-    Unusable,
-    /// The server does not list it.
-    Unlisted,
-}
-
-pub(crate) struct Judged<'j> {
+pub(crate) struct Checked<'j> {
     pub definition: Value<'j>,
     pub name: &'j str,
-    pub standing: Standing,
+    pub trust: Trust,
     /// The approved definition, when that is listed in its place.
     pub approved: Option<String>,
     pub sha256: String,
@@ -47,13 +33,7 @@ pub(crate) struct Judged<'j> {
     pub findings: Vec<Finding>,
 }
 
-impl Judged<'_> {
-    pub fn is_listed(&self) -> bool {
-        matches!(self.standing, Standing::Trusted | Standing::Tolerated | Standing::Changed)
-    }
-}
-
-pub(crate) struct Judge<'a> {
+pub(crate) struct PinCheck<'a> {
     pub shared: &'a Shared,
     pub masker: Masker<'a>,
     pub server: &'a str,
@@ -65,41 +45,41 @@ pub(crate) struct Judge<'a> {
     pub known_hash: &'a dyn Fn(&str, &str) -> Option<String>,
 }
 
-impl Judge<'_> {
-    pub fn page<'j>(&self, definitions: &[Value<'j>]) -> Result<Vec<Judged<'j>>, Error> {
+impl PinCheck<'_> {
+    pub fn page<'j>(&self, definitions: &[Value<'j>]) -> Result<Vec<Checked<'j>>, Error> {
         let mut pins = self.shared.store.pins_lately(self.server)?;
         let is_inherited = self.kind == DefinitionKind::Tools && self.pins_kind();
         let doorman = is_inherited.then(|| self.shared.store.doorman_pins()).transpose()?;
         let one = |definition: &Value<'j>| self.one(*definition, &pins, doorman.as_ref());
         let mut page: Vec<_> = definitions.iter().map(one).collect();
-        let is_untrusted = |judged: &Judged| judged.standing != Standing::Trusted;
+        let is_untrusted = |checked: &Checked| checked.trust != Trust::Trusted;
         if self.shared.store.is_remote() && page.iter().any(is_untrusted) {
             // A person may have approved it a moment ago.
             pins = self.shared.store.pins(Some(self.server))?;
-            for judged in page.iter_mut().filter(|judged| is_untrusted(judged)) {
-                *judged = self.one(judged.definition, &pins, doorman.as_ref());
+            for checked in page.iter_mut().filter(|checked| is_untrusted(checked)) {
+                *checked = self.one(checked.definition, &pins, doorman.as_ref());
             }
         }
         self.withhold_namesakes(&mut page);
-        if page.iter().any(|judged| judged.is_newly_pinned) {
+        if page.iter().any(|checked| checked.is_newly_pinned) {
             pins =
                 self.shared.store.update_pins(&[self.server], |pins| self.pin(&mut page, pins))?;
         }
         let waiting: Vec<_> =
-            page.iter().filter_map(|judged| self.for_review(judged, &pins)).collect();
-        self.cast_doubt(&page, &pins)?;
+            page.iter().filter_map(|checked| self.for_review(checked, &pins)).collect();
+        self.mark_changed(&page, &pins)?;
         review::record(self.shared, waiting, self.now)?;
         Ok(page)
     }
 
-    fn cast_doubt(&self, page: &[Judged], pins: &Pins) -> Result<(), Error> {
-        let is_doubtful = |judged: &&Judged| {
+    fn mark_changed(&self, page: &[Checked], pins: &Pins) -> Result<(), Error> {
+        let is_changed = |checked: &&Checked| {
             self.kind == DefinitionKind::Tools
-                && !matches!(judged.standing, Standing::Trusted | Standing::Tolerated)
-                && !pins.of(self.server, self.kind, &self.stored_name(judged.name)).is_empty()
+                && !matches!(checked.trust, Trust::Trusted | Trust::Tolerated)
+                && !pins.of(self.server, self.kind, &self.stored_name(checked.name)).is_empty()
         };
-        let mark = |judged: &Judged| (doubt(self.server, judged.name), DOUBT_LASTS);
-        let marks: Vec<_> = page.iter().filter(is_doubtful).map(mark).collect();
+        let mark = |checked: &Checked| (change_mark(self.server, checked.name), MARK_LASTS);
+        let marks: Vec<_> = page.iter().filter(is_changed).map(mark).collect();
         self.shared
             .store
             .update_counters(&CounterOps { marks: &marks, ..CounterOps::default() }, self.now)
@@ -135,12 +115,12 @@ impl Judge<'_> {
         definition: Value<'j>,
         pins: &Pins,
         doorman: Option<&DoormanPins>,
-    ) -> Judged<'j> {
+    ) -> Checked<'j> {
         let name = self.kind.name_of(definition);
-        let mut judged = Judged {
+        let mut checked = Checked {
             definition,
             name: name.unwrap_or_default(),
-            standing: Standing::Trusted,
+            trust: Trust::Trusted,
             approved: None,
             sha256: name
                 .and_then(|name| (self.known_hash)(name, definition.raw()))
@@ -149,14 +129,14 @@ impl Judge<'_> {
             findings: Vec::new(),
         };
         if name.is_none() || definition.raw().len() > LARGEST_DEFINITION {
-            return Judged { standing: Standing::Unusable, ..judged };
+            return Checked { trust: Trust::Unusable, ..checked };
         }
-        let approved = pins.of(self.server, self.kind, &self.stored_name(judged.name));
-        if approved.iter().any(|pin| pin.sha256 == judged.sha256) {
-            return judged;
+        let approved = pins.of(self.server, self.kind, &self.stored_name(checked.name));
+        if approved.iter().any(|pin| pin.sha256 == checked.sha256) {
+            return checked;
         }
-        judged.findings = self.screen(definition, judged.name);
-        let is_poisoned = judged.findings.iter().any(|finding| finding.level == Level::Block);
+        checked.findings = self.screen(definition, checked.name);
+        let is_poisoned = checked.findings.iter().any(|finding| finding.level == Level::Block);
 
         let is_vouched_for = doorman.and_then(|pins| pins.vouches_for(self.server, definition));
         let pinning = &self.shared.config.pinning;
@@ -164,43 +144,43 @@ impl Judge<'_> {
             || self.withholds_new
             || (self.kind == DefinitionKind::Tools && pinning.on_new_tool == OnNewTool::Block);
         match approved.last().filter(|_| self.pins_kind()).map(Pin::definition) {
-            Some(Some(approved)) => self.weigh_change(&mut judged, &approved, is_poisoned),
-            Some(None) => judged.standing = Standing::Unreviewed,
-            None if is_poisoned => judged.standing = Standing::Poisoned,
-            None if is_vouched_for == Some(true) => judged.is_newly_pinned = !pinning.is_frozen,
-            None if is_vouched_for == Some(false) => self.weigh_unknown_change(&mut judged),
-            None if waits && self.pins_kind() => judged.standing = Standing::Unreviewed,
-            None => judged.is_newly_pinned = self.pins_kind(),
+            Some(Some(approved)) => self.check_change(&mut checked, &approved, is_poisoned),
+            Some(None) => checked.trust = Trust::Unreviewed,
+            None if is_poisoned => checked.trust = Trust::Poisoned,
+            None if is_vouched_for == Some(true) => checked.is_newly_pinned = !pinning.is_frozen,
+            None if is_vouched_for == Some(false) => self.check_unknown_change(&mut checked),
+            None if waits && self.pins_kind() => checked.trust = Trust::Unreviewed,
+            None => checked.is_newly_pinned = self.pins_kind(),
         }
-        judged
+        checked
     }
 
-    fn weigh_change(&self, judged: &mut Judged, approved: &Json, is_poisoned: bool) {
+    fn check_change(&self, checked: &mut Checked, approved: &Json, is_poisoned: bool) {
         let setting = self.shared.config.pinning.on_changed_tool;
         let setting = (self.kind == DefinitionKind::Tools && !is_poisoned).then_some(setting);
         let is_only_prose = || {
-            Json::parse(self.masker.definition(judged.definition)).is_ok_and(|new| {
+            Json::parse(self.masker.definition(checked.definition)).is_ok_and(|new| {
                 let differences = difference::between(Some(approved.root()), Some(new.root()));
                 // No difference to be seen means that a masked secret changed.
                 !differences.is_empty() && differences.iter().all(|d| d.topic == Topic::Wording)
             })
         };
-        judged.standing = match setting {
-            Some(OnChangedTool::Warn) => Standing::Tolerated,
-            Some(OnChangedTool::Keep) if judged.findings.is_empty() && is_only_prose() => {
-                Standing::Tolerated
+        checked.trust = match setting {
+            Some(OnChangedTool::Warn) => Trust::Tolerated,
+            Some(OnChangedTool::Keep) if checked.findings.is_empty() && is_only_prose() => {
+                Trust::Tolerated
             }
-            _ => Standing::Changed,
+            _ => Trust::Changed,
         };
         if setting != Some(OnChangedTool::Warn) {
-            judged.approved = Some(approved.root().one_line().into_owned());
+            checked.approved = Some(approved.root().one_line().into_owned());
         }
     }
 
     /// For a tool that differs from mcp-doorman's hash, whose approved definition nobody has.
-    fn weigh_unknown_change(&self, judged: &mut Judged) {
+    fn check_unknown_change(&self, checked: &mut Checked) {
         if self.shared.config.pinning.on_changed_tool == OnChangedTool::Warn {
-            judged.standing = Standing::Tolerated;
+            checked.trust = Trust::Tolerated;
             return;
         }
         let notice = format!(
@@ -208,9 +188,9 @@ impl Judge<'_> {
              `{}`.",
             self.shared.config.command(&format!("review {}", self.server))
         );
-        let stand_in = Object::new().text("name", judged.name).text("description", &notice);
-        judged.approved = Some(stand_in.raw("inputSchema", r#"{"type":"object"}"#).finish());
-        judged.standing = Standing::Changed;
+        let stand_in = Object::new().text("name", checked.name).text("description", &notice);
+        checked.approved = Some(stand_in.raw("inputSchema", r#"{"type":"object"}"#).finish());
+        checked.trust = Trust::Changed;
     }
 
     fn screen(&self, definition: Value, name: &str) -> Vec<Finding> {
@@ -233,55 +213,55 @@ impl Judge<'_> {
         findings.into_iter().take(MOST_FINDINGS).map(placed).collect()
     }
 
-    fn withhold_namesakes(&self, page: &mut [Judged]) {
+    fn withhold_namesakes(&self, page: &mut [Checked]) {
         let mut counts: HashMap<&str, usize> = HashMap::default();
-        page.iter().for_each(|judged| *counts.entry(judged.name).or_default() += 1);
-        let is_shared = |judged: &&mut Judged| counts[judged.name] > 1;
-        for judged in
+        page.iter().for_each(|checked| *counts.entry(checked.name).or_default() += 1);
+        let is_shared = |checked: &&mut Checked| counts[checked.name] > 1;
+        for checked in
             page.iter_mut().filter(|_| self.kind != DefinitionKind::Resources).filter(is_shared)
         {
-            (judged.standing, judged.is_newly_pinned) = (Standing::Ambiguous, false);
+            (checked.trust, checked.is_newly_pinned) = (Trust::Ambiguous, false);
         }
     }
 
     /// Runs as if nobody else changed the pins, and perhaps more than once.
-    fn pin(&self, page: &mut [Judged], pins: &mut Pins) {
+    fn pin(&self, page: &mut [Checked], pins: &mut Pins) {
         let sizes = pins.all(self.server, self.kind).flat_map(|(_, pins)| pins).map(Pin::size);
         let (mut count, mut bytes) =
             sizes.fold((0, 0), |(count, sum), size| (count + 1, sum + size));
-        for judged in page.iter_mut().filter(|judged| judged.is_newly_pinned) {
-            let name = self.stored_name(judged.name);
+        for checked in page.iter_mut().filter(|checked| checked.is_newly_pinned) {
+            let name = self.stored_name(checked.name);
             if !pins.of(self.server, self.kind, &name).is_empty() {
                 // Another process saw it first, perhaps with another definition.
-                *judged = self.one(judged.definition, pins, None);
+                *checked = self.one(checked.definition, pins, None);
                 continue;
             }
-            let pin = Pin::new(&judged.sha256, &self.masker.definition(judged.definition));
+            let pin = Pin::new(&checked.sha256, &self.masker.definition(checked.definition));
             match pin.filter(|pin| count < MOST_PINS && bytes + pin.size() <= MOST_PIN_BYTES) {
                 Some(pin) => {
                     (count, bytes) = (count + 1, bytes + pin.size());
                     pins.add(self.server, self.kind, &name, pin);
                 }
-                None => (judged.standing, judged.is_newly_pinned) = (Standing::Unusable, false),
+                None => (checked.trust, checked.is_newly_pinned) = (Trust::Unusable, false),
             }
         }
     }
 
-    fn for_review(&self, judged: &Judged, pins: &Pins) -> Option<Sighting> {
-        let status = match judged.standing {
-            Standing::Changed | Standing::Tolerated => ChangeStatus::Changed,
-            Standing::Unreviewed => ChangeStatus::New,
-            Standing::Poisoned => ChangeStatus::Withheld,
+    fn for_review(&self, checked: &Checked, pins: &Pins) -> Option<Sighting> {
+        let status = match checked.trust {
+            Trust::Changed | Trust::Tolerated => ChangeStatus::Changed,
+            Trust::Unreviewed => ChangeStatus::New,
+            Trust::Poisoned => ChangeStatus::Withheld,
             _ => return None,
         };
-        let name = self.stored_name(judged.name);
+        let name = self.stored_name(checked.name);
         let is_pinned = !pins.of(self.server, self.kind, &name).is_empty();
         Some(Sighting {
             list: self.list(),
             name,
             status: if is_pinned { ChangeStatus::Changed } else { status },
-            sha256: judged.sha256.clone(),
-            definition: self.masker.definition(judged.definition),
+            sha256: checked.sha256.clone(),
+            definition: self.masker.definition(checked.definition),
         })
     }
 }

@@ -1,0 +1,60 @@
+//! A call that awaits a person, and what they can answer.
+
+use serde::{Deserialize, Serialize};
+
+use crate::step::Reply;
+
+/// A call that a person is asked about. Every text in it is masked and printable.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HeldCall {
+    pub id: String,
+    pub server: String,
+    pub principal: String,
+    /// A tool's or prompt's name, or a resource's URI.
+    pub name: String,
+    pub rule: String,
+    pub reason: String,
+    /// A line for each argument, with any shortening marked.
+    pub arguments: String,
+    /// Whether [`Decision::Connection`] is among the choices.
+    pub can_remember: bool,
+    /// Milliseconds since 1970, by the store's clock.
+    pub asked_at: i64,
+    pub expires_at: i64,
+    #[serde(skip)]
+    pub(crate) digest: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decision {
+    Once,
+    /// This tool, until the connection ends.
+    Connection,
+    No,
+}
+
+impl Decision {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Once => "once",
+            Self::Connection => "connection",
+            Self::No => "no",
+        }
+    }
+
+    /// What a host's reply to a question for a person says, if it says anything.
+    pub(crate) fn of(reply: &Reply) -> Option<Self> {
+        match reply {
+            Reply::ApproveOnce => Some(Self::Once),
+            Reply::ApproveTool => Some(Self::Connection),
+            Reply::Abort(_) => Some(Self::No),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn parse(word: &str) -> Option<Self> {
+        [Self::Once, Self::Connection, Self::No].into_iter().find(|known| known.as_str() == word)
+    }
+}

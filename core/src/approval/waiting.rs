@@ -1,0 +1,138 @@
+//! Calls that await a person. Whichever way the person is asked, the call has a row in the
+//! store, so that a terminal can always answer. A yes is bound to a digest of the principal,
+//! the tool and the exact arguments; it is used once, and expires.
+
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::held_call::{Decision, HeldCall};
+use crate::Error;
+use crate::audit::{AuditEvent, Entry};
+use crate::shared::Shared;
+use crate::store::{Expiring, Row, millis};
+
+/// By server and digest. About 256 calls of one server may wait; the oldest go first.
+const APPROVALS: Expiring<Approval> = Expiring::new("approvals", 256, 64 << 20);
+/// How many times `approval.timeoutMs` a terminal may take to answer.
+const TERMINAL_TIMEOUTS: i64 = 5;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Approval {
+    call: HeldCall,
+    decision: Option<Decision>,
+    /// How many milliseconds an answer lasts.
+    valid_for: i64,
+}
+
+fn key(server: &str, digest: &str) -> String {
+    format!("{server}/{digest}")
+}
+
+/// Takes a terminal's answer to this call if there is one, and else leaves the call waiting.
+/// `call` gets the id and times of its row.
+pub(crate) fn seek(
+    shared: &Shared,
+    call: &mut HeldCall,
+    now: SystemTime,
+) -> Result<Option<Decision>, Error> {
+    let (now, valid_for) =
+        (millis(shared.store.time(now)?), i64::from(shared.config.approval.timeout_ms));
+    (call.id, call.asked_at) = (crate::random_hex::<4>()?, now);
+    call.expires_at = now + valid_for * TERMINAL_TIMEOUTS;
+    let (key, mut put) = (key(&call.server, &call.digest), 0.0);
+    let Approval { call: stored, decision, .. } = shared.store.transact(|rows| {
+        let approval = Approval { call: call.clone(), decision: None, valid_for };
+        let mut row = Row::new(approval, call.expires_at);
+        if let Some(Row { value: old, order, .. }) = APPROVALS.get(rows, &key, now)? {
+            match old.decision {
+                // The reasons may have grown since, by an injection for one.
+                None => {
+                    let new = &mut row.value.call;
+                    (new.id, new.asked_at, row.order) = (old.call.id, old.call.asked_at, order);
+                }
+                // A no stands until it expires, so that trying again does not ask again.
+                Some(Decision::No) => return Ok(old),
+                Some(_) => return APPROVALS.remove(rows, &key).map(|()| old),
+            }
+        }
+        put = APPROVALS.put(rows, &key, &row)?;
+        Ok(row.value)
+    })?;
+    (call.id, call.asked_at) = (stored.id, stored.asked_at);
+    APPROVALS.sweep(&shared.store, put, now).map(|()| decision)
+}
+
+/// Takes a terminal's answer to a waiting call. With `stops_waiting`, the person has said yes
+/// elsewhere, and the call stops waiting either way.
+pub(crate) fn take_decision(
+    shared: &Shared,
+    server: &str,
+    (id, digest): (&str, &str),
+    stops_waiting: bool,
+    now: SystemTime,
+) -> Result<Option<Decision>, Error> {
+    let (key, now) = (key(server, digest), millis(shared.store.time(now)?));
+    shared.store.transact(|rows| {
+        let row = APPROVALS.get(rows, &key, now)?.filter(|row| row.value.call.id == id);
+        let Some(Approval { decision, .. }) = row.map(|row| row.value) else { return Ok(None) };
+        if decision.map_or(stops_waiting, |decision| decision != Decision::No) {
+            APPROVALS.remove(rows, &key)?;
+        }
+        Ok(decision)
+    })
+}
+
+pub(crate) fn held_calls(shared: &Shared, now: SystemTime) -> Result<Vec<HeldCall>, Error> {
+    let waiting = approvals(shared, now)?.filter(|approval| approval.decision.is_none());
+    Ok(waiting.map(|approval| approval.call).collect())
+}
+
+pub(crate) fn held_call(
+    shared: &Shared,
+    id: &str,
+    now: SystemTime,
+) -> Result<Option<HeldCall>, Error> {
+    Ok(approvals(shared, now)?.map(|approval| approval.call).find(|call| call.id == id))
+}
+
+fn approvals(shared: &Shared, now: SystemTime) -> Result<impl Iterator<Item = Approval>, Error> {
+    let store = &shared.store;
+    let mut rows = APPROVALS.all(store, millis(store.time(now)?))?;
+    rows.sort_by_key(|(_, row)| (row.value.call.asked_at, row.order));
+    Ok(rows.into_iter().map(|(key, Row { mut value, .. })| {
+        value.call.digest = key.rsplit('/').next().unwrap_or_default().into();
+        value
+    }))
+}
+
+pub(crate) fn decide(
+    shared: &Shared,
+    call: &HeldCall,
+    decision: Decision,
+    now: SystemTime,
+) -> Result<(), Error> {
+    if decision == Decision::Connection && !call.can_remember {
+        return Err(Error::Usage(format!("call {} can only be approved once", call.id)));
+    }
+    let store = &shared.store;
+    store.audit.check()?;
+    let (key, time) = (key(&call.server, &call.digest), millis(store.time(now)?));
+    store.transact(|rows| {
+        let gone = || Error::Usage(format!("call {} has expired or has been answered", call.id));
+        let row = APPROVALS.get(rows, &key, time)?.filter(|row| row.value.call.id == call.id);
+        let mut row = row.ok_or_else(gone)?;
+        row.expires = time + row.value.valid_for;
+        (row.value.decision, row.value.call.expires_at) = (Some(decision), row.expires);
+        rows.count_change();
+        APPROVALS.put(rows, &key, &row)
+    })?;
+    let event = AuditEvent::ApprovalAnswered {
+        tool: &call.name,
+        approval: &call.id,
+        outcome: decision.as_str(),
+    };
+    let entry = Entry { principal: Some(&call.principal), ..Entry::new(&call.server, event) };
+    store.audit.write(now, |record| entry.write(record)).map(drop)
+}

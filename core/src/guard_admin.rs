@@ -1,0 +1,137 @@
+//! What a person does with a guard's state: answer calls, review definitions, read the log, and
+//! look after the store.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::Error;
+use crate::approval::{self, Decision, HeldCall};
+use crate::audit::{self, Page, Place, Verification};
+use crate::config::{Config, IN_MEMORY};
+use crate::explain::{self, Call, Explanation};
+use crate::guard::Guard;
+use crate::pins::{self, Change};
+use crate::store::{Moved, PinFile};
+
+impl Guard {
+    /// The calls that await a person, oldest first.
+    pub fn held_calls(&self, now: SystemTime) -> Result<Vec<HeldCall>, Error> {
+        approval::held_calls(&self.0, now)
+    }
+
+    /// The call of this id, if it can still be answered.
+    pub fn held_call(&self, id: &str, now: SystemTime) -> Result<Option<HeldCall>, Error> {
+        approval::held_call(&self.0, id, now)
+    }
+
+    /// Answers exactly the call that was shown. Guards that hold it go on at once; otherwise a yes
+    /// lets the same call through when it is tried again.
+    pub fn decide(
+        &self,
+        call: &HeldCall,
+        decision: Decision,
+        now: SystemTime,
+    ) -> Result<(), Error> {
+        approval::decide(&self.0, call, decision, now)
+    }
+
+    /// What awaits review, for one server or for all.
+    pub fn changes(&self, server: Option<&str>) -> Result<Vec<Change>, Error> {
+        pins::changes(&self.0, server)
+    }
+
+    /// Trusts exactly these definitions, whatever their servers have sent since. Running guards follow.
+    pub fn approve_changes(&self, changes: &[Change], now: SystemTime) -> Result<(), Error> {
+        pins::approve(&self.0, changes, now)
+    }
+
+    /// What the policy and the guard's protection of itself would do with a request, given its
+    /// pinned definition. Rate limits, hooks and flow rules depend on traffic, and are left out.
+    pub fn explain(&self, call: Call) -> Result<Explanation, Error> {
+        explain::explain(&self.0, call)
+    }
+
+    /// Where the log is kept, for a person to read; nothing when state is kept in memory.
+    pub fn audit_place(&self) -> Option<String> {
+        self.0.store.audit.place()
+    }
+
+    /// Calls `each` with every line of the log, oldest first, in constant memory.
+    pub fn read_audit<E: From<Error>>(
+        &self,
+        each: impl FnMut(&[u8], Place) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.0.store.audit.read_all(each)
+    }
+
+    /// The last `most` records. With state in memory, this and [`Guard::audit_after`] see the last
+    /// hundred that this guard has written since either was first called.
+    pub fn audit_last(&self, most: usize) -> Result<Page, Error> {
+        self.0.store.audit.page(None, most)
+    }
+
+    /// Up to `most` records after those of an earlier page, across any rotation. An empty cursor,
+    /// or one whose records are gone, stands before the oldest record.
+    pub fn audit_after(&self, cursor: &str, most: usize) -> Result<Page, Error> {
+        self.0.store.audit.page(Some(cursor), most)
+    }
+
+    /// Checks the hash chains of the whole log.
+    pub fn verify_audit(&self) -> Result<Verification, Error> {
+        audit::verify(&self.0.store)
+    }
+
+    /// A guard of `config` that starts with this one's pins, and keeps all else in memory.
+    pub fn rehearsing(&self, mut config: Config) -> Result<Self, Error> {
+        (config.state, config.audit.enabled) = (Some(IN_MEMORY.into()), false);
+        let mut next = Self::new(config)?;
+        if let Some(shared) = Arc::get_mut(&mut next.0) {
+            shared.store.pin_file = Some(PinFile::holding(self.0.store.pins(None)?).into());
+        }
+        Ok(next)
+    }
+
+    /// Where state is kept, unless that is in memory. With state in Redis, this is the
+    /// folder for what stays on this machine: logins, backups, and which store it has used.
+    pub fn state_folder(&self) -> Option<&Path> {
+        self.0.store.folder.as_deref()
+    }
+
+    /// Where state is kept, for a person to read. It holds no password.
+    pub fn state_place(&self) -> String {
+        self.0.store.place()
+    }
+
+    /// Whether state is in Redis, so that whatever uses it may wait for the network.
+    pub fn is_state_remote(&self) -> bool {
+        self.0.store.is_remote()
+    }
+
+    /// Whether pins outlast the process.
+    pub fn keeps_pins(&self) -> bool {
+        self.0.store.pin_file.as_ref().is_none_or(|file| file.path.is_some())
+    }
+
+    /// Fails if pins cannot be read, or if the audit log or other state cannot be written.
+    pub fn check_state(&self) -> Result<(), Error> {
+        self.0.store.check()
+    }
+
+    /// What about the store's own settings could lose state, such as Redis's eviction policy.
+    pub fn state_warnings(&self) -> Vec<String> {
+        self.0.store.warnings()
+    }
+
+    /// Copies this guard's folder into the Redis of `target`, which must hold nothing yet. Until
+    /// it has all, that store refuses every use; a move that was cut short can be run again.
+    pub fn move_state(&self, target: &Guard, now: SystemTime) -> Result<Moved, Error> {
+        self.0.store.move_to(&target.0.store, now)
+    }
+
+    /// Takes what Redis holds now, even nothing, for the state. Every guard that refuses calls
+    /// because the store came back empty goes on, and what is not pinned is a first sight again.
+    pub fn accept_state(&self, now: SystemTime) -> Result<(), Error> {
+        self.0.store.accept(now)
+    }
+}

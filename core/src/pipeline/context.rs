@@ -1,0 +1,128 @@
+//! What stays the same for every call of one client to one server.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::Error;
+use crate::config::{Hints, Mode, Target};
+use crate::detect::Source;
+use crate::json::Value;
+use crate::mask::{Masker, Vault};
+use crate::policy::{Shortlist, Subject, flow};
+use crate::printable::{printable, shortened};
+use crate::shared::Shared;
+use crate::store::Key;
+
+/// How many records a server may cause beyond one for each message of its client.
+const UNASKED_RECORDS: u64 = 1000;
+
+/// Who calls whom.
+#[derive(Clone)]
+pub(crate) struct Identity {
+    pub server: String,
+    pub principal: String,
+    /// The launcher's name for the client.
+    pub client: Option<String>,
+}
+
+pub(crate) struct Context {
+    shared: Arc<Shared>,
+    identity: Identity,
+    vault: Arc<Vault>,
+    injection_mark: Key,
+    record_budget: RecordBudget,
+}
+
+impl Context {
+    pub fn new(shared: Arc<Shared>, identity: Identity) -> Result<Self, Error> {
+        let vault = shared.vault(&identity.principal)?;
+        Ok(Self::with_vault(shared, identity, vault))
+    }
+
+    /// The same connection under the guard of a changed config.
+    pub fn moved_to(&self, shared: Arc<Shared>) -> Self {
+        Self::with_vault(shared, self.identity.clone(), self.vault.clone())
+    }
+
+    fn with_vault(shared: Arc<Shared>, identity: Identity, vault: Arc<Vault>) -> Self {
+        let injection_mark = flow::mark(&identity.principal, identity.client.as_deref());
+        Self { shared, identity, vault, injection_mark, record_budget: RecordBudget::default() }
+    }
+
+    pub fn shared(&self) -> &Shared {
+        &self.shared
+    }
+
+    pub fn config(&self) -> &crate::config::Config {
+        &self.shared.config
+    }
+
+    pub fn server(&self) -> &str {
+        &self.identity.server
+    }
+
+    pub fn principal(&self) -> &str {
+        &self.identity.principal
+    }
+
+    /// The mark that stands while this client has lately been sent an injection.
+    pub fn injection_mark(&self) -> Key {
+        self.injection_mark
+    }
+
+    pub fn record_budget(&self) -> &RecordBudget {
+        &self.record_budget
+    }
+
+    pub fn masker<'a>(&'a self, tool: Option<&'a str>) -> Masker<'a> {
+        let source = Source { server: Some(self.server()), tool };
+        Masker { detectors: &self.shared.detectors, vault: &self.vault, source }
+    }
+
+    /// Text from a peer or a hook, masked, printable and at most about `length` bytes long.
+    pub fn shown(&self, text: &str, length: usize) -> String {
+        let masked = self.masker(None).text(text);
+        printable(&shortened(&masked, length)).into_owned()
+    }
+
+    pub fn is_monitoring(&self) -> bool {
+        self.config().mode == Mode::Monitor
+    }
+
+    pub fn review_command(&self) -> String {
+        self.config().command(&format!("review {}", self.server()))
+    }
+
+    pub fn shortlist(&self, kind: Target, name: &str, hints: Option<Hints>) -> Shortlist {
+        let (server, principal) = (self.server(), self.principal());
+        self.shared.policy.shortlist(Subject { kind, server, name, principal, hints })
+    }
+
+    /// Whether the policy denies this whatever its arguments, so that lists leave it out.
+    pub fn is_denied(&self, kind: Target, name: &str, definition: Option<Value>) -> bool {
+        self.shortlist(kind, name, Some(Hints::of(definition))).is_always_denied
+    }
+}
+
+/// Keeps a server from pushing history out of the audit log with messages that nobody asked for.
+#[derive(Default)]
+pub(crate) struct RecordBudget {
+    used: AtomicU64,
+    unrecorded: AtomicU64,
+}
+
+impl RecordBudget {
+    /// For each message of the client.
+    pub fn refill(&self) {
+        self.used.store(self.used.load(Relaxed).saturating_sub(1), Relaxed);
+    }
+
+    /// An error is how many messages have gone without a record, this one included.
+    pub fn spend(&self) -> Result<(), u64> {
+        if self.used.load(Relaxed) >= UNASKED_RECORDS {
+            return Err(self.unrecorded.fetch_add(1, Relaxed) + 1);
+        }
+        self.used.fetch_add(1, Relaxed);
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+//! Why a call needs a person's yes.
+
+use std::borrow::Cow;
+
+pub(crate) struct Reason {
+    pub cause: Cause,
+    pub rule: Cow<'static, str>,
+    /// A clause that the person and the model read.
+    pub text: String,
+}
+
+/// The gravest first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Cause {
+    Placeholder,
+    OwnState,
+    Injection,
+    Credential,
+    Policy,
+    /// The person has been asked, for a reason that no longer holds.
+    AlreadyAsked,
+}
+
+impl Reason {
+    pub fn new(cause: Cause, rule: impl Into<Cow<'static, str>>, text: impl Into<String>) -> Self {
+        Self { cause, rule: rule.into(), text: text.into() }
+    }
+}
+
+impl Cause {
+    /// Whether a yes may hold for the tool until the connection ends.
+    pub fn can_be_remembered(self) -> bool {
+        matches!(self, Self::Policy | Self::Credential)
+    }
+}
+
+/// All the reasons of one call, the gravest first.
+pub(crate) struct Reasons(Vec<Reason>);
+
+impl Reasons {
+    pub fn new(mut reasons: Vec<Reason>) -> Self {
+        reasons.sort_by_key(|reason| reason.cause);
+        Self(reasons)
+    }
+
+    pub fn causes(&self) -> impl Iterator<Item = Cause> {
+        self.0.iter().map(|reason| reason.cause)
+    }
+
+    pub fn has(&self, cause: Cause) -> bool {
+        self.causes().any(|other| other == cause)
+    }
+
+    pub fn rules(&self) -> String {
+        self.0.iter().map(|reason| &*reason.rule).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn text(&self) -> String {
+        self.0.iter().map(|reason| &*reason.text).collect::<Vec<_>>().join("; and ")
+    }
+}

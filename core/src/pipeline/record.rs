@@ -1,0 +1,259 @@
+//! The last stage, which writes a message's audit record; and the records of messages that do not
+//! get that far. Everything in a record is masked first.
+
+use std::time::SystemTime;
+
+use super::call::Call;
+use super::context::Context;
+use super::payload::Payload;
+use super::refusal::Refusal;
+use super::report::{self, Report, plural};
+use super::stop::Stop;
+use crate::audit::{AboutMessage, AuditEvent, CallOutcome, Entry, Excerpt, RequestSummary};
+use crate::config::{Hook, LogLevel, Stage, Target};
+use crate::hooks::Subject;
+use crate::json::Value;
+use crate::policy::flow;
+use crate::store::EventId;
+use crate::wire::Side;
+use crate::{Error, Kind};
+
+/// Records a message that is about to leave. `has_clean_arguments` spares them a second scan.
+pub(super) fn message(
+    context: &Context,
+    report: &mut Report,
+    call: &mut Call,
+    payload: &dyn Payload,
+    has_clean_arguments: bool,
+) -> Result<(), Stop> {
+    // Clients show notifications to the person, if to anyone, and not to the model.
+    let taints =
+        std::mem::take(&mut call.notes.is_injected) && payload.kind() != Stage::Notification;
+    if taints {
+        call.counters.set_mark(context.injection_mark(), flow::CAUTION);
+    }
+    if payload.kind().is_answer() {
+        let is_of_note = call.origin.record.is_some() || taints || !call.notes.is_empty();
+        return if is_of_note { answer(context, report, call, payload) } else { Ok(()) };
+    }
+    if payload.kind() == Stage::Request && is_answer_hooked(context, call) {
+        call.hooks.keep_request(payload.body().map(Value::raw));
+    }
+    let recorded = request(context, report, call, payload, has_clean_arguments);
+    if recorded.is_err() && call.target().is_some() {
+        // They are of arguments that have not left, and are found again if they do.
+        call.notes.findings.clear();
+    }
+    recorded
+}
+
+fn is_answer_hooked(context: &Context, call: &Call) -> bool {
+    let sees = |hook: &Hook, stage| hook.sees(subject(context, call, stage));
+    let mut hosted = call.hooks.chain().hooks.iter().filter(|hook| !hook.is_built_in());
+    hosted.any(|hook| sees(hook, Stage::Result) || sees(hook, Stage::Error))
+}
+
+/// What a hook's filters are matched against.
+pub(super) fn subject<'a>(context: &'a Context, call: &'a Call, stage: Stage) -> Subject<'a> {
+    let (from, method, server) = (call.from(), call.method(), context.server());
+    Subject { stage, from, method, server, tool: call.tool_name() }
+}
+
+fn request(
+    context: &Context,
+    report: &mut Report,
+    call: &mut Call,
+    payload: &dyn Payload,
+    has_clean_arguments: bool,
+) -> Result<(), Stop> {
+    let target = call.target();
+    let is_of_note = target.is_some() || !call.notes.is_empty();
+    if !(is_of_note && report.may_record(context, call.from())) {
+        commit(context, report.now, call)?;
+        report.findings.append(&mut call.notes.findings);
+        return Ok(());
+    }
+    let request = &summarise(context, call, payload, has_clean_arguments);
+    let approved = call.approval.approved().cloned();
+    let event = match target {
+        Some(_) => {
+            let restored = call.origin.restored.len();
+            AuditEvent::Call { request, restored, approved: approved.as_ref() }
+        }
+        None => AuditEvent::Message { request },
+    };
+    let id = commit_with_record(context, report.now, call, event)?;
+    report.log(context, LogLevel::Debug, "call", Some(id), || {
+        let name = if target == Some(Target::Resource) { "" } else { call.name(payload) };
+        context.shown(&format!("{} {name}", call.method()), 256)
+    });
+    call.notes.clear_fields();
+    if target.is_some() {
+        call.origin.record.get_or_insert(id);
+    }
+    announce_findings(context, report, call, id);
+    Ok(())
+}
+
+fn answer(
+    context: &Context,
+    report: &mut Report,
+    call: &mut Call,
+    payload: &dyn Payload,
+) -> Result<(), Stop> {
+    let is_error = payload.kind() == Stage::Error
+        || payload.field("isError").and_then(Value::as_bool) == Some(true);
+    let outcome = if call.notes.findings.iter().any(|finding| finding.kind == Kind::Injection) {
+        CallOutcome::Flagged
+    } else if is_error {
+        CallOutcome::Error
+    } else {
+        CallOutcome::Ok
+    };
+    let body = payload.body().filter(|_| context.config().audit.include_results);
+    let result = body.map(|body| excerpt(context, call, body));
+    let duration = report.now.duration_since(call.started()).unwrap_or_default();
+    let event = AuditEvent::Result { outcome, duration, result: result.as_ref() };
+    let id = commit_with_record(context, report.now, call, event)?;
+    announce_findings(context, report, call, id);
+    Ok(())
+}
+
+/// Takes what the call has asked of rate limits and marks to the store. It is done before anyone
+/// outside hears of the call: a hook, a person, or the other side.
+pub(super) fn commit(context: &Context, now: SystemTime, call: &mut Call) -> Result<(), Stop> {
+    Ok(call.counters.commit(|ops| context.shared().store.update_counters(ops, now))?)
+}
+
+/// As [`commit`], with a record that is written only if the commit goes through.
+fn commit_with_record(
+    context: &Context,
+    now: SystemTime,
+    call: &mut Call,
+    event: AuditEvent,
+) -> Result<EventId, Stop> {
+    let mut counters = std::mem::take(&mut call.counters);
+    let recorded = with_entry(context, call, event, |entry| {
+        counters.commit(|ops| context.shared().store.record(ops, now, |record| entry.write(record)))
+    });
+    call.counters = counters;
+    Ok(recorded?)
+}
+
+/// Writes a record about a call that is not leaving now.
+pub(crate) fn write(
+    context: &Context,
+    now: SystemTime,
+    call: &Call,
+    event: AuditEvent,
+) -> Result<EventId, Error> {
+    with_entry(context, call, event, |entry| {
+        context.shared().store.audit.write(now, |record| entry.write(record))
+    })
+}
+
+fn with_entry<T>(
+    context: &Context,
+    call: &Call,
+    event: AuditEvent,
+    work: impl FnOnce(&Entry) -> T,
+) -> T {
+    let other_method = (!call.is_tool_call()).then(|| context.shown(call.method(), 256));
+    let fields = call.notes.fields().map(|fields| excerpt(context, call, fields.root()));
+    let message = AboutMessage {
+        method: other_method.as_deref().unwrap_or(call.method()),
+        tool: call.tool().map(|tool| &*tool.shown),
+        call: call.origin.record,
+        findings: &call.notes.findings,
+        fields: fields.as_ref(),
+    };
+    work(&Entry { message: Some(message), ..report::entry(context, event) })
+}
+
+/// The refusal that stands for a call, once it has been counted: a refused call uses up its rate
+/// limit like any other, and a rate limit that is used up is the first reason.
+pub(crate) fn count_refused(
+    context: &Context,
+    now: SystemTime,
+    call: &mut Call,
+    refusal: Refusal,
+) -> Refusal {
+    call.counters.forget_marks();
+    match commit(context, now, call) {
+        Err(Stop::Refuse(earlier)) => *earlier,
+        _ => refusal,
+    }
+}
+
+/// Records a refusal. `payload` is the refused message, if it could be read.
+pub(crate) fn refusal(
+    context: &Context,
+    now: SystemTime,
+    call: &Call,
+    payload: Option<&dyn Payload>,
+    refusal: &Refusal,
+) -> Option<EventId> {
+    let request = payload.filter(|it| !it.kind().is_answer() && call.from() == Side::Client);
+    let request = request.map(|request| summarise(context, call, request, false));
+    let event = AuditEvent::Refused {
+        is_answer: refusal.is_of_answer(),
+        rule: refusal.rule(),
+        reason: refusal.why(),
+        approval: refusal.approval(),
+        request: request.as_ref(),
+    };
+    write(context, now, call, event).ok()
+}
+
+pub(super) fn excerpt(context: &Context, call: &Call, value: Value) -> Excerpt {
+    Excerpt::new(value, context.masker(call.tool_name()).json(value))
+}
+
+fn summarise(
+    context: &Context,
+    call: &Call,
+    request: &dyn Payload,
+    has_clean_arguments: bool,
+) -> RequestSummary {
+    let target = call.target().filter(|target| *target != Target::Tool);
+    let is_wanted =
+        context.config().audit.include_arguments && context.shared().store.audit.is_kept();
+    let arguments = match request.field("arguments").filter(|_| is_wanted) {
+        Some(all) if has_clean_arguments => Some(Excerpt::new(all, all.raw().into())),
+        Some(all) => Some(excerpt(context, call, all)),
+        None => None,
+    };
+    let name = target.map(|target| (target, context.shown(call.name(request), 1024)));
+    RequestSummary { name, arguments }
+}
+
+/// Tells the host what was found in the message that is leaving, and hands it the findings.
+fn announce_findings(context: &Context, report: &mut Report, call: &mut Call, id: EventId) {
+    if call.notes.findings.is_empty() {
+        return;
+    }
+    let place = match call.tool() {
+        Some(tool) => format!("`{}`", tool.shown),
+        None => context.shown(call.method(), 64),
+    };
+    let rules = |are_injections: bool| {
+        let found = call.notes.findings.iter();
+        let found = found.filter(|finding| (finding.kind == Kind::Injection) == are_injections);
+        let mut rules: Vec<_> = found.map(|finding| &*finding.rule).collect();
+        let count = rules.len();
+        rules.sort_unstable();
+        rules.dedup();
+        (count > 0).then(|| (count, rules.join(", ")))
+    };
+    if let Some((count, rules)) = rules(false) {
+        report.log(context, LogLevel::Info, "masked", Some(id), || {
+            format!("masked {count} value{} from {place} ({rules})", plural(count))
+        });
+    }
+    if let Some((_, rules)) = rules(true) {
+        report.log(context, LogLevel::Warn, "flagged", Some(id), || {
+            format!("flagged a possible prompt injection from {place} ({rules})")
+        });
+    }
+    report.findings.append(&mut call.notes.findings);
+}

@@ -1,0 +1,78 @@
+//! What the host is told of one step: events for its log, and findings.
+
+use std::time::SystemTime;
+
+use super::context::Context;
+use crate::audit::{AuditEvent, Entry};
+use crate::config::LogLevel;
+use crate::printable::printable;
+use crate::step::Event;
+use crate::store::EventId;
+use crate::wire::Side;
+use crate::{Error, Finding};
+
+pub(crate) struct Report {
+    /// The time of the step.
+    pub now: SystemTime,
+    pub events: Vec<Event>,
+    pub findings: Vec<Finding>,
+}
+
+impl Report {
+    pub fn new(now: SystemTime) -> Self {
+        Self { now, events: Vec::new(), findings: Vec::new() }
+    }
+
+    /// Adds an event, if the config wants its level. `message` must be masked already.
+    pub fn log(
+        &mut self,
+        context: &Context,
+        level: LogLevel,
+        name: &'static str,
+        record: Option<EventId>,
+        message: impl FnOnce() -> String,
+    ) {
+        if level < context.config().log_level {
+            return;
+        }
+        let mode = if context.is_monitoring() { " (monitor only, nothing is changed)" } else { "" };
+        let message = printable(&format!("{}{mode}: {}", context.server(), message())).into_owned();
+        self.events.push(Event { level, name, id: record.map(|id| id.to_string()), message });
+    }
+
+    /// Writes an audit record that is about no call.
+    pub fn record(&self, context: &Context, event: AuditEvent) -> Result<EventId, Error> {
+        let entry = entry(context, event);
+        context.shared().store.audit.write(self.now, |record| entry.write(record))
+    }
+
+    /// Whether a message that `from` began gets its audit record. A flood of the server's gets one
+    /// record each time that it doubles.
+    pub fn may_record(&mut self, context: &Context, from: Side) -> bool {
+        if from == Side::Client {
+            return true;
+        }
+        let Err(count) = context.record_budget().spend() else { return true };
+        if count.is_power_of_two() {
+            let reason =
+                format!("it sends too much unasked; messages without a record so far: {count}");
+            let id = self.record(context, AuditEvent::Flood { reason: &reason }).ok();
+            self.log(context, LogLevel::Warn, "flood", id, || reason);
+        }
+        false
+    }
+}
+
+pub(super) fn entry<'a>(context: &'a Context, event: AuditEvent<'a>) -> Entry<'a> {
+    Entry {
+        server: context.server(),
+        principal: Some(context.principal()),
+        is_monitor: context.is_monitoring(),
+        message: None,
+        event,
+    }
+}
+
+pub(crate) fn plural(count: usize) -> &'static str {
+    if count == 1 { "" } else { "s" }
+}

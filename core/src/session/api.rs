@@ -1,0 +1,258 @@
+//! What a host calls to guard one connection.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::exchange::InFlight;
+use super::given;
+use super::intake::Intake;
+use super::list_role::ListRole;
+use super::log_filter::LogFilter;
+use super::router::Router;
+use super::turn::{Posted, Source, Turn};
+use crate::Error;
+use crate::json::{Json, Value};
+use crate::naming::{self, LOCAL};
+use crate::pipeline::{Context, Identity, Refusal, screen};
+use crate::shared::Shared;
+use crate::step::{Answer, Body, Outgoing, OutgoingKind, Step, Ticket, Token, Verdict};
+use crate::wire::headers::{self, Headers};
+use crate::wire::{Id, Message, Outline, Provenance, Side};
+
+/// Whom a session connects.
+#[derive(Clone, Default)]
+pub struct SessionOptions {
+    /// The user's name for the server, which keys its pins and policy. See
+    /// [`name_from_command`](crate::name_from_command) for a default.
+    pub server: String,
+    /// Whom the client acts for, in a host with several users; `local` if absent.
+    pub principal: Option<String>,
+    /// The launcher's name for the client. Its sessions share what flow rules have seen.
+    pub client: Option<String>,
+    /// The environment variables or headers that the server was given, and its URL under any name.
+    /// The credentials in them are masked wherever they appear.
+    pub given: Vec<(String, String)>,
+    /// Whether the host answers asks of [`Responder::Person`](crate::Responder::Person).
+    pub host_approves: bool,
+}
+
+impl SessionOptions {
+    /// The defaults, for the server of this name.
+    pub fn named(server: impl Into<String>) -> Self {
+        Self { server: server.into(), ..Self::default() }
+    }
+}
+
+/// Guards one JSON-RPC id space between a client and a server.
+///
+/// It is handed each message and the time, and answers with a [`Step`]. It moves no bytes and calls
+/// nobody back, so it runs alike under any runtime.
+pub struct Session {
+    router: Router,
+    stray_output: LogFilter,
+}
+
+impl Session {
+    pub(crate) fn new(
+        shared: Arc<Shared>,
+        options: SessionOptions,
+        role: Option<ListRole>,
+    ) -> Result<Self, Error> {
+        let SessionOptions { server, principal, client, given, host_approves } = options;
+        naming::check(&server).map_err(Error::Usage)?;
+        let principal = principal.unwrap_or_else(|| LOCAL.into());
+        let context = Context::new(shared, Identity { server, principal, client })?;
+        for credential in given.iter().flat_map(|(name, value)| given::credentials(name, value)) {
+            context.masker(None).vault.keep_credential(&credential);
+        }
+        let router = Router::new(context, host_approves, role)?;
+        Ok(Self { stray_output: LogFilter::new(router.context().clone()), router })
+    }
+
+    /// Decides on one message or batch from `from`. Bad input is a verdict, never an error.
+    pub fn inspect(&mut self, from: Side, bytes: &[u8], now: SystemTime) -> Step {
+        self.inspect_tagged(0, from, bytes, now)
+    }
+
+    /// As [`Session::inspect`], with the host's token for this input. No two inputs that the session
+    /// still holds should have the same.
+    pub fn inspect_tagged(
+        &mut self,
+        token: Token,
+        from: Side,
+        bytes: &[u8],
+        now: SystemTime,
+    ) -> Step {
+        let mut turn = Turn::new(now);
+        self.intake(&mut turn, from, token).bytes(bytes);
+        self.only_monitor(&mut turn, from, token, Body::Original);
+        self.finish(turn, Some(token))
+    }
+
+    /// Decides on a message past `limits.maxMessageBytes` that the host did not keep whole. Its
+    /// token is 0.
+    pub fn refuse_oversized(&mut self, from: Side, outline: Outline, now: SystemTime) -> Step {
+        let mut turn = Turn::new(now);
+        self.intake(&mut turn, from, 0).oversized(&outline);
+        self.finish(turn, None)
+    }
+
+    /// Masks and screens text of the server's that may reach the model outside any message, such as
+    /// an HTTP error that a transport throws.
+    pub fn inspect_text(&self, text: &str) -> String {
+        let screened = screen::text(self.router.context(), text);
+        if self.router.context().is_monitoring() { text.into() } else { screened }
+    }
+
+    /// Goes on with the message that an ask held. A ticket that was withdrawn or answered is ignored.
+    pub fn resume(&mut self, ticket: Ticket, answer: impl Into<Answer>, now: SystemTime) -> Step {
+        let mut turn = Turn::new(now);
+        self.router.resume(&mut turn, ticket, answer.into());
+        self.finish(turn, None)
+    }
+
+    /// When to call [`Session::expire`]. Any other call may change it.
+    pub fn deadline(&self) -> Option<SystemTime> {
+        self.router.deadline()
+    }
+
+    /// Ends the waits that have run out, and looks whether a person has answered in a terminal.
+    /// Calling it early does no harm.
+    pub fn expire(&mut self, now: SystemTime) -> Step {
+        let mut turn = Turn::new(now);
+        self.router.expire(&mut turn);
+        self.finish(turn, None)
+    }
+
+    /// Answers every open request with an error, because a side has gone. Later ones get one too.
+    pub fn close(&mut self, now: SystemTime) -> Step {
+        let mut turn = Turn::new(now);
+        self.router.close(&mut turn);
+        self.finish(turn, None)
+    }
+
+    /// Whether a message is waiting inside the session.
+    pub fn is_holding(&self) -> bool {
+        self.router.pending().first_deadline().is_some()
+    }
+
+    /// Whether the next message of this side may have to wait for pins or a database that another
+    /// process has locked, or for Redis. A host with an event loop inspects such a message on a
+    /// thread, and while it holds for the client, resumes and closes there too.
+    pub fn may_wait(&self, from: Side) -> bool {
+        match from {
+            _ if self.router.context().shared().store.is_remote() => true,
+            Side::Server => self.router.pending().awaits_listing(),
+            Side::Client => self.router.awaits_person(),
+        }
+    }
+
+    /// A filter for the server's standard error, which may be used on another thread.
+    pub fn log_filter(&self) -> LogFilter {
+        LogFilter::new(self.router.context().clone())
+    }
+
+    /// Makes `headers` agree with a `message` that a step sends to the server. Those that repeat
+    /// the body are dropped, and for a request of 2026-07-28 or later, made anew in lower case.
+    pub fn mirror_headers(&self, message: &str, headers: &mut Vec<(String, String)>) {
+        headers::remove_mirrored(headers);
+        if let Ok(json) = Json::parse(message) {
+            self.mirror(json.root(), headers);
+        }
+    }
+
+    fn intake<'a>(&'a mut self, turn: &'a mut Turn, from: Side, token: Token) -> Intake<'a> {
+        Intake { router: &mut self.router, stray_output: &mut self.stray_output, turn, from, token }
+    }
+
+    /// A monitor has recorded what would have happened, and does none of it: it passes `input` on.
+    fn only_monitor(&self, turn: &mut Turn, from: Side, token: Token, input: Body) {
+        if self.router.context().is_monitoring() {
+            let (kind, cause, answers) = (OutgoingKind::Unchanged, Some(token), turn.answered);
+            turn.step.send = vec![Outgoing { to: from.other(), body: input, kind, cause, answers }];
+            turn.step.verdict = Verdict::Pass;
+        }
+    }
+
+    fn finish(&mut self, turn: Turn, input: Option<Token>) -> Step {
+        let mut step = turn.into_step();
+        step.holds_input = input.is_some_and(|token| self.router.pending().holds_token(token));
+        step.released = self.router.take_released();
+        let context = self.router.context();
+        if let Some(observer) =
+            context.shared().observer.get().filter(|_| !step.findings.is_empty())
+        {
+            let found =
+                step.findings.iter().map(|it| (context.server().into(), it.kind, it.rule.clone()));
+            observer.note(|kept| kept.findings.extend(found));
+        }
+        step
+    }
+
+    // For `hosting`, which describes each.
+
+    pub(crate) fn inspect_parsed(
+        &mut self,
+        from: Side,
+        message: Message,
+        posted: Posted,
+        token: Token,
+        now: SystemTime,
+    ) -> Step {
+        let mut turn = Turn::new(now);
+        // Only we have the text of a message that is not the host's own bytes.
+        let is_only_here =
+            self.router.context().is_monitoring() && message.provenance() != Provenance::Borrowed;
+        let input =
+            if is_only_here { Body::Text(message.root().raw().into()) } else { Body::Original };
+        self.router.receive(&mut turn, from, message, Source::Whole(token), posted);
+        self.only_monitor(&mut turn, from, token, input);
+        self.finish(turn, Some(token))
+    }
+
+    pub(crate) fn refuse_unreadable(
+        &mut self,
+        bytes: &[u8],
+        token: Token,
+        now: SystemTime,
+    ) -> Step {
+        let mut turn = Turn::new(now);
+        self.intake(&mut turn, Side::Client, token).bytes(bytes);
+        self.finish(turn, Some(token))
+    }
+
+    pub(crate) fn turn_away(
+        &mut self,
+        message: Message,
+        refusal: Refusal,
+        token: Token,
+        now: SystemTime,
+    ) -> Step {
+        let (mut turn, source) = (Turn::new(now), Source::Whole(token));
+        let exchange =
+            self.router.exchange_of(now, Side::Client, &message, source, Posted::default());
+        self.router.exits(&mut turn).refuse(InFlight { message, source, exchange }, refusal);
+        self.finish(turn, None)
+    }
+
+    pub(crate) fn move_to(&mut self, shared: Arc<Shared>, now: SystemTime) -> Step {
+        let mut turn = Turn::new(now);
+        let context = self.router.context().moved_to(shared);
+        self.router.move_to(&mut turn, context);
+        self.stray_output = self.log_filter();
+        self.finish(turn, None)
+    }
+
+    pub(crate) fn mirror(&self, message: Value, headers: &mut Headers) {
+        let tool = |name: &str| self.router.catalog().tool(self.router.context(), name);
+        headers::mirror(message, |name| tool(name)?.field("inputSchema"), headers);
+    }
+
+    pub(crate) fn is_open(&self, id: &Id) -> bool {
+        self.router.pending().is_in_use(Side::Client, id)
+    }
+
+    pub(crate) fn subject_of(&self, question: &Id) -> Option<&Id> {
+        self.router.pending().subject_of(question)
+    }
+}

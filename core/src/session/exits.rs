@@ -1,0 +1,178 @@
+//! The ways in which a message leaves the router without being forwarded: held, refused or dropped.
+
+use std::time::Duration;
+
+use super::exchange::{Exchange, InFlight};
+use super::pending::{Held, Pending, Wait};
+use super::turn::{Source, Turn};
+use crate::audit::AuditEvent;
+use crate::config::LogLevel;
+use crate::json::Object;
+use crate::mask::notice::text_block;
+use crate::observe::Failure;
+use crate::pipeline::{Context, Payload, Refusal, RefusalKind, record};
+use crate::step::{Ticket, Verdict};
+use crate::store::EventId;
+use crate::wire::{self, Side, code};
+
+const LONGEST_WAIT: Duration = Duration::from_millis(u32::MAX as u64);
+
+/// What it takes to hold or refuse a message.
+pub(super) struct Exits<'a> {
+    pub context: &'a Context,
+    pub pending: &'a mut Pending,
+    pub turn: &'a mut Turn,
+}
+
+impl Exits<'_> {
+    /// Holds a message, and returns its ticket; or refuses it if too much is held already.
+    pub fn hold(&mut self, flight: InFlight, wait: Wait, timeout: Duration) -> Option<Ticket> {
+        let (from, limits) = (flight.exchange.call.from(), &self.context.config().limits);
+        if !self.pending.has_room(from, flight.message.size(), limits) {
+            self.refuse(flight, Refusal::crowded());
+            return None;
+        }
+        self.turn.decide(Verdict::Held);
+        Some(self.pending.hold(flight, wait, self.turn.now() + timeout.min(LONGEST_WAIT)))
+    }
+
+    /// Takes a held message out, and tells whoever was asked about it that no answer is wanted.
+    pub fn withdraw(&mut self, ticket: Ticket) -> Option<Held> {
+        let held = self.pending.release(ticket)?;
+        if held.wait.is_for_host() {
+            self.turn.step.withdrawn.push(ticket);
+        }
+        if let Wait::Approval { form: Some(form), .. } = &held.wait
+            && self.pending.take_open(Side::Server, form.id.clone()).is_some()
+        {
+            let cause = Some(held.flight.source.token());
+            self.turn.send_own(Side::Client, wire::cancellation(&form.raw), cause);
+        }
+        Some(held)
+    }
+
+    /// Ends a message with a refusal, which goes to whoever waits for an answer.
+    pub fn refuse(&mut self, mut flight: InFlight, refusal: Refusal) {
+        let (context, now) = (self.context, self.turn.now());
+        let is_answer = flight.message.kind().is_answer();
+        let source = if is_answer { flight.source } else { Source::Reply(flight.source.token()) };
+        let (call, payload) = flight.split();
+        let mut refusal = record::count_refused(context, now, call, refusal);
+        if is_answer {
+            refusal = refusal.of_answer();
+        }
+        let is_recorded = self.turn.report.may_record(context, call.from());
+        let event = is_recorded
+            .then(|| record::refusal(context, now, call, Some(&payload as &dyn Payload), &refusal));
+        let mut exchange = flight.exchange;
+        self.reply(&mut exchange, source, &refusal, event);
+        // A monitor lets the request through, so its answer is still to come.
+        if context.is_monitoring()
+            && !is_answer
+            && let Some((from, id)) = exchange.key()
+            && self.pending.has_room(from, 0, &context.config().limits)
+            && !self.pending.is_in_use(from, &id)
+        {
+            exchange.call.origin.record = event.flatten();
+            self.pending.open(exchange);
+        }
+    }
+
+    /// As [`Exits::refuse`], where there is no message that could be read.
+    pub fn refuse_unread(&mut self, exchange: &mut Exchange, source: Source, refusal: Refusal) {
+        let (context, call) = (self.context, &exchange.call);
+        let is_recorded = self.turn.report.may_record(context, call.from());
+        let event =
+            is_recorded.then(|| record::refusal(context, self.turn.now(), call, None, &refusal));
+        self.reply(exchange, source, &refusal, event);
+    }
+
+    /// `record` is absent in a flood, and else holds the id of the record if one could be written.
+    fn reply(
+        &mut self,
+        exchange: &mut Exchange,
+        source: Source,
+        refusal: &Refusal,
+        record: Option<Option<EventId>>,
+    ) {
+        let failure = failure(exchange, refusal);
+        let Exchange { header, call, watch, .. } = &mut *exchange;
+        watch.end(Verdict::Refused, call.tool(), Some(failure), Some(refusal.rule()));
+        self.turn.report.findings.append(&mut call.notes.findings);
+        let subject = match (call.tool(), &header.id) {
+            (Some(tool), _) => format!("the call to `{}`", tool.shown),
+            (None, Some(_)) => "the request".into(),
+            (None, None) => "a message".into(),
+        };
+        let event = record.flatten().map(|id| id.to_string());
+        let text = refusal.text(&subject, event.as_deref());
+        let header = &exchange.header;
+        match header.raw_id().filter(|_| !header.is_cancelled && !exchange.is_own()) {
+            Some(raw_id) => {
+                let details = details(refusal, event.as_deref());
+                let reply = match failure {
+                    Failure::Tool => {
+                        wire::result(raw_id, &tool_error(&text, &details, header.is_modern))
+                    }
+                    Failure::Code(code) => wire::error(raw_id, code, &text, Some(&details)),
+                };
+                self.turn.answer(exchange.call.from(), reply, source, header.token);
+                self.turn.decide(Verdict::Refused);
+            }
+            None => self.turn.decide(Verdict::Dropped),
+        }
+        if let Some(id) = record {
+            self.turn.report.log(self.context, LogLevel::Warn, "refused", id, || text);
+        }
+    }
+
+    /// Records a message that is not forwarded and that nobody waits for.
+    pub fn drop_message(&mut self, from: Side, why: &str) {
+        self.turn.decide(Verdict::Dropped);
+        let report = &mut self.turn.report;
+        if report.may_record(self.context, from) {
+            let id = report.record(self.context, AuditEvent::Dropped { from, reason: why }).ok();
+            report.log(self.context, LogLevel::Warn, "dropped", id, || {
+                format!("dropped a message from the {}: {why}", from.as_str())
+            });
+        }
+    }
+}
+
+/// The form that a refusal takes. Clients show the model a failed tool result but may hide an error.
+fn failure(exchange: &Exchange, refusal: &Refusal) -> Failure {
+    Failure::Code(match refusal.kind() {
+        RefusalKind::Rule if exchange.call.is_tool_call() && !exchange.header.wants_task => {
+            return Failure::Tool;
+        }
+        RefusalKind::Rule => code::REFUSED,
+        RefusalKind::Unparsable => code::PARSE_ERROR,
+        RefusalKind::Malformed if refusal.is_of_answer() => code::UNREADABLE_ANSWER,
+        RefusalKind::Malformed => code::INVALID_REQUEST,
+        RefusalKind::BadParams => code::INVALID_PARAMS,
+        RefusalKind::HeaderMismatch => code::HEADER_MISMATCH,
+        RefusalKind::NoSuchMethod => code::METHOD_NOT_FOUND,
+        RefusalKind::Closed => code::CLOSED,
+    })
+}
+
+/// What a program can read of a refusal.
+fn details(refusal: &Refusal, event: Option<&str>) -> String {
+    let mut details = Object::new()
+        .text("rule", refusal.rule())
+        .maybe_text("event", event)
+        .maybe_text("approval", refusal.approval());
+    if let Some(wait) = refusal.retry_after() {
+        details = details.number("retryAfterMs", wait.as_millis() as u64 + 1);
+    }
+    details.finish()
+}
+
+fn tool_error(text: &str, details: &str, is_modern: bool) -> String {
+    Object::new()
+        .raw("content", &format!("[{}]", text_block(text)))
+        .raw("isError", "true")
+        .maybe_text("resultType", is_modern.then_some("complete"))
+        .raw("_meta", &Object::new().raw("callward/refusal", details).finish())
+        .finish()
+}

@@ -1,1 +1,0 @@
-pub(crate) use crate::wire::{Id, Message, Provenance as State};

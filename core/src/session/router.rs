@@ -1,0 +1,703 @@
+//! Takes each message of a connection to the pipeline, and acts on the outcome: it forwards the
+//! message, refuses it, or holds it until the answer comes that the pipeline paused for.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::approver::Approver;
+use super::completions::Template;
+use super::exchange::{Exchange, InFlight, PageRequest, Purpose};
+use super::exits::Exits;
+use super::list_role::ListRole;
+use super::lists::{self, Listing, Lists};
+use super::own_listings::{self, ListingFor, OwnListings};
+use super::payload::Header;
+use super::pending::{Held, Pending, Wait};
+use super::reviews::Reviews;
+use super::rounds;
+use super::tasks::Tasks;
+use super::turn::{Posted, Source, Turn};
+use super::watch::Watch;
+use crate::Error;
+use crate::approval::{Decision, prompt};
+use crate::audit::AuditEvent;
+use crate::config::Target;
+use crate::definition::DefinitionKind;
+use crate::json::{Edits, Value};
+use crate::pipeline::approval::{self, Approving, Choice};
+use crate::pipeline::hooks::{self, HookEffect};
+use crate::pipeline::{
+    Call, Catalog, Cleared, Context, Grants, HookQuestion, Outcome, Pause, PendingApproval,
+    PendingHook, Pipeline, Refusal, record,
+};
+use crate::step::{Answer, Ask, Reply, Responder, Ticket, Token, Verdict};
+use crate::wire::{self, Id, Message, MessageKind, RequestId, Side, method};
+
+pub(super) struct Router {
+    context: Arc<Context>,
+    catalog: Catalog,
+    grants: Grants,
+    pending: Pending,
+    lists: Lists,
+    own_listings: OwnListings,
+    reviews: Reviews,
+    approver: Approver,
+    tasks: Tasks,
+    /// Whether the client is of a revision that has a handshake.
+    has_shaken_hands: bool,
+    is_closed: bool,
+}
+
+impl Router {
+    pub fn new(
+        context: Context,
+        host_approves: bool,
+        role: Option<ListRole>,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            catalog: catalog_for(&context),
+            context: Arc::new(context),
+            grants: Grants::default(),
+            pending: Pending::new(format!("callward-{}", crate::random_hex::<8>()?)),
+            lists: Lists::new(role),
+            own_listings: OwnListings::default(),
+            reviews: Reviews::default(),
+            approver: Approver::new(host_approves),
+            tasks: Tasks::default(),
+            has_shaken_hands: false,
+            is_closed: false,
+        })
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    pub fn pending(&self) -> &Pending {
+        &self.pending
+    }
+
+    pub fn exits<'a>(&'a mut self, turn: &'a mut Turn) -> Exits<'a> {
+        Exits { context: &self.context, pending: &mut self.pending, turn }
+    }
+
+    // Messages that arrive
+
+    pub fn receive(
+        &mut self,
+        turn: &mut Turn,
+        from: Side,
+        message: Message,
+        source: Source,
+        posted: Posted,
+    ) {
+        if !message.kind().is_answer() {
+            let exchange = self.exchange_of(turn.now(), from, &message, source, posted);
+            return self.request(turn, InFlight { message, source, exchange });
+        }
+        let id = message.id();
+        let Some(exchange) =
+            id.as_ref().and_then(|id| self.pending.take_answered(from.other(), id))
+        else {
+            return self.exits(turn).drop_message(from, "it answers no open request");
+        };
+        turn.answered = Some(exchange.header.token);
+        let mut flight = InFlight { message, source, exchange };
+        if let Err(why) = respell_id(&mut flight, id) {
+            return self.exits(turn).refuse(flight, Refusal::malformed(why));
+        }
+        match flight.exchange.purpose {
+            Purpose::OwnListing(_) => self.own_page(turn, flight),
+            Purpose::OwnQuestion(ticket) => {
+                let decision = flight.message.root().get("result").and_then(prompt::decision);
+                self.form_answered(turn, ticket, decision);
+            }
+            _ => {
+                flight.exchange.call.expect_answer();
+                self.answer(turn, flight);
+            }
+        }
+    }
+
+    pub fn exchange_of(
+        &self,
+        now: SystemTime,
+        from: Side,
+        request: &Message,
+        source: Source,
+        mut posted: Posted,
+    ) -> Box<Exchange> {
+        let header =
+            Header { mirrored: posted.mirrored.take(), ..Header::of(request, source.token()) };
+        let mut exchange = self.exchange(now, from, request.method(), header);
+        if from == Side::Client {
+            self.context.record_budget().refill();
+            exchange.purpose = self.purpose_of(request, exchange.header.lists);
+            // A survey has no client, so its requests are nobody's traffic.
+            if !self.lists.is_survey() {
+                exchange.watch = Watch::begin(&self.context, request, &posted, now);
+            }
+        }
+        exchange
+    }
+
+    pub fn exchange(
+        &self,
+        now: SystemTime,
+        from: Side,
+        method: &str,
+        header: Header,
+    ) -> Box<Exchange> {
+        let runs_hooks = !self.context.is_monitoring() && !self.lists.is_survey();
+        let chain = if runs_hooks { self.context.shared().chain() } else { Arc::default() };
+        let target = Target::of_method(method).filter(|_| from == Side::Client);
+        let call = Call::new(from, method, target, chain, now);
+        Box::new(Exchange { header, purpose: Purpose::Plain, call, watch: Watch::default() })
+    }
+
+    fn purpose_of(&self, request: &Message, lists: Option<DefinitionKind>) -> Purpose {
+        if let Some(kind) = lists {
+            let generation = kind.target().map(|target| self.catalog.generation(target));
+            let is_first = request.field("cursor").is_none_or(Value::is_null);
+            return Purpose::Listing(PageRequest {
+                is_first,
+                generation: generation.unwrap_or_default(),
+            });
+        }
+        match request.method() {
+            method::INITIALIZED => Purpose::EndsHandshake,
+            method::LISTEN => {
+                Purpose::Subscription(wire::subscribed_lists(request.field("notifications")))
+            }
+            method::COMPLETE => match request.body().and_then(Template::of) {
+                Some(template) => Purpose::Completion(Box::new(template)),
+                None => Purpose::Plain,
+            },
+            _ => Purpose::Plain,
+        }
+    }
+
+    /// Does what the protocol asks of us for a request or notification, and sends it on its way.
+    fn request(&mut self, turn: &mut Turn, mut flight: InFlight) {
+        if let Err(refusal) = self.check_id(&flight.exchange) {
+            return self.exits(turn).refuse(flight, refusal);
+        }
+        let InFlight { message, exchange, .. } = &mut flight;
+        let from = exchange.call.from();
+        if self.pending.holds_handshake() && from == Side::Client && exchange.header.id.is_some() {
+            self.exits(turn).hold(flight, Wait::Handshake, Duration::MAX);
+            return;
+        }
+        match (from, exchange.call.method()) {
+            (_, method::CANCELLED) if self.cancel(turn, from, message) => {
+                return turn.decide(Verdict::Dropped);
+            }
+            (Side::Client, method::INITIALIZE) => {
+                self.has_shaken_hands = true;
+                self.approver.note_handshake(message);
+            }
+            (Side::Server, method::TOOLS_CHANGED) => self.catalog.invalidate(Target::Tool),
+            (Side::Server, method::PROMPTS_CHANGED) => self.catalog.invalidate(Target::Prompt),
+            (Side::Server, method::RESOURCES_CHANGED) => self.catalog.invalidate(Target::Resource),
+            _ => {}
+        }
+        self.tasks.attach(message, &mut exchange.call);
+        let noted = match from {
+            Side::Client => rounds::note_request(&self.context, &mut flight, turn.now()),
+            Side::Server => Ok(()),
+        };
+        self.run_unless(turn, flight, noted);
+    }
+
+    fn check_id(&self, exchange: &Exchange) -> Result<(), Refusal> {
+        let (from, limits) = (exchange.call.from(), &self.context.config().limits);
+        match &exchange.header.id {
+            _ if self.is_closed => Err(Refusal::closed()),
+            // Some servers would carry it out all the same, and nobody would see the result.
+            None if exchange.call.target().is_some() => Err(Refusal::malformed("it has no id")),
+            Some(RequestId { id, .. }) if self.pending.is_in_use(from, id) => {
+                Err(Refusal::malformed("another open request has its id"))
+            }
+            Some(_) if !self.pending.has_room(from, 0, limits) => Err(Refusal::crowded()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns whether the request was still with us, so that the other side need not hear of it.
+    fn cancel(&mut self, turn: &mut Turn, from: Side, cancellation: &Message) -> bool {
+        let Some(id) = cancellation.field("requestId").and_then(Id::of) else { return false };
+        let ticket = self.pending.ticket_of(from, &id);
+        let Some(held) = ticket.and_then(|ticket| self.exits(turn).withdraw(ticket)) else {
+            // A server ends a subscription by cancelling the client's request.
+            let ends_subscription = from == Side::Server
+                && !self.pending.is_in_use(Side::Server, &id)
+                && self.pending.is_subscription(&id);
+            self.pending.cancel(if ends_subscription { Side::Client } else { from }, id);
+            return false;
+        };
+        let call = &held.flight.exchange.call;
+        if call.target().is_some() {
+            // Nothing has been let through, so a record that fails stops nothing.
+            let _ = record::write(&self.context, turn.now(), call, AuditEvent::Cancelled);
+        }
+        self.own_listings.drop_unwanted(&mut self.pending);
+        true
+    }
+
+    /// Does what the protocol asks of us for an answer, and sends it on its way.
+    fn answer(&mut self, turn: &mut Turn, mut flight: InFlight) {
+        let checked = match flight.exchange.call.from() {
+            Side::Client => self.check_servers_answer(turn, &mut flight),
+            Side::Server => Ok(()),
+        };
+        self.run_unless(turn, flight, checked);
+    }
+
+    fn check_servers_answer(
+        &mut self,
+        turn: &mut Turn,
+        flight: &mut InFlight,
+    ) -> Result<(), Refusal> {
+        flight.exchange.watch.answer_arrives(&flight.message, turn.now());
+        self.check_list(turn, flight)?;
+        if let (Purpose::Completion(template), Some(result)) =
+            (&flight.exchange.purpose, flight.message.body())
+        {
+            let edits = template.hide_denied(&self.context, result);
+            flight.message.edit(edits).map_err(Refusal::malformed)?;
+        }
+        rounds::check_answer(&self.context, flight, turn.now())?;
+        self.tasks.remember(&flight.message, &flight.exchange.call);
+        Ok(())
+    }
+
+    fn check_list(&mut self, turn: &mut Turn, answer: &mut InFlight) -> Result<(), Refusal> {
+        let Self { context, catalog, reviews, lists, .. } = self;
+        lists.check(Listing { context, catalog, reviews, report: &mut turn.report }, answer)
+    }
+
+    /// Tells whoever waits for the request with this id that its answer cannot be read. Returns
+    /// whether anyone did.
+    pub fn unreadable_answer(
+        &mut self,
+        turn: &mut Turn,
+        from: Side,
+        id: &Id,
+        source: Source,
+        why: &str,
+    ) -> bool {
+        let Some(mut exchange) = self.pending.take_answered(from.other(), id) else { return false };
+        turn.answered = Some(exchange.header.token);
+        match (&exchange.purpose, exchange.header.lists) {
+            (Purpose::OwnListing(_), Some(kind)) => {
+                self.fail_listing(turn, kind, &format!("the server's list is unreadable: {why}"));
+            }
+            (Purpose::OwnQuestion(ticket), _) => self.form_answered(turn, *ticket, None),
+            _ => self.exits(turn).refuse_unread(
+                &mut exchange,
+                source,
+                Refusal::malformed(why).of_answer(),
+            ),
+        }
+        true
+    }
+
+    // The pipeline and its outcomes
+
+    /// Runs the pipeline on a message, unless something has refused it already.
+    fn run_unless(&mut self, turn: &mut Turn, mut flight: InFlight, checked: Result<(), Refusal>) {
+        if let Err(refusal) = checked {
+            return self.exits(turn).refuse(flight, refusal);
+        }
+        let Self { context, catalog, grants, .. } = self;
+        let (call, mut payload) = flight.split();
+        match (Pipeline { context, catalog, grants, report: &mut turn.report })
+            .run(call, &mut payload)
+        {
+            Outcome::Cleared(cleared) => self.send(turn, flight, cleared),
+            Outcome::Refused(refusal) => self.exits(turn).refuse(flight, refusal),
+            Outcome::Paused(Pause::Listing(kind)) => self.list_first(turn, flight, kind),
+            Outcome::Paused(Pause::Hook(asked)) => {
+                let HookQuestion { question, timeout, pending } = *asked;
+                let responder = Responder::Hook(pending.index);
+                self.ask_host(turn, flight, (responder, question), Wait::Hook(pending), timeout);
+            }
+            Outcome::Paused(Pause::Approval(pending)) => self.ask_person(turn, flight, *pending),
+        }
+    }
+
+    fn send(&mut self, turn: &mut Turn, mut flight: InFlight, cleared: Cleared) {
+        let Exchange { header, call, watch, .. } = &mut *flight.exchange;
+        if flight.message.kind().is_answer() {
+            watch.answer_leaves(&flight.message, call.tool());
+            return turn.forward(
+                cleared,
+                call.from(),
+                (flight.message, flight.source),
+                Some(header.token),
+            );
+        }
+        if let Err(why) = flight.message.edit(watch.trace_edits(&flight.message)) {
+            return self.exits(turn).refuse(flight, Refusal::malformed(why));
+        }
+        if let Some(index) = call.tool().and_then(|tool| tool.local).filter(|_| call.is_tool_call())
+        {
+            let timeout = call.hooks.chain().tools[index].timeout;
+            let (call, payload) = flight.split();
+            let question = hooks::local_tool_question(&self.context, call, &payload);
+            return self.ask_host(
+                turn,
+                flight,
+                (Responder::Tool(index), question),
+                Wait::LocalTool,
+                timeout,
+            );
+        }
+        watch.request_leaves();
+        turn.forward(cleared, call.from().other(), (flight.message, flight.source), None);
+        self.pending.open(flight.exchange);
+    }
+
+    fn ask_host(
+        &mut self,
+        turn: &mut Turn,
+        flight: InFlight,
+        (responder, question): (Responder, String),
+        wait: Wait,
+        timeout: Duration,
+    ) {
+        let cause = flight.source.token();
+        if let Some(ticket) = self.exits(turn).hold(flight, wait, timeout) {
+            turn.step.asks.push(Ask { ticket, responder, cause, question });
+        }
+    }
+
+    fn ask_person(&mut self, turn: &mut Turn, mut flight: InFlight, pending: PendingApproval) {
+        if self.context.is_monitoring() {
+            let refusal = approval::would_ask(&self.context, &pending);
+            return self.exits(turn).refuse(flight, refusal);
+        }
+        let changes = match self.context.shared().store.changes() {
+            Ok(changes) => changes,
+            Err(error) => return self.exits(turn).refuse(flight, Refusal::state(error)),
+        };
+        let can_ask = self.approver.can_ask(&flight.message);
+        match self.approving(turn, &mut flight, |it| it.prepare(pending, can_ask)) {
+            Ok(Some(question)) => {
+                let mut exits = Exits { context: &self.context, pending: &mut self.pending, turn };
+                self.approver.ask(&mut exits, flight, question, changes);
+            }
+            decided => self.run_unless(turn, flight, decided.map(drop)),
+        }
+    }
+
+    fn approving<T>(
+        &mut self,
+        turn: &mut Turn,
+        flight: &mut InFlight,
+        work: impl FnOnce(&mut Approving) -> T,
+    ) -> T {
+        let (call, payload) = flight.split();
+        let Self { context, grants, .. } = self;
+        work(&mut Approving { context, report: &mut turn.report, grants, call, payload: &payload })
+    }
+
+    // Our own listings
+
+    fn list_first(&mut self, turn: &mut Turn, flight: InFlight, kind: DefinitionKind) {
+        let request = ListingFor::call(&flight.message, &flight.exchange.call);
+        let mut exits = Exits { context: &self.context, pending: &mut self.pending, turn };
+        if exits.hold(flight, Wait::Listing(kind), own_listings::TIMEOUT).is_some() {
+            self.own_listings.start(&mut exits, &mut self.catalog, kind, request);
+        }
+    }
+
+    fn own_page(&mut self, turn: &mut Turn, mut page: InFlight) {
+        turn.decide(Verdict::Dropped);
+        let Some(kind) = page.exchange.header.lists else { return };
+        if page.message.is_method_not_found() {
+            self.own_listings.end(kind);
+        } else if page.message.kind() == MessageKind::Error {
+            return self.pass_on_error(turn, kind, &page.message);
+        } else if let Err(refusal) = self.check_list(turn, &mut page) {
+            return self.fail_listing(turn, kind, refusal.why());
+        } else {
+            let mut exits = Exits { context: &self.context, pending: &mut self.pending, turn };
+            if !self.own_listings.follow(&mut exits, &mut self.catalog, kind, &page.message) {
+                return;
+            }
+        }
+        for mut flight in self.take_waiting(kind) {
+            flight.exchange.call.progress.set_just_listed();
+            self.run_unless(turn, flight, Ok(()));
+        }
+    }
+
+    fn take_waiting(&mut self, kind: DefinitionKind) -> Vec<InFlight<'static>> {
+        let tickets = own_listings::waiting_for(&self.pending, kind).into_iter();
+        tickets.filter_map(|ticket| Some(self.pending.release(ticket)?.flight)).collect()
+    }
+
+    fn fail_listing(&mut self, turn: &mut Turn, kind: DefinitionKind, why: &str) {
+        self.own_listings.end(kind);
+        for flight in self.take_waiting(kind) {
+            self.exits(turn).refuse(flight, Refusal::listing_failed(why));
+        }
+    }
+
+    /// The server's error, such as an unsupported revision or a missing login, is what the calls
+    /// would have got, and clients act on it.
+    fn pass_on_error(&mut self, turn: &mut Turn, kind: DefinitionKind, error: &Message) {
+        self.own_listings.end(kind);
+        for mut flight in self.take_waiting(kind) {
+            let refusal =
+                Refusal::listing_failed("the server's list was an error, which was passed on");
+            let (call, payload) = flight.split();
+            record::refusal(&self.context, turn.now(), call, Some(&payload), &refusal);
+            let reply = wire::envelope(flight.exchange.header.raw_id());
+            let reply = reply.maybe_raw("error", error.body().map(Value::raw));
+            self.answer_for_server(turn, flight, Message::made(reply.finish()));
+        }
+    }
+
+    /// Goes on with an answer that takes the way of one from the server.
+    fn answer_for_server(
+        &mut self,
+        turn: &mut Turn,
+        mut request: InFlight,
+        answer: Result<Message<'static>, &str>,
+    ) {
+        match answer {
+            Ok(answer) => {
+                request.exchange.call.expect_answer();
+                self.answer(turn, request.answered_with(answer));
+            }
+            Err(why) => self.exits(turn).refuse(request, Refusal::malformed(why).of_answer()),
+        }
+    }
+
+    // Answers that held messages wait for
+
+    pub fn resume(&mut self, turn: &mut Turn, ticket: Ticket, answer: Answer) {
+        if self.pending.held(ticket).is_some_and(|held| held.wait.is_for_host())
+            && let Some(held) = self.pending.release(ticket)
+        {
+            let is_in_time = turn.now() < held.deadline;
+            self.go_on(turn, held, is_in_time.then_some(answer));
+        }
+    }
+
+    /// `answer` is absent when the wait has run out.
+    fn go_on(
+        &mut self,
+        turn: &mut Turn,
+        Held { mut flight, wait, .. }: Held,
+        answer: Option<Answer>,
+    ) {
+        let late = || Reply::Fail("it did not answer in time".into()).into();
+        let ends_handshake = matches!(flight.exchange.purpose, Purpose::EndsHandshake);
+        match wait {
+            Wait::Hook(pending) => {
+                self.hook_answered(turn, flight, pending, answer.unwrap_or_else(late))
+            }
+            Wait::LocalTool => {
+                let Exchange { header, call, .. } = &mut *flight.exchange;
+                let result =
+                    hooks::local_tool_result(&self.context, call, answer.unwrap_or_else(late));
+                let answer = result.and_then(|result| header.answer(result.root()));
+                self.answer_for_server(turn, flight, answer);
+            }
+            Wait::Approval { pending, .. } => {
+                let decision = answer.and_then(|answer| Decision::of(&answer.reply));
+                self.person_answered(turn, flight, pending, Choice { decision, by: "host" });
+            }
+            Wait::Listing(kind) => {
+                self.own_listings.drop_unwanted(&mut self.pending);
+                let mut exits = Exits { context: &self.context, pending: &mut self.pending, turn };
+                self.own_listings.repeat_if_lost(&mut exits, &mut self.catalog, kind);
+                let why = format!("the server did not list its {} in time", kind.member());
+                exits.refuse(flight, Refusal::listing_failed(&why));
+            }
+            Wait::Handshake => {
+                self.exits(turn)
+                    .refuse(flight, Refusal::listing_failed("a hook held up the handshake"));
+            }
+        }
+        if ends_handshake && !self.pending.holds_handshake() {
+            for ticket in self.pending.tickets(|wait| matches!(wait, Wait::Handshake)) {
+                if let Some(held) = self.pending.release(ticket) {
+                    self.request(turn, held.flight);
+                }
+            }
+        }
+    }
+
+    fn hook_answered(
+        &mut self,
+        turn: &mut Turn,
+        mut flight: InFlight<'static>,
+        pending: PendingHook,
+        answer: Answer,
+    ) {
+        let (call, mut payload) = flight.split();
+        match hooks::take_answer(
+            &self.context,
+            &mut turn.report,
+            call,
+            &mut payload,
+            pending,
+            answer,
+        ) {
+            Ok(HookEffect::None) => return self.run_unless(turn, flight, Ok(())),
+            Ok(HookEffect::Changed) => {}
+            Ok(HookEffect::Answered(result)) => {
+                match flight.exchange.header.answer(result.root()) {
+                    Ok(answer) => flight = flight.answered_with(answer),
+                    Err(why) => return self.exits(turn).refuse(flight, Refusal::malformed(why)),
+                }
+            }
+            Err(refusal) => return self.exits(turn).refuse(flight, refusal),
+        }
+        let hidden = lists::hide_again(&self.context, &mut self.catalog, &mut flight);
+        self.run_unless(turn, flight, hidden);
+    }
+
+    fn form_answered(&mut self, turn: &mut Turn, ticket: Ticket, decision: Option<Decision>) {
+        match self.pending.release(ticket) {
+            Some(Held { flight, wait: Wait::Approval { pending, .. }, .. }) => {
+                self.person_answered(turn, flight, pending, Choice { decision, by: "client" });
+            }
+            _ => turn.decide(Verdict::Dropped),
+        }
+    }
+
+    fn person_answered(
+        &mut self,
+        turn: &mut Turn,
+        mut flight: InFlight,
+        pending: PendingApproval,
+        choice: Choice,
+    ) {
+        let decided = self.approving(turn, &mut flight, |it| it.take_answer(pending, choice));
+        self.run_unless(turn, flight, decided);
+    }
+
+    // Time
+
+    pub fn deadline(&self) -> Option<SystemTime> {
+        let held = self.pending.first_deadline().map(|(deadline, _)| deadline);
+        held.into_iter().chain(self.reviews.next_poll()).chain(self.approver.next_poll()).min()
+    }
+
+    pub fn awaits_person(&self) -> bool {
+        self.approver.next_poll().is_some()
+    }
+
+    pub fn expire(&mut self, turn: &mut Turn) {
+        let now = turn.now();
+        while let Some((_, ticket)) = self.pending.first_deadline().filter(|(due, _)| *due <= now) {
+            if let Some(held) = self.exits(turn).withdraw(ticket) {
+                self.go_on(turn, held, None);
+            }
+        }
+        self.announce_reviews(turn);
+        for (ticket, decision) in self.approver.poll(&self.context, &self.pending, now) {
+            if let Some(Held { mut flight, wait: Wait::Approval { pending, .. }, .. }) =
+                self.exits(turn).withdraw(ticket)
+            {
+                let choice = Choice::in_terminal(decision);
+                let decided = self.approving(turn, &mut flight, |it| it.follow(pending, choice));
+                self.run_unless(turn, flight, decided);
+            }
+        }
+    }
+
+    /// Tells the client to list again what a person has approved.
+    fn announce_reviews(&mut self, turn: &mut Turn) {
+        let kinds = self.reviews.poll(&self.context, turn.now());
+        for target in kinds.iter().filter_map(|kind| kind.target()) {
+            self.catalog.invalidate(target);
+        }
+        for list in wire::CHANGING {
+            if kinds.iter().all(|kind| kind.changing_list() != Some(list)) {
+                continue;
+            }
+            if self.has_shaken_hands {
+                turn.send_own(Side::Client, wire::list_changed(list, None), None);
+            }
+            for Exchange { header, .. } in self.pending.subscriptions(list) {
+                turn.send_own(
+                    Side::Client,
+                    wire::list_changed(list, header.raw_id()),
+                    Some(header.token),
+                );
+            }
+        }
+    }
+
+    // The end of a connection, or of its config
+
+    fn withdraw_all(&mut self, turn: &mut Turn) -> Vec<InFlight<'static>> {
+        let tickets = self.pending.tickets(|_| true).into_iter();
+        tickets.filter_map(|ticket| Some(self.exits(turn).withdraw(ticket)?.flight)).collect()
+    }
+
+    pub fn close(&mut self, turn: &mut Turn) {
+        (self.is_closed, self.reviews) = (true, Reviews::default());
+        self.approver.stop_polling();
+        let held = self.withdraw_all(turn).into_iter().map(|flight| *flight.exchange);
+        for mut exchange in self.pending.take_all_open().into_iter().chain(held) {
+            if exchange.header.id.is_none() || exchange.is_own() || exchange.header.is_cancelled {
+                continue;
+            }
+            let (events, source) = (turn.report.events.len(), Source::Reply(exchange.header.token));
+            self.exits(turn).refuse_unread(&mut exchange, source, Refusal::closed());
+            // A subscription is meant to stay open until the end, so that is no news.
+            if matches!(exchange.purpose, Purpose::Subscription(_)) {
+                turn.report.events.truncate(events);
+            }
+        }
+    }
+
+    /// Goes on under another config. What is held is refused, since it has passed part of rules
+    /// that no longer hold; what the server already has is answered under the new ones.
+    pub fn move_to(&mut self, turn: &mut Turn, context: Context) {
+        for flight in self.withdraw_all(turn) {
+            let refusal =
+                Refusal::new("config-changed", "the config changed while it waited", "Try again.");
+            self.exits(turn).refuse(flight, refusal);
+        }
+        self.own_listings.drop_unwanted(&mut self.pending);
+        self.pending.replace_chain(&context.shared().chain());
+        self.lists.reset();
+        (self.catalog, self.reviews) = (catalog_for(&context), Reviews::default());
+        self.context = Arc::new(context);
+    }
+
+    pub fn take_released(&mut self) -> Vec<Token> {
+        self.pending.take_released()
+    }
+}
+
+/// A monitor sends nothing of its own, so it cannot list.
+fn catalog_for(context: &Context) -> Catalog {
+    if context.is_monitoring() { Catalog::passive() } else { Catalog::default() }
+}
+
+/// Gives an answer its request's id, if it came with `"7"` for `7` or the reverse.
+fn respell_id(
+    InFlight { message, exchange, .. }: &mut InFlight,
+    id: Option<Id>,
+) -> Result<(), &'static str> {
+    let mut edits = Edits::default();
+    if let Some(wanted) =
+        exchange.header.id.as_ref().filter(|wanted| Some(&wanted.id) != id.as_ref())
+    {
+        edits.set(message.root(), &[("id", &wanted.raw)]);
+    }
+    message.edit(edits)
+}

@@ -1,0 +1,149 @@
+//! What every connection of one guard shares: compiled rules, state, hooks and masked values.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+use parking_lot::RwLock;
+
+use crate::config::{Config, InjectionAction};
+use crate::detect::{Detectors, Source};
+use crate::hooks::Chain;
+use crate::json::Value;
+use crate::mask::{ArgumentNames, Masker, Vault};
+use crate::naming::LOCAL;
+use crate::observe::Observer;
+use crate::offsets::Unit;
+use crate::policy::Policy;
+use crate::policy::own_state::OwnState;
+use crate::scan::injection::Surface;
+use crate::store::Store;
+use crate::{Error, Finding};
+
+pub(crate) struct Shared {
+    pub config: Config,
+    pub detectors: Detectors,
+    pub store: Store,
+    pub policy: Policy,
+    pub own_state: OwnState,
+    pub argument_names: ArgumentNames,
+    chain: RwLock<Arc<Chain>>,
+    pub observer: OnceLock<Observer>,
+    local_vault: Arc<Vault>,
+    vaults: RwLock<Vaults>,
+}
+
+#[derive(Clone, Default)]
+struct Vaults {
+    by_principal: HashMap<String, Arc<Vault>>,
+    /// The latest of the credentials that every vault holds, for those that are yet to be made.
+    common: VecDeque<String>,
+}
+
+impl Shared {
+    pub fn new(mut config: Config) -> Result<Self, Error> {
+        config.validate()?;
+        let store = Store::new(&mut config)?;
+        Ok(Self {
+            detectors: Detectors::new(&config)?,
+            policy: Policy::new(&config)?,
+            own_state: OwnState::new(&config, &store),
+            store,
+            argument_names: ArgumentNames::new(&config.documents),
+            chain: RwLock::new(Arc::new(Chain::new(&config.hooks)?)),
+            local_vault: Arc::new(Vault::new(config.limits.max_masked_values)?),
+            vaults: RwLock::default(),
+            observer: OnceLock::new(),
+            config,
+        })
+    }
+
+    /// Takes over the masked values, observations and state of the guard that this one replaces.
+    pub fn inherit(&mut self, old: &Self) {
+        self.local_vault = old.local_vault.clone();
+        self.vaults = old.vaults.read().clone().into();
+        self.observer = old.observer.clone();
+        self.store.inherit(&old.store);
+    }
+
+    /// The hooks and local tools as they are now.
+    pub fn chain(&self) -> Arc<Chain> {
+        self.chain.read().clone()
+    }
+
+    /// Messages that are on their way keep the chain that they began with.
+    pub fn change_chain<T>(&self, change: impl FnOnce(&mut Chain) -> T) -> T {
+        change(Arc::make_mut(&mut self.chain.write()))
+    }
+
+    /// Masks `value` for every principal from now on.
+    pub fn keep_credential(&self, value: &str) {
+        const MOST: usize = 1024;
+        let mut vaults = self.vaults.write();
+        for vault in vaults.by_principal.values().chain([&self.local_vault]) {
+            vault.keep_credential(value);
+        }
+        vaults.common.push_front(value.into());
+        vaults.common.truncate(MOST);
+    }
+
+    pub fn vault(&self, principal: &str) -> Result<Arc<Vault>, Error> {
+        if principal == LOCAL {
+            return Ok(self.local_vault.clone());
+        }
+        let mut vaults = self.vaults.write();
+        if let Some(vault) = vaults.by_principal.get(principal) {
+            return Ok(vault.clone());
+        }
+        let vault = Arc::new(Vault::new(self.config.limits.max_masked_values)?);
+        vaults.common.iter().for_each(|credential| vault.keep_credential(credential));
+        vaults.by_principal.insert(principal.into(), vault.clone());
+        Ok(vault)
+    }
+
+    pub fn masker_for<'a>(&'a self, server: &'a str) -> Masker<'a> {
+        self.local_masker(Source { server: Some(server), tool: None })
+    }
+
+    pub fn local_masker<'a>(&'a self, source: Source<'a>) -> Masker<'a> {
+        Masker { detectors: &self.detectors, vault: &self.local_vault, source }
+    }
+
+    pub fn scan(
+        &self,
+        text: &str,
+        place: Option<Value>,
+        surface: Surface,
+        source: Source,
+    ) -> Vec<Finding> {
+        let mut findings: Vec<_> = self.detectors.secrets(text, place, source).collect();
+        if self.config.injection.action != InjectionAction::Off {
+            findings.extend(self.detectors.injections(text, surface, source));
+        }
+        findings.sort_by_key(|finding| finding.start);
+        findings
+    }
+
+    pub fn scan_definition(&self, definition: Value, server: Option<&str>) -> Vec<Finding> {
+        self.scan_definition_in(definition, server, Unit::Bytes)
+    }
+
+    pub fn scan_definition_in(
+        &self,
+        definition: Value,
+        server: Option<&str>,
+        unit: Unit,
+    ) -> Vec<Finding> {
+        let source = Source { server, tool: definition.text_of("name") };
+        let in_string = |(string, text): (Value, &str)| {
+            let mut findings = self.scan(text, Some(string), Surface::Definition, source);
+            if !findings.is_empty() {
+                unit.recount(text, &mut findings);
+                let pointer = string.pointer_from(definition, str::to_owned);
+                findings.iter_mut().for_each(|finding| finding.pointer = Some(pointer.clone()));
+            }
+            findings
+        };
+        definition.strings().flat_map(in_string).collect()
+    }
+}

@@ -1,0 +1,100 @@
+//! Puts off what one message asks of the rate limits and marks, so that it reaches the store in the
+//! same round trip as the message's audit record.
+//!
+//! A question about a mark is answered at once with "no", which is nearly always true, and is
+//! checked at the commit. If the guess was wrong, the commit says so, and the same question then
+//! gets the true answer.
+
+use std::borrow::Cow;
+use std::time::{Duration, SystemTime};
+
+use super::counter_ops::{Blocked, Bucket, CounterOps, Key};
+use crate::Error;
+
+#[derive(Default)]
+pub(crate) struct Deferred {
+    assumed_not_renewed: Option<(Key, SystemTime)>,
+    assumed_unmarked: Option<Key>,
+    found_renewed: bool,
+    found_marked: bool,
+    buckets: Vec<Bucket>,
+    /// For each of the buckets, the rule that it enforces.
+    rules: Vec<Cow<'static, str>>,
+    mark: Option<(Key, Duration)>,
+}
+
+/// Why a commit did not go through.
+pub(crate) enum CommitError {
+    /// A question about a mark got the wrong answer, and has to be asked again.
+    WrongGuess,
+    /// The bucket of this rule is empty, and has a token again after `wait`.
+    RateLimited {
+        rule: Cow<'static, str>,
+        bucket: Bucket,
+        wait: Duration,
+    },
+    Store(Error),
+}
+
+impl Deferred {
+    /// Whether someone has renewed this mark to last beyond `until`.
+    pub fn is_renewed(&mut self, key: Key, until: SystemTime) -> bool {
+        self.assumed_not_renewed = (!self.found_renewed).then_some((key, until));
+        self.found_renewed
+    }
+
+    /// Whether this mark stands.
+    pub fn is_marked(&mut self, key: Key) -> bool {
+        self.assumed_unmarked = (!self.found_marked).then_some(key);
+        self.found_marked
+    }
+
+    pub fn take_token(&mut self, bucket: Bucket, rule: Cow<'static, str>) {
+        self.buckets.push(bucket);
+        self.rules.push(rule);
+    }
+
+    pub fn set_mark(&mut self, key: Key, lifetime: Duration) {
+        self.mark = Some((key, lifetime));
+    }
+
+    /// Forgets the questions about marks and their answers, which do not outlast a pause.
+    pub fn forget_marks(&mut self) {
+        (self.assumed_not_renewed, self.assumed_unmarked) = (None, None);
+        (self.found_renewed, self.found_marked) = (false, false);
+    }
+
+    /// Has `apply` take everything to the store.
+    pub fn commit<T>(
+        &mut self,
+        apply: impl FnOnce(&CounterOps) -> Result<Result<T, Blocked>, Error>,
+    ) -> Result<T, CommitError> {
+        let applied = apply(&CounterOps {
+            not_renewed: self.assumed_not_renewed.take(),
+            buckets: &self.buckets,
+            unmarked: self.assumed_unmarked.take(),
+            marks: self.mark.take().as_slice(),
+        });
+        let outcome = match applied {
+            Ok(Ok(done)) => Ok(done),
+            Ok(Err(Blocked::Renewed)) => {
+                // That check comes before the buckets, so their tokens are still to be taken.
+                self.found_renewed = true;
+                return Err(CommitError::WrongGuess);
+            }
+            Ok(Err(Blocked::Marked)) => {
+                self.found_marked = true;
+                Err(CommitError::WrongGuess)
+            }
+            Ok(Err(Blocked::Empty(bucket, wait))) => {
+                let place = self.buckets.iter().position(|other| other.key == bucket.key);
+                let rule = place.and_then(|place| self.rules.get(place)).cloned();
+                Err(CommitError::RateLimited { rule: rule.unwrap_or_default(), bucket, wait })
+            }
+            Err(error) => Err(CommitError::Store(error)),
+        };
+        self.buckets.clear();
+        self.rules.clear();
+        outcome
+    }
+}

@@ -157,9 +157,11 @@ impl Catalog {
         self.list_mut(target).insert(name, Entry { listed, local: None, found: OnceLock::new() });
     }
 
-    /// Forgets whatever a whole listing has left out.
+    /// Forgets whatever a whole listing has left out, apart from what the host or a hook offers.
     pub fn keep_only(&mut self, target: Target, names: &HashSet<String>) {
-        self.list_mut(target).retain(|name, entry| entry.local.is_some() || names.contains(name));
+        self.list_mut(target).retain(|name, entry| {
+            names.contains(name) || entry.local.is_some() || entry.listed.trust == Trust::Unlisted
+        });
     }
 
     /// Leaves only what is trusted and current, so that the rest is known from the next listing alone.

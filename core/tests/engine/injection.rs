@@ -76,6 +76,7 @@ fn errors_prompts_resources_sampling_and_elicitation_are_screened_and_a_block_ne
     for action in ["flag", "block", "off"] {
         let mut rig = rig(json!({ "action": action }));
         let message = json!({ "role": "user", "content": { "type": "text", "text": ATTACK } });
+        rig.exchange("prompts/list", json!({}), json!({ "prompts": [{ "name": "p" }] })).passes();
         rig.call("read", json!({})).passes();
         let outs = [
             rig.reply_error(json!({ "code": 1, "message": ATTACK })),

@@ -241,7 +241,11 @@ fn rules_reach_principals_prompts_and_resources() {
     );
     let admin =
         SessionOptions { principal: Some("admin-1".into()), ..SessionOptions::named("files") };
-    rig.beside(admin).request("prompts/get", json!({ "name": "deploy" })).passes();
+    let mut admin = rig.beside(admin);
+    admin
+        .exchange("prompts/list", json!({}), json!({ "prompts": [{ "name": "deploy" }] }))
+        .passes();
+    admin.request("prompts/get", json!({ "name": "deploy" })).passes();
     for uri in ["file:///secret/a", "file:///%73ecret/a", "file:///public/../secret/a"] {
         assert_eq!(rig.request("resources/read", json!({ "uri": uri })).rule(), "policy.rules[2]");
     }

@@ -23,7 +23,7 @@ def set_version(version: str) -> None:
     if not re.fullmatch(r"(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}", version):
         raise Failure(f"`{version}` is not MAJOR.MINOR.PATCH")
     manifest = ROOT / "Cargo.toml"
-    place = r'^((?:callward = \{.*)?version = ")[^"]+'
+    place = r'^((?:callward(?:-\w+)? = \{.*)?version = ")[^"]+'
     text = re.sub(place, rf"\g<1>{version}", manifest.read_text("utf-8"), flags=re.MULTILINE)
     manifest.write_text(text, "utf-8", newline="\n")
     run("cargo", "update", "--workspace")

@@ -117,7 +117,7 @@ jobs:
         id: crates
         uses: rust-lang/crates-io-auth-action@v1
       - if: matrix.to == 'crates'
-        run: cargo publish --locked -p callward -p callward-cli
+        run: cargo publish --locked --workspace
         env:
           CARGO_REGISTRY_TOKEN: ${{ steps.crates.outputs.token }}
       - if: matrix.to == 'pypi'

@@ -7,32 +7,30 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
-use callward::{
-    DefinitionKind, Guard, METHOD_NOT_FOUND, NextPage, Pages, Session, SessionOptions, Side,
-    printable,
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use callward::{DefinitionKind, Guard, Session, SessionOptions, Side, printable};
+use callward_wire::code::METHOD_NOT_FOUND;
+use callward_wire::json::{Object, Value};
+use callward_wire::{
+    self as wire, AfterPage, ClientHello, Era, Handshake, HandshakeStep, Id, List, ListReader,
+    Message, MessageKind, Pages, ServerHello, method,
 };
-use serde_json::value::RawValue;
-use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::relay::{Link, Target, Upstream};
-use crate::remote::{envelopes, member, parsed};
+use crate::relay::{Driver, Line, OneServer, Target, Upstream};
 use crate::terminal::count;
 
+/// What most clients can do.
+pub const USUAL_CAPABILITIES: &str = r#"{"roots":{},"sampling":{},"elicitation":{}}"#;
 const LATE: &str = "it did not answer in time";
 
 /// How to list a server.
-pub struct Visit {
-    /// Some servers list more for a client that can do more.
-    pub capabilities: Value,
+pub struct Options<'a> {
+    /// As JSON. Some servers list more for a client that can do more.
+    pub capabilities: &'a str,
     pub deadline: Instant,
     /// How many pages of resources to ask for.
     pub resource_pages: usize,
-}
-
-pub fn usual_capabilities() -> Value {
-    json!({ "roots": {}, "sampling": {}, "elicitation": {} })
 }
 
 /// How many definitions passed the guard, of each kind that the server offers.
@@ -42,150 +40,147 @@ pub fn in_words(counts: Counts) -> String {
     Vec::from_iter(counts.into_iter().map(|(kind, number)| count(number, kind.noun()))).join(", ")
 }
 
-pub fn list(guard: &Guard, name: &str, target: &Target, patience: Duration) -> Result<Counts> {
+pub fn list(guard: &Guard, name: &str, target: &Target, timeout: Duration) -> Result<Counts> {
     let session =
         guard.session(SessionOptions { given: target.given(), ..SessionOptions::named(name) })?;
-    let (capabilities, deadline) = (usual_capabilities(), Instant::now() + patience);
-    let how = Visit { capabilities, deadline, resource_pages: 0 };
-    visit(guard, session, target, how)
+    let deadline = Instant::now() + timeout;
+    let options = Options { capabilities: USUAL_CAPABILITIES, deadline, resource_pages: 0 };
+    list_through(guard, session, target, &options)
 }
 
 /// As [`list`], through a session of the caller's. No thread outlasts it.
-pub fn visit(guard: &Guard, session: Session, target: &Target, how: Visit) -> Result<Counts> {
-    ensure!(Instant::now() < how.deadline, LATE);
-    let (tell, messages) = channel();
-    let (gone, (from_link, to_us)) = (tell.clone(), std::io::pipe()?);
-    let (upstream, writer, reader) =
+pub fn list_through(
+    guard: &Guard,
+    session: Session,
+    target: &Target,
+    options: &Options,
+) -> Result<Counts> {
+    ensure!(Instant::now() < options.deadline, LATE);
+    let (tell, lines) = channel();
+    let (gone, (from_driver, to_us)) = (tell.clone(), std::io::pipe()?);
+    let (upstream, streams) =
         Upstream::start(guard, &session, target, move || drop(gone.send(None)))?;
     std::thread::spawn(move || {
-        BufReader::new(from_link).lines().try_for_each(|line| tell.send(line.ok()))
+        BufReader::new(from_driver).lines().try_for_each(|line| tell.send(line.ok()))
     });
-    let link = Link::new(guard, session, None, Box::new(to_us), writer);
-    reader.pump(link.clone());
-    let counts = Client { link: link.clone(), messages, how, meta: None, last_id: 0 }.list_all();
-    upstream.end(&link);
-    link.stop();
+    let driver = OneServer::start(guard, session, None, Box::new(to_us), streams);
+    let mut client = Client {
+        driver: driver.clone(),
+        lines,
+        deadline: options.deadline,
+        meta: None,
+        last_id: 0,
+    };
+    let counts = client.list_all(options);
+    OneServer::end_server(&driver, &upstream);
+    driver.stop();
     counts
 }
 
 struct Client {
-    link: Arc<Link>,
+    driver: Arc<Driver<OneServer>>,
     /// Nothing once the server has gone.
-    messages: Receiver<Option<String>>,
+    lines: Receiver<Option<String>>,
+    deadline: Instant,
     /// What every request carries to a server without a handshake.
-    meta: Option<Value>,
-    last_id: u64,
-    how: Visit,
+    meta: Option<String>,
+    last_id: i64,
 }
 
 impl Client {
-    fn list_all(mut self) -> Result<Counts> {
-        let capabilities = self.how.capabilities.take();
-        let info = json!({ "name": "callward", "version": callward::VERSION });
-        let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": info });
-        let mut answer = self.ask("initialize", hello)?;
-        if answer.is_err() {
-            self.meta = Some(json!({
-                "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-                "io.modelcontextprotocol/clientCapabilities": capabilities,
-                "io.modelcontextprotocol/clientInfo": info,
-            }));
-            answer = self.ask("server/discover", json!({}))?.or(answer);
-        } else {
-            self.send(json!({ "method": "notifications/initialized" }));
-        }
-        let result = answer?;
-        let offers =
-            |name| member(&result, "capabilities").and_then(|all| member(all, name)).is_some();
+    fn list_all(&mut self, options: &Options) -> Result<Counts> {
+        let server = self.shake_hands(&ClientHello::own(options.capabilities.into()))?;
         let lists = [
-            ("tools", "tools/list", DefinitionKind::Tools),
-            ("prompts", "prompts/list", DefinitionKind::Prompts),
-            ("resources", "resources/templates/list", DefinitionKind::ResourceTemplates),
+            (List::Tools, DefinitionKind::Tools),
+            (List::Prompts, DefinitionKind::Prompts),
+            (List::Templates, DefinitionKind::ResourceTemplates),
         ];
         let mut counts = Vec::new();
-        for (capability, method, kind) in lists {
-            if capability == "tools" || offers(capability) {
-                counts.push((kind, self.count_pages(method, kind.member(), usize::MAX)?));
+        for (list, kind) in lists {
+            if list.is_offered_by(&server) {
+                counts.push((kind, self.count_entries(list, usize::MAX)?));
             }
         }
-        if offers("resources") {
-            self.count_pages("resources/list", "resources", self.how.resource_pages)?;
+        if List::Resources.is_offered_by(&server) {
+            self.count_entries(List::Resources, options.resource_pages)?;
         }
         Ok(counts)
     }
 
-    fn count_pages(&mut self, method: &str, key: &str, wanted: usize) -> Result<usize> {
-        let (mut params, mut pages, mut seen) = (json!({}), Pages::default(), HashSet::new());
-        for number in 0..wanted {
-            let page = match self.ask(method, params)? {
-                Err(error) if number == 0 && error.code == Some(METHOD_NOT_FOUND) => break,
-                answer => answer?,
-            };
-            let listed = member(&page, key).and_then(parsed::<Vec<Box<RawValue>>>);
-            seen.extend(listed.iter().flatten().map(|one| Sha256::digest(one.get())));
-            let cursor = member(&page, "nextCursor").filter(|cursor| cursor.get().starts_with('"'));
-            let cursor =
-                cursor.map(|cursor| serde_json::from_str::<String>(cursor.get())).transpose()?;
-            match pages.turn(cursor.as_deref()) {
-                NextPage::Wanted => params = json!({ "cursor": cursor }),
-                NextPage::None => break,
-                NextPage::TooMany => bail!("its list has more than {} pages", Pages::MOST),
+    fn shake_hands(&mut self, hello: &ClientHello) -> Result<ServerHello> {
+        let (mut handshake, mut era) = (Handshake::default(), Era::Legacy);
+        let mut first_error = None;
+        loop {
+            let (method, params) = handshake.begin(era, hello);
+            let answer = self.ask(method, &params)?;
+            match handshake.answered(era, &answer) {
+                HandshakeStep::Accepted(server) => {
+                    match server.acknowledgement() {
+                        Some(acknowledgement) => self.send(acknowledgement),
+                        None => self.meta = Some(hello.modern_meta()),
+                    }
+                    return Ok(server);
+                }
+                HandshakeStep::Try(other) => (era, first_error) = (other, Some(error_in(&answer))),
+                HandshakeStep::Wait | HandshakeStep::Rejected => {
+                    return Err(first_error.unwrap_or_else(|| error_in(&answer)));
+                }
+            }
+        }
+    }
+
+    /// How many different entries there are in the first pages of a list.
+    fn count_entries(&mut self, list: List, most_pages: usize) -> Result<usize> {
+        let (mut reader, mut params) = (ListReader::new(list), Object::new());
+        let mut seen = HashSet::new();
+        for _ in 0..most_pages {
+            let written = params.maybe_raw("_meta", self.meta.as_deref()).finish();
+            let answer = self.ask(list.method(), &written)?;
+            let (entries, after) = reader.read(&answer);
+            seen.extend(entries.map(|entry| Sha256::digest(entry.raw())));
+            match after {
+                AfterPage::Request(next) => params = next,
+                AfterPage::Done => break,
+                AfterPage::TooLong => bail!("its list has more than {} pages", Pages::MOST),
+                AfterPage::Failed => return Err(error_in(&answer)),
             }
         }
         Ok(seen.len())
     }
 
-    fn send(&self, mut message: Value) {
-        message["jsonrpc"] = json!("2.0");
-        self.link.pump(Side::Client, message.to_string().as_bytes());
+    fn send(&self, message: String) {
+        self.driver.receive(Side::Client, Line::Whole((message + "\n").as_bytes()));
     }
 
-    /// The result stays text, since a tree cannot hold all that JSON can, such as half an emoji.
-    fn ask(&mut self, method: &str, mut params: Value) -> Result<Result<Box<RawValue>, Declined>> {
+    /// Makes a request and waits for its answer. Meanwhile it answers the server's own.
+    fn ask(&mut self, method: &str, params: &str) -> Result<Message<'static>> {
         self.last_id += 1;
-        self.meta.iter().for_each(|meta| params["_meta"] = meta.clone());
-        self.send(json!({ "id": self.last_id, "method": method, "params": params }));
+        self.send(wire::request(&self.last_id.to_string(), method, params));
+        let ours = Id::Integer(self.last_id);
+        let is_ours = |id: Id| id == ours || id.in_other_type().as_ref() == Some(&ours);
         loop {
-            let left = self.how.deadline.checked_duration_since(Instant::now()).context(LATE)?;
-            let line = self.messages.recv_timeout(left).ok().context(LATE)?;
+            let left = self.deadline.checked_duration_since(Instant::now()).context(LATE)?;
+            let line = self.lines.recv_timeout(left).ok().context(LATE)?;
             let line = line.context("it ended before it answered")?;
-            for message in envelopes(line.as_bytes()) {
-                let Some(id) = message.id.and_then(parsed::<Value>) else { continue };
-                match (message.method, message.error, message.result) {
-                    (Some(_), ..) if message.method() == "roots/list" => {
-                        self.send(json!({ "id": id, "result": { "roots": [] } }));
-                    }
-                    (Some(_), ..) => {
-                        let error = json!({ "code": METHOD_NOT_FOUND, "message": "only listing" });
-                        self.send(json!({ "id": id, "error": error }));
-                    }
-                    _ if id.as_f64() != Some(self.last_id as f64) => {}
-                    (_, Some(error), _) => return Ok(Err(Declined::by(error))),
-                    (_, None, Some(result)) => return Ok(Ok(result.to_owned())),
-                    _ => {}
+            for message in wire::messages(line.as_bytes()) {
+                if message.kind().is_answer() && message.id().is_some_and(is_ours) {
+                    return Ok(message.keep());
+                } else if message.method() == method::ROOTS_LIST {
+                    self.send(wire::result(message.raw_id(), r#"{"roots":[]}"#));
+                } else if message.kind() == MessageKind::Request {
+                    self.send(wire::error(
+                        message.raw_id(),
+                        METHOD_NOT_FOUND,
+                        "only listing",
+                        None,
+                    ));
                 }
             }
         }
     }
 }
 
-/// The error with which a server answered.
-struct Declined {
-    code: Option<i32>,
-    message: Option<String>,
-}
-
-impl Declined {
-    fn by(error: &RawValue) -> Self {
-        Self {
-            code: member(error, "code").and_then(parsed),
-            message: member(error, "message").and_then(parsed),
-        }
-    }
-}
-
-impl From<Declined> for anyhow::Error {
-    fn from(Declined { message, .. }: Declined) -> Self {
-        Self::msg(printable(message.as_deref().unwrap_or("it answered with an error")).into_owned())
-    }
+fn error_in(answer: &Message) -> anyhow::Error {
+    let said = answer.field("message").and_then(Value::as_str);
+    anyhow!("{}", printable(said.unwrap_or("it answered with an error")))
 }

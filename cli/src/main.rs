@@ -70,9 +70,6 @@ enum Command {
     DemoServer(demo::Server),
 }
 
-/// The exit status of a command that could not do its job, as against one that found something.
-const FAILED: u8 = 2;
-
 fn main() -> ExitCode {
     memory::tune();
     let matches = help::with_examples(Arguments::command()).get_matches();
@@ -108,7 +105,7 @@ fn main() -> ExitCode {
         if kind != Some(std::io::ErrorKind::BrokenPipe) {
             terminal::complain(&format!("{error:#}"));
         }
-        ExitCode::from(FAILED)
+        ExitCode::from(terminal::FAILED)
     })
 }
 

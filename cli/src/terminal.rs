@@ -8,6 +8,9 @@ use anyhow::{Result, bail};
 use callward::printable;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+/// The exit status of a command that could not do its job, as against one that found something.
+pub const FAILED: u8 = 2;
+
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 pub const RED: Style = AnsiColor::Red.on_default();
@@ -36,7 +39,9 @@ pub fn progress(doing: &str) -> ProgressBar {
     }
     let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
     let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-    style.into_iter().for_each(|style| spinner.set_style(style));
+    if let Ok(style) = style {
+        spinner.set_style(style);
+    }
     spinner.enable_steady_tick(Duration::from_millis(120));
     spinner.with_message(printable(doing).into_owned())
 }

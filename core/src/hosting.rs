@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use callward_wire::headers::HeaderError;
 use callward_wire::json::{Json, Object, Value};
-use callward_wire::{Id, Message, Side};
+use callward_wire::{Message, Side};
 
 use crate::config::{NewService, Polling};
 use crate::pins::{PinCheck, Trust, stored_name};
@@ -102,16 +102,6 @@ impl From<HeaderError> for Refusal {
     fn from(error: HeaderError) -> Self {
         Self(error.into())
     }
-}
-
-/// Whether the client has a request of this id that awaits its answer.
-pub fn is_open(session: &Session, id: &Id) -> bool {
-    session.is_open(id)
-}
-
-/// The client's request that a request of the session's own asks it about.
-pub fn subject_of<'s>(session: &'s Session, question: &Id) -> Option<&'s Id> {
-    session.subject_of(question)
 }
 
 /// Refuses and records a client's request that the host cannot pass on.

@@ -44,6 +44,7 @@ mod pipeline;
 mod policy;
 mod printable;
 mod session;
+mod shadowing;
 mod shared;
 mod step;
 mod store;
@@ -61,19 +62,20 @@ pub use error::Error;
 pub use explain::{Call, Explanation};
 pub use functions::{Functions, Question};
 pub use guard::Guard;
-pub use naming::{LOCAL, lookalike_key, name_from_command, name_from_url};
+pub use naming::{LOCAL, name_from_command, name_from_url};
 pub use offsets::Unit;
 pub use pins::{Change, ChangeStatus, Difference, Topic};
 pub use printable::printable;
 pub use scan::{Finding, Kind, Level};
 pub use session::{LogFilter, Session, SessionOptions};
+pub use shadowing::{Shadowing, find_shadowing};
 pub use step::{
     Answer, Ask, Body, Event, Outgoing, OutgoingKind, Reply, Responder, Step, Ticket, Token,
     Verdict,
 };
 pub use store::{Moved, create_private_folder};
 pub use wire::code::METHOD_NOT_FOUND;
-pub use wire::{NextPage, Outline, Pages, Side};
+pub use wire::{Outline, Side};
 
 /// The version of this library, and of every package built from it.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,8 +1,6 @@
 //! Names for servers. A name keys pins and policy, so it never comes from the server, and it holds
 //! no version (an upgrade must meet its pins) and no secret.
 
-use unicode_normalization::UnicodeNormalization;
-
 /// The principal of a host that names none.
 pub const LOCAL: &str = "local";
 
@@ -175,10 +173,4 @@ fn tidy(name: &str) -> String {
     let mut name = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
     name.truncate(128);
     if name.is_empty() { "server".into() } else { name }
-}
-
-/// The same for tools' names that a model could take for one another.
-pub fn lookalike_key(name: &str) -> String {
-    let letters = name.nfkc().filter(|c| c.is_alphanumeric());
-    letters.flat_map(char::to_lowercase).collect()
 }

@@ -257,3 +257,20 @@ def test_a_doorman_config_with_every_key_works_unchanged(start, tmp_path, file, 
     review = [CALLWARD, "review", "-c", file, "--yes"]
     assert "pid" in subprocess.check_output(review, env=environment, text=True)
     assert rule("pid") is None and pins.read_text() == saved
+
+
+def test_a_server_that_waits_for_the_store_holds_up_no_other(start, tmp_path):
+    fcntl = pytest.importorskip("fcntl")
+    client = start({"servers": {"good": unruly(), "late": unruly(tmp_path / "go")}})
+    eventually(lambda: client.servers() == {"good"}, client.status)
+    with (tmp_path / "state/pins.json.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        (tmp_path / "go").touch()
+        client.hear("method", CHANGED)
+        # The late server's tools are new, so pinning them waits for the lock.
+        waiting = client.send("tools/call", name="late__echo", arguments={"n": 0})
+        for n in range(20):
+            assert client.value("good__echo", n=n) == {"n": n}
+            time.sleep(0.02)
+        assert waiting not in [one.get("id") for one in client.heard]
+    assert "isError" not in client.hear("id", waiting)["result"]

@@ -14,7 +14,7 @@ import psutil
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from e2e.test_serve import both_eras, client_of, token
 from e2e.web import Client, Handler, Listening, text_of
@@ -90,10 +90,15 @@ def test_no_principal_reaches_anothers_session_or_placeholders(serve):
     assert ada.call().status_code == 200
 
 
+OTHER_RSA = ["RS384", "RS512", "PS256", "PS384", "PS512"]
+
+
 class Issuer(Listening):
     def __init__(self):
         self.keys = {"r": rsa.generate_private_key(65537, 2048)}
         self.keys["e"] = ec.generate_private_key(ec.SECP256R1())
+        self.keys["e384"] = ec.generate_private_key(ec.SECP384R1())
+        self.keys["ed"] = ed25519.Ed25519PrivateKey.generate()
         self.asked = 0
         super().__init__(Metadata)
 
@@ -114,9 +119,14 @@ class Metadata(Handler):
         if self.path != "/keys":
             return self.reply(404)
         self.server.asked += 1
-        forms = {"r": jwt.algorithms.RSAAlgorithm, "e": jwt.algorithms.ECAlgorithm}
-        keys = self.server.keys.items()
-        public = [forms[id].to_jwk(key.public_key(), True) | {"kid": id} for id, key in keys]
+        forms = {"r": "RS256", "e": "ES256", "e384": "ES384", "ed": "EdDSA"}
+        public = [
+            jwt.get_algorithm_by_name(forms[id]).to_jwk(key.public_key(), True) | {"kid": id}
+            for id, key in self.server.keys.items()
+        ]
+        # As some issuers write a modulus: with a sign byte.
+        modulus = b"\0" + jwt.utils.base64url_decode(public[0]["n"])
+        public.append(public[0] | {"kid": "signed", "n": jwt.utils.base64url_encode(modulus).decode()})
         return self.reply(200, {"keys": [{"kty": "unheard-of"}, *public]})
 
 
@@ -134,6 +144,11 @@ def test_tokens_are_verified_against_their_issuer(serve):
         stranger, now = rsa.generate_private_key(65537, 2048), int(time.time())
         for why, signed, status in [
             ("RSA", issuer.sign(url), 200),
+            *[(name, issuer.sign(url, algorithm=name), 200) for name in OTHER_RSA],
+            ("a modulus with a sign byte", issuer.sign(url, "signed", issuer.keys["r"]), 200),
+            ("ES384", issuer.sign(url, "e384", algorithm="ES384"), 200),
+            ("EdDSA", issuer.sign(url, "ed", algorithm="EdDSA"), 200),
+            ("a key of another kind", issuer.sign(url, "r", issuer.keys["e"], "ES256"), 401),
             ("a curve, for the whole gateway", issuer.sign(["other", gateway.url], "e"), 200),
             ("another service", issuer.sign(gateway.endpoint("other")), 401),
             ("no audience", issuer.sign(None), 401),

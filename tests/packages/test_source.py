@@ -15,6 +15,7 @@ REPOSITORY = ROOT.as_uri()
 # Each still compiles Callward from the source that it was given; only dependencies are reused.
 PROFILE = os.environ.get("CALLWARD_PROFILE", "dev")
 SHARED = {"CARGO_TARGET_DIR": TARGET / "release-check", "CALLWARD_PROFILE": PROFILE}
+CRATES = [f"--package=callward{part}" for part in ("-wire", "-scan", "", "-gateway", "-cli")]
 
 
 def test_the_sdist(tmp_path):
@@ -31,8 +32,7 @@ def test_npm_from_git(tmp_path):
 
 def test_cargo_from_git(tmp_path):
     # Cargo takes its own checkouts to be unchanged, and would install an earlier test's build.
-    own = ["--package=callward", "--package=callward-cli"]
-    run("cargo", "clean", f"--profile={PROFILE}", *own, env=SHARED)
+    run("cargo", "clean", f"--profile={PROFILE}", *CRATES, env=SHARED)
     run(
         "cargo",
         "install",
@@ -49,4 +49,4 @@ def test_cargo_from_git(tmp_path):
 
 
 def test_the_crates_build_from_their_archives():
-    run("cargo", "package", "--locked", "--package=callward", "--package=callward-cli", env=SHARED)
+    run("cargo", "package", "--locked", *CRATES, env=SHARED)

@@ -10,7 +10,7 @@ use callward_gateway::services::Problem;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Admin;
+use super::state::{Admin, Shared};
 
 pub type Answer<T = Value> = Result<Json<T>, Refusal>;
 
@@ -65,18 +65,8 @@ pub async fn blocking<T: Send + 'static>(
 }
 
 pub async fn answer<T: Send + 'static>(
-    State(admin): super::Shared,
+    State(admin): Shared,
     work: impl FnOnce(&Admin) -> Result<T, Refusal> + Send + 'static,
 ) -> Answer<T> {
     blocking(admin, work).await.map(Json)
-}
-
-/// RFC 3339, for milliseconds since 1970.
-pub fn time(millis: i64) -> String {
-    format!("{:.3}", jiff::Timestamp::from_millisecond(millis).unwrap_or_default())
-}
-
-/// `text` with its invisible characters written out, and its lines kept.
-pub fn visible(text: &str) -> String {
-    text.split('\n').map(callward::printable).collect::<Vec<_>>().join("\n")
 }

@@ -6,13 +6,13 @@ use callward::{Change, Difference, Finding, Topic, printable};
 use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
 
-use super::answer::visible;
+use super::text::visible;
 
 /// After this, the words that differ are marked more coarsely.
-const PATIENCE: Duration = Duration::from_secs(1);
+const DIFF_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub fn describe(changes: &[Change]) -> Value {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + DIFF_TIMEOUT;
     let one = |change: &Change| {
         let differences = change.differences.iter().map(|one| side_by_side(one, deadline));
         json!({

@@ -1,13 +1,16 @@
-//! The admin API and page. It turns requests into calls of the core, and its records into JSON.
+//! The admin API and page. It turns requests into calls of the core and its services, and their records into JSON.
 
 mod activity;
 mod answer;
+mod auth;
 mod changes;
-mod door;
 mod page;
 mod password;
 mod services;
 mod snapshots;
+mod state;
+mod tail;
+mod text;
 mod throttle;
 mod waiting;
 
@@ -15,27 +18,16 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::{get, post};
 use callward::Guard;
-use parking_lot::Mutex;
 
 use answer::Refusal;
+use state::Admin;
 
 const MOST_BODY_BYTES: usize = 64 << 10;
-
-struct Admin {
-    guard: Guard,
-    /// Without a slash at its end.
-    base_url: String,
-    password: password::Password,
-    throttle: throttle::Throttle,
-    log: Mutex<activity::Tail>,
-}
-
-type Shared = State<Arc<Admin>>;
 
 /// `/api/admin/…` and `/ADMIN/`. Each request must carry its peer's `ConnectInfo<SocketAddr>`.
 pub fn router(guard: &Guard, base_url: &str) -> Result<Router> {
@@ -48,11 +40,11 @@ pub fn router(guard: &Guard, base_url: &str) -> Result<Router> {
         base_url: base_url.trim_end_matches('/').into(),
         password: password::Password::find(guard)?,
         throttle: throttle::Throttle::new(),
-        log: activity::Tail::new(guard).into(),
+        log: tail::Tail::new(guard).into(),
     });
     let service = get(services::show).patch(services::edit).delete(services::delete);
     let api = Router::new()
-        .route("/session", post(door::sign_in).delete(door::sign_out))
+        .route("/session", post(auth::sign_in).delete(auth::sign_out))
         .route("/overview", get(waiting::overview))
         .route("/services", get(services::list).post(services::add))
         .route("/services/{name}", service)
@@ -69,7 +61,7 @@ pub fn router(guard: &Guard, base_url: &str) -> Result<Router> {
         .route("/changes/approve", post(waiting::approve_change))
         .route("/audit", get(activity::query))
         .fallback(unknown)
-        .layer(from_fn_with_state(admin.clone(), door::admit))
+        .layer(from_fn_with_state(admin.clone(), auth::admit))
         .layer(DefaultBodyLimit::max(MOST_BODY_BYTES));
     let all = page::routes().nest("/api/admin", api).fallback(unknown);
     Ok(all.layer(map_response(page::protect)).with_state(admin))

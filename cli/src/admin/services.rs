@@ -11,9 +11,10 @@ use callward_gateway::services::{self, Edit, Listing, Service};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Shared;
-use super::answer::{Answer, Refusal, answer, body, time, visible};
+use super::answer::{Answer, Refusal, answer, body};
 use super::snapshots::summary;
+use super::state::Shared;
+use super::text::{time, visible};
 use crate::drift;
 
 /// It has no room for a command, headers or variables: those come from the config alone.

@@ -10,8 +10,10 @@ use callward_gateway::services::{self, Problem, Snapshot};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::answer::{Answer, answer, body, time};
-use super::{Shared, changes};
+use super::answer::{Answer, answer, body};
+use super::changes;
+use super::state::Shared;
+use super::text::time;
 
 #[derive(Deserialize)]
 pub struct Options {

@@ -8,28 +8,28 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until, timeout};
 
-/// Addresses share this many lanes, which bounds the memory and the guesses of all together.
-const LANES: usize = 64;
+/// Addresses share this many buckets, which bounds the memory and the guesses of all together.
+const BUCKETS: usize = 64;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// How long a guess may wait for its turn.
-const PATIENCE: Duration = Duration::from_secs(5);
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 const FORGIVEN_AFTER: Duration = Duration::from_secs(600);
 
 pub struct Throttle {
-    lanes: [Mutex<Lane>; LANES],
+    buckets: [Mutex<Bucket>; BUCKETS],
     hasher: RandomState,
 }
 
-struct Lane {
+struct Bucket {
     pause: Duration,
     open_at: Instant,
 }
 
 impl Throttle {
     pub fn new() -> Self {
-        let lane = |_| Mutex::new(Lane { pause: Duration::ZERO, open_at: Instant::now() });
-        Self { lanes: std::array::from_fn(lane), hasher: RandomState::new() }
+        let bucket = |_| Mutex::new(Bucket { pause: Duration::ZERO, open_at: Instant::now() });
+        Self { buckets: std::array::from_fn(bucket), hasher: RandomState::new() }
     }
 
     /// Nothing if too many guesses are ahead of this one.
@@ -39,19 +39,19 @@ impl Throttle {
             // One machine may well have a whole /64.
             IpAddr::V6(address) => address.to_bits() >> 64,
         };
-        let lane = &self.lanes[self.hasher.hash_one(network) as usize % LANES];
-        let mut lane = timeout(PATIENCE, lane.lock()).await.ok()?;
-        if lane.open_at > Instant::now() {
-            sleep_until(lane.open_at).await;
+        let bucket = &self.buckets[self.hasher.hash_one(network) as usize % BUCKETS];
+        let mut bucket = timeout(QUEUE_TIMEOUT, bucket.lock()).await.ok()?;
+        if bucket.open_at > Instant::now() {
+            sleep_until(bucket.open_at).await;
         }
         if is_right() {
             return Some(true);
         }
-        let is_forgiven = lane.open_at.elapsed() > FORGIVEN_AFTER;
-        let doubled = if is_forgiven { Duration::ZERO } else { lane.pause * 2 };
-        lane.pause = doubled.clamp(FIRST_PAUSE, LONGEST_PAUSE);
-        lane.open_at = Instant::now() + lane.pause;
-        sleep_until(lane.open_at).await;
+        let is_forgiven = bucket.open_at.elapsed() > FORGIVEN_AFTER;
+        let doubled = if is_forgiven { Duration::ZERO } else { bucket.pause * 2 };
+        bucket.pause = doubled.clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        bucket.open_at = Instant::now() + bucket.pause;
+        sleep_until(bucket.open_at).await;
         Some(false)
     }
 }

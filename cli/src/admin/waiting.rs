@@ -10,8 +10,9 @@ use callward_gateway::services::{self, Problem};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Shared;
-use super::answer::{Answer, Refusal, answer, body, time};
+use super::answer::{Answer, Refusal, answer, body};
+use super::state::Shared;
+use super::text::time;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

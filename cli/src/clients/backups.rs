@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
-use super::ClientFile;
+use super::file::ClientFile;
 
 pub struct Backups(PathBuf);
 

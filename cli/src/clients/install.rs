@@ -27,9 +27,10 @@ impl Program {
             return Ok(Self { path, source: None });
         }
         // Some clients split a command at spaces, and `Application Support` has one.
-        let folder = match cfg!(target_os = "macos") {
-            true => dirs::home_dir().map(|home| home.join(".local/share")),
-            false => dirs::data_local_dir(),
+        let folder = if cfg!(target_os = "macos") {
+            dirs::home_dir().map(|home| home.join(".local/share"))
+        } else {
+            dirs::data_local_dir()
         };
         let folder = folder.context("there is no home folder to keep the program in")?;
         let path = folder

@@ -3,111 +3,17 @@
 
 mod backups;
 mod entry;
+mod file;
 mod install;
 mod locations;
 mod syntax;
 mod unwrapping;
 mod wrapping;
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
-
-use anyhow::{Context, Result, ensure};
-
 pub use backups::Backups;
 pub use entry::{Entry, Reach};
+pub use file::ClientFile;
 pub use install::Program;
 pub use locations::known_files;
-use syntax::Node;
 pub use syntax::Splices;
 pub use wrapping::Wrapper;
-
-pub struct ClientFile {
-    pub path: PathBuf,
-    pub text: String,
-    root: Node,
-}
-
-impl ClientFile {
-    pub fn read(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path)
-            .with_context(|| format!("cannot read {}", path.display()))?;
-        Self::parse(path, text)
-    }
-
-    pub fn parse(path: &Path, text: String) -> Result<Self> {
-        let is_toml =
-            path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
-        let root = syntax::parse(&text, is_toml).map_err(|(offset, problem)| {
-            anyhow::anyhow!("{}:{}: {problem}", path.display(), line_at(&text, offset))
-        })?;
-        Ok(Self { path: path.into(), text, root })
-    }
-
-    /// Every server in the file, under any client's spelling.
-    pub fn entries(&self) -> Vec<Entry<'_>> {
-        let projects =
-            self.root.get("projects").into_iter().flat_map(|projects| projects.members());
-        let places = projects.map(|project| (Some(&*project.key), &project.value));
-        let places = [(None, &self.root)]
-            .into_iter()
-            .chain(places)
-            .chain(self.root.get("mcp").map(|vs_code| (None, vs_code)));
-        let mut entries = Vec::new();
-        for (project, place) in places {
-            let keys = ["mcpServers", "servers", "context_servers", "mcp_servers"];
-            let lists = place.members().iter().filter(|list| keys.contains(&&*list.key));
-            for server in lists.flat_map(|list| list.value.members()) {
-                entries.push(Entry {
-                    text: &self.text,
-                    name: &server.key,
-                    project,
-                    node: &server.value,
-                });
-            }
-        }
-        entries
-    }
-
-    /// The id that this client's guards share for flow rules.
-    pub fn client(&self) -> &'static str {
-        let by_shape =
-            [("context_servers", "zed"), ("mcp_servers", "codex"), ("servers", "vscode")];
-        let shaped = by_shape
-            .into_iter()
-            .find(|(key, _)| self.root.get(key).is_some())
-            .map(|(_, client)| client);
-        locations::client_of(&self.path).or(shaped).unwrap_or("client")
-    }
-
-    pub fn line_at(&self, offset: usize) -> usize {
-        line_at(&self.text, offset)
-    }
-
-    /// Replaces the file whole, unless its client has written to it since it was read.
-    pub fn replace(&self, text: &str) -> Result<()> {
-        let path = self.path.canonicalize()?;
-        let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-        draft.write_all(text.as_bytes())?;
-        let metadata = path.metadata()?;
-        ensure!(!metadata.permissions().readonly(), "the file is read-only");
-        draft.as_file().set_permissions(metadata.permissions())?;
-        #[cfg(unix)]
-        {
-            use std::os::unix::fs::{MetadataExt, fchown};
-            fchown(draft.as_file(), Some(metadata.uid()), None)?;
-            // Only a member of the file's group may keep it.
-            let _ = fchown(draft.as_file(), None, Some(metadata.gid()));
-        }
-        draft.as_file().sync_all()?;
-        ensure!(
-            std::fs::read(&path)? == self.text.as_bytes(),
-            "the file has changed meanwhile; run this again"
-        );
-        Ok(std::fs::rename(draft.into_temp_path(), path)?)
-    }
-}
-
-fn line_at(text: &str, offset: usize) -> usize {
-    text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
-}

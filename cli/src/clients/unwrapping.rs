@@ -5,10 +5,7 @@ use std::ops::Range;
 
 use super::entry::{Entry, Reach};
 use super::syntax::{Member, Node, Splices, Style, quoted};
-use super::wrapping::HEADER_VARIABLE;
-
-/// Marks a line that wrapping turned into a comment.
-pub(super) const SET_ASIDE: &str = "# until callward unwrap: ";
+use super::wrapping::{HEADER_VARIABLE, SET_ASIDE};
 
 impl Entry<'_> {
     /// `before` is the entry as it was before it was wrapped, if a backup has it.

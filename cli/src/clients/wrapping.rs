@@ -11,6 +11,8 @@ use super::syntax::{Kind, Member, Node, Splices, Style, quoted};
 /// Starts the names of the variables that carry a remote server's headers. They go in `env` since
 /// anyone on the machine can read a command line.
 pub(super) const HEADER_VARIABLE: &str = "CALLWARD_HEADER_";
+/// Marks a line that wrapping turned into a comment.
+pub(super) const SET_ASIDE: &str = "# until callward unwrap: ";
 /// Carries a URL that may hold a key, for the same reason.
 const URL_VARIABLE: &str = "CALLWARD_URL";
 /// Keys with which a client logs in to a remote server in a way of its own.
@@ -247,8 +249,7 @@ fn take_over_variables(
         );
     }
     // As a comment it keeps its place for unwrapping.
-    members.for_each(|second| {
-        splices.put(&(second.key_span.start..second.key_span.start), super::unwrapping::SET_ASIDE)
-    });
+    members
+        .for_each(|second| splices.put(&(second.key_span.start..second.key_span.start), SET_ASIDE));
     Ok(())
 }

@@ -21,7 +21,9 @@ impl Learn {
         let mut learner = Learner::default();
         let progress = progress("Reading the log");
         setup.guard()?.read_audit(|line, _| {
-            self.filter.admit(line).inspect(|record| learner.add(record));
+            if let Some(record) = self.filter.admit(line) {
+                learner.add(&record);
+            }
             anyhow::Ok(())
         })?;
         drop(progress);

@@ -14,7 +14,7 @@ use crate::setup::Setup;
 use crate::terminal::{self, BOLD, count, say};
 
 /// Long enough for a launcher to download its server first.
-const PATIENCE: Duration = Duration::from_secs(120);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Connect to one server, or all of the config's, and trust the definitions that are new. Exits with 1 if any awaits review
 #[derive(clap::Args)]
@@ -29,14 +29,15 @@ pub struct Pin {
 impl Pin {
     pub fn run(self, setup: &Setup) -> Result<ExitCode> {
         let guard = self.guard(&setup.guard()?)?;
-        let servers = match self.server.is_empty() {
-            true => guard
+        let servers = if self.server.is_empty() {
+            guard
                 .config()
                 .servers
                 .keys()
                 .map(|name| Selection::named(name).choose(&guard))
-                .collect(),
-            false => vec![self.server.choose(&guard)],
+                .collect()
+        } else {
+            vec![self.server.choose(&guard)]
         };
         ensure!(
             !servers.is_empty(),
@@ -46,14 +47,14 @@ impl Pin {
         for server in servers {
             let pinned = server.and_then(|(name, target)| {
                 let progress = terminal::progress(&format!("Listing {name}"));
-                let listed = list(&guard, &name, &target, PATIENCE)
+                let listed = list(&guard, &name, &target, LISTING_TIMEOUT)
                     .with_context(|| format!("cannot list {name}"))?;
                 drop(progress);
                 self.report(&guard, &name, &in_words(listed))
             });
             status = status.max(pinned.map(u8::from).unwrap_or_else(|error| {
                 terminal::complain(&format!("{error:#}"));
-                crate::FAILED
+                crate::terminal::FAILED
             }));
         }
         Ok(ExitCode::from(status))

@@ -52,11 +52,10 @@ impl Review {
         if changes.is_empty() && drifted.is_empty() {
             say!("Nothing awaits review. If the guard runs with a --config, give the same here.");
         }
-        let may_approve = match self.yes {
-            true => Ok(()),
-            false => {
-                terminal::require_person("nothing was approved; --yes approves what was shown")
-            }
+        let may_approve = if self.yes {
+            Ok(())
+        } else {
+            terminal::require_person("nothing was approved; --yes approves what was shown")
         };
         for drift in &drifted {
             drift.show()?;
@@ -77,9 +76,10 @@ impl Review {
             }
             say!("Approved {} of {} for {}.", chosen.len(), changes.len(), changes[0].server);
         }
-        match changes.is_empty() && drifted.is_empty() {
-            true => Ok(ExitCode::SUCCESS),
-            false => may_approve.map(|()| ExitCode::SUCCESS),
+        if changes.is_empty() && drifted.is_empty() {
+            Ok(ExitCode::SUCCESS)
+        } else {
+            may_approve.map(|()| ExitCode::SUCCESS)
         }
     }
 

@@ -60,9 +60,10 @@ impl Scan {
         }
         let (mut found, mut inputs, mut has_failed) = (Vec::new(), 0, false);
         let (is_piped, doing) = (self.paths.iter().any(|path| path == "-"), "Scanning");
-        let progress = match self.redact || is_piped {
-            true => indicatif::ProgressBar::hidden(),
-            false => terminal::progress(doing),
+        let progress = if self.redact || is_piped {
+            indicatif::ProgressBar::hidden()
+        } else {
+            terminal::progress(doing)
         };
         for path in self.paths.iter().flat_map(|path| files(path)) {
             match path.and_then(|path| self.scan(&guard, &path)) {
@@ -86,7 +87,11 @@ impl Scan {
         } else if !self.redact {
             say!("{} in {}.", count(found.len(), "finding"), count(inputs, "input"));
         }
-        Ok(ExitCode::from(if has_failed { crate::FAILED } else { u8::from(!found.is_empty()) }))
+        Ok(ExitCode::from(if has_failed {
+            crate::terminal::FAILED
+        } else {
+            u8::from(!found.is_empty())
+        }))
     }
 
     /// Scans the servers of the config instead, if it has any and no input was named.

@@ -1,6 +1,5 @@
 //! `callward scan --config FILE`: what the servers in a config would put before the model.
 
-use std::collections::BTreeMap;
 use std::panic::resume_unwind;
 use std::path::Path;
 use std::process::ExitCode;
@@ -17,7 +16,7 @@ use crate::listing;
 use crate::relay::Target;
 use crate::terminal::{BOLD, DIM, YELLOW, count, progress, say};
 
-const PATIENCE: Duration = Duration::from_secs(45);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(45);
 
 #[derive(Serialize)]
 struct Surveyed {
@@ -50,10 +49,11 @@ pub fn run(file: &ClientFile, rules: &Config, as_json: bool) -> Result<ExitCode>
         (Some(IN_MEMORY.into()), true, callward::config::LogLevel::Silent);
     // A guard in front of a server would hide just what is being looked for.
     let mut splices = Splices::default();
-    file.entries()
-        .into_iter()
-        .filter_map(|entry| entry.unwrap(None, file.client()).ok())
-        .for_each(|more| splices.append(more));
+    for entry in file.entries() {
+        if let Ok(more) = entry.unwrap(None, file.client()) {
+            splices.append(more);
+        }
+    }
     let bare = ClientFile::parse(&file.path, splices.apply(&file.text))?;
     let mut servers = std::thread::scope(|scope| {
         let _progress = progress("Listing the servers");
@@ -78,7 +78,7 @@ pub fn run(file: &ClientFile, rules: &Config, as_json: bool) -> Result<ExitCode>
             reason: "it is written in the config; name an environment variable instead".into(),
         }));
     }
-    find_shadowing(&mut servers);
+    note_shadowing(&mut servers);
     let findings: usize = servers.iter().map(|server| server.findings.len()).sum();
     let unknown = servers.iter().filter(|server| server.error.is_some()).count();
     if as_json {
@@ -94,7 +94,7 @@ pub fn run(file: &ClientFile, rules: &Config, as_json: bool) -> Result<ExitCode>
     Ok(ExitCode::from(if findings > 0 {
         1
     } else if unknown > 0 {
-        crate::FAILED
+        crate::terminal::FAILED
     } else {
         0
     }))
@@ -111,11 +111,12 @@ fn workspace(file: &Path) -> &Path {
 
 fn survey(entry: Entry, config: &Config, workspace: &Path) -> Result<Surveyed> {
     let (guard, name) = (Guard::new(config.clone())?, entry.server_name());
-    let listed = match entry.is_disabled() {
-        true => Ok(Vec::new()),
-        false => entry.server(entry.project.map_or(workspace, Path::new)).and_then(|server| {
-            listing::list(&guard, &name, &Target::configured(&name, &server)?, PATIENCE)
-        }),
+    let listed = if entry.is_disabled() {
+        Ok(Vec::new())
+    } else {
+        entry.server(entry.project.map_or(workspace, Path::new)).and_then(|server| {
+            listing::list(&guard, &name, &Target::configured(&name, &server)?, LISTING_TIMEOUT)
+        })
     };
     let definitions = guard.changes(None)?;
     let findings = definitions.iter().flat_map(|definition| {
@@ -136,37 +137,34 @@ fn survey(entry: Entry, config: &Config, workspace: &Path) -> Result<Surveyed> {
         entry.project.map_or(entry.name.into(), |project| format!("{} in {project}", entry.name));
     // Nothing is pinned here, so every definition is withheld from the list, and awaits review.
     let counted = |(kind, _)| (kind, definitions.iter().filter(|one| one.kind == kind).count());
-    let listed = listed.ok().map(|kinds| match entry.is_disabled() {
-        true => "disabled, so not started".into(),
-        false => listing::in_words(kinds.into_iter().map(counted).collect()),
+    let listed = listed.ok().map(|kinds| {
+        if entry.is_disabled() {
+            "disabled, so not started".into()
+        } else {
+            listing::in_words(kinds.into_iter().map(counted).collect())
+        }
     });
     Ok(Surveyed { name, listed, error, findings: findings.collect(), definitions })
 }
 
-/// Tools of different servers whose names a model could take for one another.
-fn find_shadowing(servers: &mut [Surveyed]) {
-    let mut owners: BTreeMap<String, Vec<(usize, String)>> = BTreeMap::new();
-    for (index, server) in servers.iter().enumerate() {
-        for tool in
-            server.definitions.iter().filter(|definition| definition.kind == DefinitionKind::Tools)
-        {
-            let folded = callward::lookalike_key(&tool.name);
-            owners.entry(folded).or_default().push((index, tool.name.clone()));
-        }
+fn note_shadowing(servers: &mut [Surveyed]) {
+    let names = servers.iter().map(|server| {
+        let tools = server.definitions.iter().filter(|one| one.kind == DefinitionKind::Tools);
+        tools.map(|tool| tool.name.as_str())
+    });
+    let mut problems = Vec::new();
+    for found in callward::find_shadowing(names) {
+        let (other, its_tool) = (&servers[found.earlier_server].name, found.earlier_tool);
+        let problem = Problem {
+            kind: "shadowing",
+            rule: "shadowed-name".into(),
+            place: format!("tool {}", found.tool),
+            reason: format!("{other} also has `{its_tool}`, and a model may call the wrong one"),
+        };
+        problems.push((found.server, problem));
     }
-    for tools in owners.values() {
-        for (index, name) in tools {
-            let Some((first, first_name)) = tools.first().filter(|(first, _)| first != index)
-            else {
-                continue;
-            };
-            let reason = format!(
-                "{} also has `{first_name}`, and a model may call the wrong one",
-                servers[*first].name
-            );
-            let (rule, place) = ("shadowed-name".into(), format!("tool {name}"));
-            servers[*index].findings.push(Problem { kind: "shadowing", rule, place, reason });
-        }
+    for (server, problem) in problems {
+        servers[server].findings.push(problem);
     }
 }
 

@@ -123,7 +123,7 @@ impl Edit {
                 Ok(plan) => plans.push(plan),
                 Err(error) => {
                     terminal::complain(&format!("{error:#}; the file is left as it is"));
-                    status = crate::FAILED;
+                    status = crate::terminal::FAILED;
                 }
             }
         }
@@ -226,7 +226,7 @@ fn write(guard: &Guard, plans: &[Plan]) -> Result<u8> {
             Ok(backup) => say!("Changed {path}. {DIM}Backup: {}{DIM:#}", backup.display()),
             Err(error) => {
                 terminal::complain(&format!("{path} is left as it is: {error:#}"));
-                status = crate::FAILED;
+                status = crate::terminal::FAILED;
             }
         }
     }

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 
 pub use server::Server;
+use server::runtime;
 
 use crate::commands::review;
 use crate::terminal::{BOLD, DIM, GREEN, YELLOW, say};
@@ -40,10 +41,6 @@ pub fn run() -> Result<ExitCode> {
     runtime()?.block_on(Demo { config, file, scenes: 0 }.play())?;
     say!("\nGuard a server of your own with: {BOLD}callward run -- COMMAND{BOLD:#}");
     Ok(ExitCode::SUCCESS)
-}
-
-fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
 struct Demo {

@@ -11,19 +11,18 @@ use callward::hosting::{self, ListRole};
 use callward::{Guard, SessionOptions};
 use callward_gateway::services::{self, Listing, Problem, Service, Survey};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::listing::{self, Visit};
+use crate::listing::{self, USUAL_CAPABILITIES};
 use crate::log;
 use crate::relay::Target;
-
 use crate::remote::Address;
 
 /// How many scheduled checks run at once.
 const MOST_RUNNING: usize = 16;
 /// How long a check may take. A launcher may have to download its server first.
-const REMOTE_PATIENCE: Duration = Duration::from_secs(25);
-const COMMAND_PATIENCE: Duration = Duration::from_secs(120);
+const REMOTE_TIMEOUT: Duration = Duration::from_secs(25);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Runs the checks that are due, first snapshots among them, each on a thread of its own.
 pub fn start(guard: &Guard) {
@@ -102,30 +101,30 @@ fn warn(guard: &Guard, message: &str) {
 /// What the server lists for a client that can do nothing, and for one that can do everything. A
 /// real client then sees only part of the snapshot, whatever its capabilities.
 fn take(guard: &Guard, name: &str, target: &Target) -> Result<Listing> {
-    let patience = match target {
-        Target::Command(_) => COMMAND_PATIENCE,
-        Target::Url(_) => REMOTE_PATIENCE,
+    let timeout = match target {
+        Target::Command(_) => COMMAND_TIMEOUT,
+        Target::Url(_) => REMOTE_TIMEOUT,
     };
-    let deadline = Instant::now() + patience;
+    let deadline = Instant::now() + timeout;
     let counts_resources = guard.config().drift.include_resources;
-    let list = |capabilities: Value, resource_pages| {
+    let list = |capabilities: &str, resource_pages| {
         let options = SessionOptions { given: target.given(), ..SessionOptions::named(name) };
         let resource_pages = if counts_resources { usize::MAX } else { resource_pages };
-        let visit = Visit { capabilities, deadline, resource_pages };
+        let how = listing::Options { capabilities, deadline, resource_pages };
         let survey = Arc::new(Survey::default());
         let session = hosting::session_with(guard, options, ListRole::Survey(survey.clone()))?;
-        listing::visit(guard, session, target, visit).map(|_| survey.take_listing())
+        listing::list_through(guard, session, target, &how).map(|_| survey.take_listing())
     };
     // Resources that count for nothing are only recorded, so their first pages will do.
-    let mut listing = list(json!({}), 20)?;
+    let mut listing = list("{}", 20)?;
     // Some servers turn away a client with capabilities that they do not know. A single failure
     // must not pass for that, or tools would seem to have gone.
-    let richer = list(every_capability(), 0).or_else(|_| list(every_capability(), 0));
-    listing.merge(richer.or_else(|_| list(listing::usual_capabilities(), 0))?);
+    let richer = list(&every_capability(), 0).or_else(|_| list(&every_capability(), 0));
+    listing.merge(richer.or_else(|_| list(USUAL_CAPABILITIES, 0))?);
     Ok(listing)
 }
 
-fn every_capability() -> Value {
+fn every_capability() -> String {
     json!({
         "roots": { "listChanged": true },
         "sampling": { "context": {}, "tools": {} },
@@ -136,7 +135,7 @@ fn every_capability() -> Value {
             "requests": { "sampling": { "createMessage": {} }, "elicitation": { "create": {} } },
         },
         "extensions": {
-            "io.modelcontextprotocol/ui": { "mimeTypes": ["text/html;profile=mcp-app"] },
-        },
-    })
+            callward_wire::meta::APPS_EXTENSION: { "mimeTypes": ["text/html;profile=mcp-app"] },
+},
+}).to_string()
 }

@@ -1,6 +1,6 @@
-//! Runs the core's gateway over our standard streams, with all of the config's servers behind it.
+//! Runs the gateway over our standard streams, with all of the config's servers behind it.
 
-mod hub;
+mod engine;
 mod watch;
 
 use std::process::ExitCode;
@@ -14,7 +14,7 @@ use callward_gateway::aggregate::Gateway;
 use crate::relay::{HELD_GRACE, Signals, own_streams};
 use crate::setup::Setup;
 use crate::telemetry::{Telemetry, Transport};
-use hub::Hub;
+use engine::ManyServers;
 
 /// Serves the client until it goes, and then ends every server.
 pub fn run(setup: &Setup, client: Option<String>) -> Result<ExitCode> {
@@ -28,29 +28,32 @@ pub fn run(setup: &Setup, client: Option<String>) -> Result<ExitCode> {
     let (signals, (input, output)) = (Signals::catch()?, own_streams()?);
     let gateway = Gateway::new(config, client)?;
     let _telemetry = Telemetry::start(gateway.guard(), Transport::Pipe)?;
-    let hub = Hub::start(gateway, Box::new(output))?;
-    watched.into_iter().for_each(|watched| watched.follow(hub.clone()));
+    let limit = gateway.guard().config().limits.max_message_bytes;
+    let driver = ManyServers::start(gateway, Box::new(output))?;
+    if let Some(watched) = watched {
+        watched.follow(driver.clone());
+    }
 
     let (tell, is_signalled) = channel();
     signals.watch({
-        let (tell, hub) = (tell.clone(), hub.clone());
+        let (tell, driver) = (tell.clone(), driver.clone());
         move || {
             _ = tell.send(true);
-            hub.hurry();
+            driver.look(ManyServers::hurry);
         }
     });
     thread::spawn({
-        let hub = hub.clone();
+        let driver = driver.clone();
         move || {
-            hub.pump(None, input);
+            driver.pump(None, input, limit);
             _ = tell.send(false);
         }
     });
     let mut is_hurried = is_signalled.recv()?;
     let held_until = Instant::now() + HELD_GRACE;
-    while !is_hurried && hub.is_holding() && Instant::now() < held_until {
+    while !is_hurried && driver.look(ManyServers::is_holding) && Instant::now() < held_until {
         is_hurried = is_signalled.recv_timeout(Duration::from_millis(10)).unwrap_or(false);
     }
-    hub.close();
+    ManyServers::close(&driver);
     Ok(ExitCode::SUCCESS)
 }

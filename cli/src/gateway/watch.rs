@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use super::hub::Hub;
+use super::engine::ManyServers;
+use crate::relay::Driver;
 use crate::setup;
 
 const LOOK_EVERY: Duration = Duration::from_millis(400);
 /// An editor may be halfway through saving.
-const SETTLE: Duration = Duration::from_millis(100);
+const SAVING_TIME: Duration = Duration::from_millis(100);
 
 pub struct Watched {
     file: PathBuf,
@@ -24,11 +25,11 @@ impl Watched {
         Self { contents: std::fs::read(&file).ok(), file }
     }
 
-    pub fn follow(mut self, hub: Arc<Hub>) {
+    pub fn follow(mut self, driver: Arc<Driver<ManyServers>>) {
         thread::spawn(move || {
             loop {
                 self.wait_for_change();
-                hub.reconfigure(setup::load(&self.file));
+                ManyServers::reconfigure(&driver, setup::load(&self.file));
             }
         });
     }
@@ -40,7 +41,7 @@ impl Watched {
         };
         self.contents = loop {
             let contents = read_after(LOOK_EVERY);
-            if contents != self.contents && contents == read_after(SETTLE) {
+            if contents != self.contents && contents == read_after(SAVING_TIME) {
                 break contents;
             }
         };

@@ -98,7 +98,9 @@ impl GuardianConfig {
         }
         let services = config["services"].as_array_mut().into_iter().flatten();
         services.for_each(drop_nulls);
-        ["admin", "polling"].into_iter().for_each(|section| drop_nulls(&mut config[section]));
+        for section in ["admin", "polling"] {
+            drop_nulls(&mut config[section]);
+        }
         drop_nulls(&mut config);
         config
     }
@@ -136,5 +138,7 @@ impl GuardianConfig {
 }
 
 fn drop_nulls(section: &mut Value) {
-    section.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
+    if let Some(keys) = section.as_object_mut() {
+        keys.retain(|_, value| !value.is_null());
+    }
 }

@@ -61,7 +61,9 @@ impl Launch {
         let mut command = Command::new(found.unwrap_or_else(|_| program.into()));
         command.args(arguments).env_clear().envs(self.environment.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        self.folder.as_ref().map(|folder| command.current_dir(folder));
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder);
+        }
         Ok(command)
     }
 }

@@ -44,12 +44,10 @@ impl Outlet {
     /// Succeeds if nothing is ahead.
     pub fn claim(self: &Arc<Self>) -> Option<Claim> {
         let mut state = self.state.lock();
-        state
-            .queue
-            .is_empty()
-            .then(|| state.sink.take())
-            .flatten()
-            .map(|sink| Claim(self.clone(), sink))
+        if !state.queue.is_empty() {
+            return None;
+        }
+        Some(Claim(self.clone(), state.sink.take()?))
     }
 
     pub fn queue(&self, line: Vec<u8>) {
@@ -63,6 +61,10 @@ impl Outlet {
 
     pub fn queued_bytes(&self) -> usize {
         self.state.lock().queued_bytes
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.queued_bytes() > QUEUE_BYTES
     }
 
     pub fn wait_for_room(&self) {

@@ -1,4 +1,4 @@
-//! A server behind a [`Carrier`], wherever it runs: how to reach it, its two streams, and its end.
+//! A server, wherever it runs: how to reach it, its two streams, and its end.
 
 use std::fmt;
 use std::io::{ErrorKind, Read, Write};
@@ -9,15 +9,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use callward::config::Server;
-use callward::{Guard, LogFilter, Outline, Session, Side, Step};
+use callward::{Guard, LogFilter, Session};
 use parking_lot::{Condvar, Mutex};
 
 use super::child::{Launch, Tree};
-
-use super::link::{Carrier, Link};
+use super::lines::{Line, Lines};
 use super::outlet::Sink;
-
-use crate::remote::{Address, Guarded, Remote, Unlinked};
+use crate::remote::{Address, Inbound, Remote, Unstarted, into_line};
 
 /// How long a server gets to end by itself, and then after being asked to. Together they stay
 /// under the two seconds that clients wait for us.
@@ -25,6 +23,7 @@ const END_GRACE: Duration = Duration::from_millis(1200);
 const TERMINATE_GRACE: Duration = Duration::from_millis(500);
 /// How long the server's last output may take to be passed on.
 const DRAIN_GRACE: Duration = Duration::from_secs(5);
+
 /// How to reach a server. It can be started any number of times.
 pub enum Target {
     Command(Launch),
@@ -62,7 +61,7 @@ enum Running {
 /// What the server sends, a message a line.
 pub enum Reader {
     Child(Output),
-    Remote(Box<Unlinked>, Arc<Watch>),
+    Remote(Box<Unstarted>, Arc<Watch>),
 }
 
 pub struct Output(ChildStdout, Arc<Watch>);
@@ -85,8 +84,7 @@ impl fmt::Display for End {
 }
 
 impl Upstream {
-    /// Starts the server without waiting for it. Give the writer to a [`Carrier`] for `session`,
-    /// and that to the reader.
+    /// Starts the server without waiting for it. It returns the server's input and its output too.
     ///
     /// `gone` is called once, as soon as the server exits or its output ends, and must not block.
     /// [`Upstream::end`] then cleans up and says why. A server behind a URL never goes by itself:
@@ -96,20 +94,19 @@ impl Upstream {
         session: &Session,
         target: &Target,
         gone: impl FnOnce() + Send + 'static,
-    ) -> Result<(Self, Sink, Reader)> {
+    ) -> Result<(Self, (Sink, Reader))> {
         match target {
             Target::Command(launch) => {
                 let (upstream, writer, output) = Self::spawn(session, launch, gone)?;
-                Ok((upstream, writer, Reader::Child(output)))
+                Ok((upstream, (writer, Reader::Child(output))))
             }
             Target::Url(address) => {
-                let (remote, writer, unlinked) = Remote::prepare(guard, address)?;
+                let (remote, writer, unstarted) = Remote::prepare(guard, address)?;
                 let watch = Watch::new(gone);
-                let reader = Reader::Remote(unlinked.into(), watch.clone());
+                let reader = Reader::Remote(unstarted.into(), watch.clone());
                 Ok((
                     Self { running: Mutex::new(Some(Running::Remote(remote))), watch },
-                    Box::new(writer),
-                    reader,
+                    (Box::new(writer), reader),
                 ))
             }
         }
@@ -135,15 +132,9 @@ impl Upstream {
         ))
     }
 
-    /// Closes the server's input, gives it a moment, and then ends it and all that it started.
-    /// Its last messages have passed `link` on return; closing the link is left to the caller.
-    pub fn end(&self, link: &impl Carrier) -> End {
-        link.end_input();
-        self.wind_down()
-    }
-
-    /// As [`Upstream::end`], once the server's input has been closed.
-    pub fn wind_down(&self) -> End {
+    /// Gives the server a moment, and then ends it and all that it started. Close its input first.
+    /// Its last messages have been handed over on return.
+    pub fn end(&self) -> End {
         let mut running = self.running.lock();
         match running.take() {
             Some(Running::Child(tree)) => self.end_child(tree),
@@ -174,38 +165,43 @@ impl Upstream {
 }
 
 impl Reader {
-    /// Feeds `link` from a thread of its own, until the server's output ends.
-    pub fn pump(self, link: impl Carrier + Guarded + Clone) {
+    /// Hands each message to `take` from a thread of its own, until the server's output ends.
+    /// `mirror` is the [`Session::mirror_headers`] of its session, which a URL needs.
+    pub fn start(
+        self,
+        limit: usize,
+        mirror: impl Fn(&str, &mut Vec<(String, String)>) + Send + 'static,
+        mut take: impl FnMut(Line) + Send + 'static,
+    ) {
         match self {
-            Self::Child(output) => output.pump(move |source| link.pump_server(source)),
-            Self::Remote(remote, watch) => {
-                watch.pump(move || link.pump_server(remote.connect(link.clone())))
-            }
+            Self::Child(output) => output.start(limit, take),
+            Self::Remote(remote, watch) => watch.pump(move || {
+                for inbound in remote.start(mirror) {
+                    match inbound {
+                        Inbound::Message(message, _) => take(Line::Whole(&into_line(message))),
+                        Inbound::Oversized(outline) => take(Line::Oversized(*outline)),
+                        Inbound::Streaming(_) => {}
+                    }
+                }
+            }),
         }
     }
 }
 
 impl Output {
-    /// Has `read` take it all, on a thread of its own.
-    pub fn pump(self, read: impl FnOnce(ChildStdout) + Send + 'static) {
+    /// As [`Reader::start`].
+    pub fn start(self, limit: usize, mut take: impl FnMut(Line) + Send + 'static) {
         let Self(output, watch) = self;
-        watch.pump(move || read(output));
-    }
-}
-
-impl Guarded for Arc<Link> {
-    fn mirror_headers(&self, message: &str, headers: &mut Vec<(String, String)>) {
-        self.drive(|session, _| {
-            session.mirror_headers(message, headers);
-            Step::default()
+        watch.pump(move || {
+            let mut lines = Lines::new(output, limit);
+            while let Some(line) = lines.next() {
+                take(line);
+            }
         });
     }
-
-    fn refuse_oversized(&self, outline: Outline) {
-        self.drive(|session, now| session.refuse_oversized(Side::Server, outline, now));
-    }
 }
 
+/// What the threads around a server have seen of its end.
 pub struct Watch {
     state: Mutex<State>,
     changed: Condvar,
@@ -232,6 +228,7 @@ impl Watch {
             self.note(|state| state.output_ended = true);
         });
     }
+
     fn note(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.state.lock();
         change(&mut state);
@@ -239,7 +236,9 @@ impl Watch {
         let gone = state.gone.take_if(|_| is_gone);
         drop(state);
         self.changed.notify_all();
-        gone.into_iter().for_each(|gone| gone());
+        if let Some(gone) = gone {
+            gone();
+        }
     }
 
     fn wait(&self, at_most: Duration, until: impl Fn(&State) -> bool) -> Option<End> {

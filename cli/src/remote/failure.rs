@@ -1,10 +1,9 @@
 //! Why a message got no answer, and the JSON-RPC error that says so.
 
-use callward_gateway::http::TRANSPORT_FAILED;
+use callward_wire::code::TRANSPORT_FAILED;
+use callward_wire::json::{DEPTH_CEILING, Json, Value};
 use reqwest::StatusCode;
 use serde_json::json;
-
-use super::message::{self, Envelope};
 
 /// A longer body is left out whole: cutting it could leave half a secret, which nothing would find.
 const LONGEST_QUOTE: usize = 4096;
@@ -37,18 +36,26 @@ impl Failure {
 
     /// The server's own JSON-RPC error, which clients act on: it tells them its era, for one.
     /// Where a login is missing, our advice is worth more.
-    pub fn servers_error(&self) -> Option<Envelope<'_>> {
-        let is_error = |envelope: &Envelope| envelope.error.is_some_and(message::is_error_object);
-        message::envelopes(&self.body)
-            .into_iter()
-            .find(is_error)
-            .filter(|_| !self.is_one_of(&[401]))
+    pub fn servers_error(&self) -> Option<String> {
+        if self.is_one_of(&[401]) {
+            return None;
+        }
+        let body =
+            Json::from_bytes(callward::bytes::without_bom(&self.body), DEPTH_CEILING).ok()?;
+        let answers = body.root().elements().chain([body.root()]);
+        // OAuth and web frameworks also answer with an `error` member, of other shapes.
+        let is_json_rpc = |error: &Value| {
+            error.get("code").is_some_and(|code| code.raw().parse::<i64>().is_ok())
+                && error.text_of("message").is_some()
+        };
+        let error = answers.filter_map(|answer| answer.get("error")).find(is_json_rpc)?;
+        Some(error.raw().into())
     }
 
     /// The `error` member of the answer.
     pub fn error(&self) -> String {
-        if let Some(error) = self.servers_error().and_then(|envelope| envelope.error) {
-            return error.get().into();
+        if let Some(error) = self.servers_error() {
+            return error;
         }
         let body = String::from_utf8_lossy(self.body.trim_ascii());
         let quote = match body.len() {

@@ -6,22 +6,23 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use callward::Guard;
 use parking_lot::Mutex;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, LOCATION, WWW_AUTHENTICATE};
-use reqwest::{Client, Method, Response, StatusCode, Url, redirect, retry};
+use reqwest::header::{
+    ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION, WWW_AUTHENTICATE,
+};
+use reqwest::{Client, Method, Response, StatusCode, Url};
 use rmcp::transport::auth::WWWAuthenticateParams;
 use tokio::time::{sleep, timeout};
 
-use super::address::{Address, is_loopback};
+use super::address::Address;
+use super::bearer::Bearer;
+use super::client::{client, read_body};
 use super::failure::{Failure, cause};
-use super::oauth::Bearer;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a connection that cannot be made is tried again.
-const CONNECT_PATIENCE: Duration = Duration::from_millis(1500);
+const RETRY_CONNECTING_FOR: Duration = Duration::from_millis(1500);
 const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often to look for a login while a server answers without one.
 const LOOK_FOR_LOGIN_EVERY: Duration = Duration::from_secs(1);
-const MOST_REDIRECTS: usize = 5;
 
 pub struct Http {
     pub address: Address,
@@ -127,7 +128,7 @@ impl Http {
             if !error.is_connect() {
                 let why = format!("the connection to {} failed ({})", origin(), cause(error));
                 return Err(Failure::unanswered(&why));
-            } else if started.elapsed() + wait > CONNECT_PATIENCE {
+            } else if started.elapsed() + wait > RETRY_CONNECTING_FOR {
                 let why = format!("cannot connect to {} ({})", origin(), cause(error));
                 return Err(Failure::new(format!("{why}. Nothing was sent.")));
             }
@@ -182,25 +183,18 @@ impl Http {
     }
 
     /// Waits for a refresh that is under way, whose tokens would otherwise be lost.
-    pub async fn settle(&self) {
+    pub async fn finish_refresh(&self) {
         if let Some(bearer) = &self.bearer {
-            bearer.settle().await;
+            bearer.finish_refresh().await;
         }
     }
 }
 
-/// Nothing if it is longer than `limit`.
-pub async fn read_body(mut response: Response, limit: usize) -> reqwest::Result<Option<Vec<u8>>> {
-    let announced = response.content_length().unwrap_or_default();
-    // With room for an id that is longer than the one that the server was given.
-    let mut body = Vec::with_capacity(announced.min(4 << 20) as usize + 64);
-    while announced.max(body.len() as u64) <= limit as u64 {
-        match response.chunk().await.map_err(reqwest::Error::without_url)? {
-            Some(chunk) => body.extend_from_slice(&chunk),
-            None => return Ok(Some(body)),
-        }
-    }
-    Ok(None)
+pub fn post_headers() -> HeaderMap {
+    HeaderMap::from_iter([
+        (CONTENT_TYPE, HeaderValue::from_static("application/json")),
+        (ACCEPT, HeaderValue::from_static("application/json, text/event-stream")),
+    ])
 }
 
 pub fn is_event_stream(response: &Response) -> bool {
@@ -213,40 +207,4 @@ pub fn is_event_stream(response: &Response) -> bool {
 fn is_plain(word: &str) -> bool {
     (1..=128).contains(&word.len())
         && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.:/".contains(&byte))
-}
-
-#[allow(deprecated, reason = "the other provider adds minutes to every build from source")]
-pub fn cryptography() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
-pub fn choose_cryptography() {
-    let _ = cryptography().install_default();
-}
-
-/// A client whose requests never leave the origin of `url`.
-pub fn client(url: &Url) -> reqwest::Result<Client> {
-    choose_cryptography();
-    let origin = url.origin();
-    // The other redirects would turn a POST into a GET.
-    let redirects = redirect::Policy::custom(move |attempt| {
-        let is_followed = matches!(attempt.status().as_u16(), 307 | 308)
-            && attempt.url().origin() == origin
-            && attempt.previous().len() <= MOST_REDIRECTS;
-        if is_followed { attempt.follow() } else { attempt.stop() }
-    });
-    let builder = Client::builder()
-        .user_agent(concat!("callward/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(CONNECT_TIMEOUT)
-        .redirect(redirects)
-        .referer(false)
-        .retry(retry::never());
-    let builder = if is_loopback(url) { builder.no_proxy() } else { builder };
-    // A call sent as the server closes an idle connection cannot be repeated, so we close first:
-    // Node and Uvicorn do so after five seconds, and load balancers after sixty.
-    match url.scheme() {
-        "https" => builder.pool_idle_timeout(Duration::from_secs(50)),
-        _ => builder.pool_idle_timeout(Duration::from_secs(4)).tls_certs_only([]),
-    }
-    .build()
 }

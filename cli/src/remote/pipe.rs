@@ -1,22 +1,17 @@
 //! Makes a server behind a URL look like one on a pipe, for the relays that run on plain threads.
 
-use std::io::{self, Cursor, Read, Write};
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use anyhow::Result;
-use callward::{Guard, Outline};
+use callward::Guard;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Address, Http, Inbound, Outbound, QUEUED_MESSAGES, carry, into_line};
-
-/// What a connection needs of the session that guards it. Neither call may wait for a peer.
-pub trait Guarded: Send + 'static {
-    /// [`callward::Session::mirror_headers`]
-    fn mirror_headers(&self, message: &str, headers: &mut Vec<(String, String)>);
-    /// [`callward::Session::refuse_oversized`], for a message from the server.
-    fn refuse_oversized(&self, outline: Outline);
-}
+use super::address::Address;
+use super::connection::carry;
+use super::http::Http;
+use super::traffic::{Inbound, Outbound, QUEUED_MESSAGES};
 
 /// Dropping it gives up on open requests and ends the connection.
 pub struct Remote {
@@ -29,8 +24,8 @@ pub struct Writer {
     outbox: mpsc::Sender<Vec<u8>>,
 }
 
-/// A connection that waits to be told its session.
-pub struct Unlinked {
+/// A connection that has yet to be started.
+pub struct Unstarted {
     runtime: Runtime,
     guard: Guard,
     address: Address,
@@ -38,37 +33,34 @@ pub struct Unlinked {
     stop: oneshot::Receiver<()>,
 }
 
-struct Reader {
-    line: Cursor<Vec<u8>>,
-    inbox: mpsc::Receiver<Inbound>,
-    session: Box<dyn Guarded>,
-}
-
 impl Remote {
     /// Nothing is contacted before the first message.
-    pub fn prepare(guard: &Guard, address: &Address) -> Result<(Self, Writer, Unlinked)> {
+    pub fn prepare(guard: &Guard, address: &Address) -> Result<(Self, Writer, Unstarted)> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let (sender, outbox) = mpsc::channel(QUEUED_MESSAGES);
         let (_stop, stop) = oneshot::channel();
         let (guard, address) = (guard.clone(), address.clone());
         let writer = Writer { line: Vec::new(), outbox: sender };
-        Ok((Self { _stop }, writer, Unlinked { runtime, guard, address, outbox, stop }))
+        Ok((Self { _stop }, writer, Unstarted { runtime, guard, address, outbox, stop }))
     }
 }
 
-impl Unlinked {
+impl Unstarted {
     /// Returns what the server sends, which ends when the connection has.
-    pub fn connect(self, session: impl Guarded + Clone) -> impl Read {
+    /// `mirror` is [`callward::Session::mirror_headers`].
+    pub fn start(
+        self,
+        mirror: impl Fn(&str, &mut Vec<(String, String)>) + Send + 'static,
+    ) -> impl Iterator<Item = Inbound> {
         let Self { runtime, guard, address, outbox: mut lines, stop } = self;
         let (to_server, outbox) = mpsc::channel(QUEUED_MESSAGES);
-        let (from_server, inbox) = mpsc::channel(QUEUED_MESSAGES);
-        let mirror = session.clone();
+        let (from_server, mut inbox) = mpsc::channel(QUEUED_MESSAGES);
         runtime.spawn(async move {
             while let Some(line) = lines.recv().await {
                 // The session forwards nothing that is not UTF-8.
                 let Ok(text) = String::from_utf8(line) else { continue };
                 let mut message = Outbound::from(text);
-                mirror.mirror_headers(&message.text, &mut message.mirrored);
+                mirror(&message.text, &mut message.mirrored);
                 let Ok(()) = to_server.send(message).await else { return };
             }
         });
@@ -77,7 +69,7 @@ impl Unlinked {
             runtime.block_on(carry(http, outbox, from_server, stop));
             runtime.shutdown_background();
         });
-        Reader { line: Cursor::default(), inbox, session: Box::new(session) }
+        std::iter::from_fn(move || inbox.blocking_recv())
     }
 }
 
@@ -93,20 +85,5 @@ impl Write for Writer {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-impl Read for Reader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.line.position() == self.line.get_ref().len() as u64 {
-            self.line = Cursor::default();
-            match self.inbox.blocking_recv() {
-                Some(Inbound::Message(message, _)) => *self.line.get_mut() = into_line(message),
-                Some(Inbound::Oversized(outline)) => self.session.refuse_oversized(*outline),
-                Some(Inbound::Streaming(_)) => {}
-                None => break,
-            }
-        }
-        self.line.read(buffer)
     }
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use callward_gateway::http::{Carried, StreamId};
+use callward_gateway::http::{Origin, StreamId};
+use callward_wire::{self as wire, Id, RequestId, Summary, method};
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
-use super::message::{self, Id};
-use super::{Outbound, Unread};
+use super::traffic::Outbound;
+use super::unread::Unread;
 
 #[derive(Default)]
 pub struct Requests {
@@ -44,10 +45,7 @@ pub struct Outgoing {
     pub mirrored: Vec<(String, String)>,
     pub stream: Option<StreamId>,
     pub unread: Option<Unread>,
-    /// Empty for an answer or a batch.
-    pub method: String,
-    pub cancels: Vec<Id>,
-    ids: Vec<Id>,
+    pub summaries: Vec<Summary>,
     number: u64,
     requests: Arc<Requests>,
     /// Its senders are the open requests.
@@ -57,34 +55,28 @@ pub struct Outgoing {
 impl Requests {
     pub fn open(
         self: &Arc<Self>,
-        Outbound { text, mirrored, stream, unread }: Outbound,
+        Outbound { text, summaries, mirrored, stream, unread }: Outbound,
     ) -> Outgoing {
         let number = self.count.fetch_add(1, Ordering::Relaxed);
         let (sender, is_cancelled) = watch::channel(false);
-        let (envelopes, mut ids) = (message::envelopes(text.as_bytes()), Vec::new());
-        for envelope in envelopes.iter().filter(|envelope| envelope.method.is_some()) {
-            let Some(id) = envelope.id else { continue };
-            let role = match (envelope.method().as_str(), envelope.params) {
-                ("initialize", Some(params)) => Role::Handshake(params.get().into()),
-                ("subscriptions/listen", _) => Role::Subscription,
+        for summary in &summaries {
+            let Some(RequestId { id, raw }) = summary.request.clone() else { continue };
+            let role = match (summary.method.as_str(), &summary.lasting_params) {
+                (method::INITIALIZE, Some(params)) => Role::Handshake(params.clone()),
+                (method::LISTEN, _) => Role::Subscription,
                 _ => Role::Ordinary,
             };
-            let (raw_id, is_modern) = (id.get().into(), !mirrored.is_empty());
-            let open = Open { role, is_modern, raw_id, number, is_cancelled: sender.clone() };
-            self.open.lock().insert(Id::of(id), open);
-            ids.push(Id::of(id));
+            let is_modern = !mirrored.is_empty();
+            let open = Open { role, is_modern, raw_id: raw, number, is_cancelled: sender.clone() };
+            self.open.lock().insert(id, open);
         }
-        let cancels = envelopes.iter().filter_map(message::Envelope::cancels).collect();
-        let method = if let [only] = &envelopes[..] { only.method() } else { String::new() };
         let requests = self.clone();
         Outgoing {
             text: text.into(),
             mirrored,
             stream,
             unread,
-            method,
-            cancels,
-            ids,
+            summaries,
             number,
             requests,
             is_cancelled,
@@ -97,23 +89,26 @@ impl Requests {
         method: &str,
         params: &str,
     ) -> (Outgoing, oneshot::Receiver<Vec<u8>>) {
-        let id = format!("callward-{:016x}", fastrand::u64(..));
-        let text =
-            format!(r#"{{"jsonrpc":"2.0","id":"{id}","method":"{method}","params":{params}}}"#);
+        let id = RequestId::text(&format!("callward-{:016x}", fastrand::u64(..)));
+        let text = wire::request(&id.raw, method, params);
         let (outgoing, (tell, answer)) = (self.open(text.into()), oneshot::channel());
         let mut open = self.open.lock();
-        if let Some(request) = outgoing.ids.first().and_then(|id| open.get_mut(id)) {
+        if let Some(request) = outgoing.ids().next().and_then(|id| open.get_mut(id)) {
             request.role = Role::Own(tell);
         }
         (outgoing, answer)
     }
 
-    pub fn settle(&self, id: &Id) -> Option<Open> {
-        self.open.lock().remove(id)
+    /// Takes out the request that an answer with this id is for.
+    pub fn answer(&self, id: &Id) -> Option<Open> {
+        let mut open = self.open.lock();
+        open.remove(id).or_else(|| open.remove(&id.in_other_type()?))
     }
 
     pub fn cancel(&self, id: &Id) -> Option<Open> {
-        self.settle(id).inspect(|open| _ = open.is_cancelled.send(true))
+        let open = self.open.lock().remove(id)?;
+        let _ = open.is_cancelled.send(true);
+        Some(open)
     }
 
     pub fn is_expecting(&self) -> bool {
@@ -122,8 +117,17 @@ impl Requests {
 }
 
 impl Outgoing {
-    pub fn carried(&self) -> Carried {
-        Carried { stream: self.stream, status: None }
+    pub fn origin(&self) -> Origin {
+        Origin { stream: self.stream, status: None }
+    }
+
+    /// Empty for an answer or a batch.
+    pub fn method(&self) -> &str {
+        if let [only] = &self.summaries[..] { &only.method } else { "" }
+    }
+
+    fn ids(&self) -> impl Iterator<Item = &Id> {
+        self.summaries.iter().filter_map(|summary| Some(&summary.request.as_ref()?.id))
     }
 
     pub fn is_modern(&self) -> bool {
@@ -131,15 +135,15 @@ impl Outgoing {
     }
 
     pub fn has_requests(&self) -> bool {
-        !self.ids.is_empty()
+        self.ids().next().is_some()
     }
 
-    pub fn is_settled(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         self.is_cancelled.has_changed().is_err()
     }
 
     /// Waits until each request has been answered or cancelled, and says whether any was cancelled.
-    pub async fn settled(&self) -> bool {
+    pub async fn finished(&self) -> bool {
         let mut is_cancelled = self.is_cancelled.clone();
         while is_cancelled.changed().await.is_ok() {}
         *is_cancelled.borrow()
@@ -152,7 +156,7 @@ impl Outgoing {
             open.get(id).filter(|request| request.number == self.number)?;
             open.remove(id).map(|request| request.raw_id)
         };
-        self.ids.iter().filter_map(take).collect()
+        self.ids().filter_map(take).collect()
     }
 }
 

@@ -4,20 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use callward_gateway::http::Carried;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use callward_gateway::http::Origin;
+use callward_wire::{Outline, method};
+use reqwest::header::{ACCEPT, HeaderName, HeaderValue};
 use reqwest::{Method, Response, StatusCode};
 use tokio::spawn;
 use tokio::time::{sleep, timeout};
 
-use super::Inbound;
-use super::connection::Connection;
 use super::events::{Bookmark, Event, Events};
 use super::failure::Failure;
-use super::http::{Backoff, Request, is_event_stream};
-use super::legacy::{Route, SESSION_ID};
-use super::message::Envelope;
+use super::http::{Backoff, Request, is_event_stream, post_headers};
 use super::requests::Outgoing;
+use super::session::{SESSION_ID, Session};
+use super::traffic::Inbound;
+use super::transport::Transport;
 
 /// How long a stream is read on after its answer. One that ends leaves its connection for reuse.
 const LINGER: Duration = Duration::from_secs(1);
@@ -28,67 +28,63 @@ const STEADY: Duration = Duration::from_secs(5);
 const SHORTEST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
 const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a message of our own may take.
+const OWN_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub fn post_headers() -> HeaderMap {
-    HeaderMap::from_iter([
-        (CONTENT_TYPE, HeaderValue::from_static("application/json")),
-        (ACCEPT, HeaderValue::from_static("application/json, text/event-stream")),
-    ])
-}
-
-impl Connection {
+impl Transport {
     /// Sends `outgoing` once. It succeeds when none of its requests is open any more.
-    pub async fn post(&self, route: &Route, outgoing: &Outgoing) -> Result<(), Failure> {
-        let mut headers = route.headers();
+    pub async fn post(&self, session: &Session, outgoing: &Outgoing) -> Result<(), Failure> {
+        let mut headers = session.headers();
         headers.extend(post_headers());
         headers.extend(outgoing.mirrored.iter().filter_map(|(name, value)| {
             Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
         }));
-        let url = route.endpoint.as_ref().unwrap_or(&self.http.address.url);
+        let url = session.endpoint.as_ref().unwrap_or(&self.http.address.url);
         let request = Request { method: Method::POST, url, headers, body: Some(&outgoing.text) };
         let response = self.http.send(&request).await?;
-        if let Some(session) = response.headers().get(SESSION_ID)
-            && outgoing.method == "initialize"
+        if let Some(id) = response.headers().get(SESSION_ID)
+            && outgoing.method() == method::INITIALIZE
         {
-            let _ = route.session.set(session.clone());
+            let _ = session.id.set(id.clone());
         }
-        let settled = async {
-            outgoing.settled().await;
+        let finished = async {
+            outgoing.finished().await;
             sleep(LINGER).await;
         };
         let outcome = tokio::select! {
-            outcome = self.read_answers(route, outgoing, response) => outcome,
-            () = settled => Ok(()),
+            outcome = self.read_answers(session, outgoing, response) => outcome,
+            () = finished => Ok(()),
         };
-        if outgoing.is_settled() { Ok(()) } else { outcome }
+        if outgoing.is_finished() { Ok(()) } else { outcome }
     }
 
     async fn read_answers(
         &self,
-        route: &Route,
+        session: &Session,
         outgoing: &Outgoing,
         response: Response,
     ) -> Result<(), Failure> {
         if is_event_stream(&response) {
-            if let Some(stream) = outgoing.stream.filter(|_| route.session.get().is_some()) {
+            if let Some(stream) = outgoing.stream.filter(|_| session.id.get().is_some()) {
                 self.tell(Inbound::Streaming(stream)).await;
             }
             let events = Events::new(response, self.http.limit);
-            return Box::pin(self.follow(route, outgoing, events)).await;
+            return Box::pin(self.follow(session, outgoing, events)).await;
         }
         let is_accepted = response.status() == StatusCode::ACCEPTED;
         let body = self.http.body(response).await?;
-        let is_message = |all: &[Envelope]| all.iter().any(|it| it.id.or(it.method).is_some());
-        let Err(body) = self.deliver_if(body, outgoing.carried(), is_message).await else {
-            return match outgoing.is_settled() {
-                true => Ok(()),
-                false => Err(Failure::unanswered("its reply answers another request")),
-            };
-        };
-        if route.endpoint.is_some() || (is_accepted && route.session.get().is_some()) {
+        let outline = Outline::for_routing(&body);
+        if outline.envelopes().iter().any(|it| it.has_method || it.has_id()) {
+            self.deliver_outlined(body, &outline, outgoing.origin()).await;
+            if outgoing.is_finished() {
+                return Ok(());
+            }
+            return Err(Failure::unanswered("its reply answers another request"));
+        }
+        if session.endpoint.is_some() || (is_accepted && session.id.get().is_some()) {
             tokio::select! {
-                _ = outgoing.settled() => Ok(()),
-                () = route.lost() => Err(Failure::unanswered("its session ended")),
+                _ = outgoing.finished() => Ok(()),
+                () = session.lost() => Err(Failure::unanswered("its session ended")),
             }
         } else {
             Err(Failure { body, ..Failure::unanswered("its reply is no JSON-RPC answer") })
@@ -99,7 +95,7 @@ impl Connection {
     /// never sent again, so no failure here may look like a refusal of it.
     async fn follow(
         &self,
-        route: &Route,
+        session: &Session,
         outgoing: &Outgoing,
         events: Events,
     ) -> Result<(), Failure> {
@@ -110,7 +106,7 @@ impl Connection {
             while let Some(events) = &mut stream {
                 match events.next(&mut bookmark).await {
                     Some(Event::Message(message)) => {
-                        self.deliver(message, outgoing.carried()).await;
+                        self.deliver(message, outgoing.origin()).await;
                         if let Some(unread) = &outgoing.unread {
                             unread.room().await;
                         }
@@ -128,23 +124,61 @@ impl Connection {
             let wait = pause(&bookmark, before, &mut backoff);
             let broken = Failure::unanswered("its stream ended before the answer");
             let is_resumable = bookmark.last_id.is_some() && !outgoing.is_modern();
-            if outgoing.is_settled() || !is_resumable || backoff.waits > MOST_RESUMPTIONS {
+            if outgoing.is_finished() || !is_resumable || backoff.waits > MOST_RESUMPTIONS {
                 return Err(broken);
             }
             sleep(wait).await;
-            match self.open_stream(route, &bookmark).await {
+            match self.open_stream(session, &bookmark).await {
                 Ok(Some(events)) => stream = Some(events),
-                Err(failure) if is_passing(&failure) => {}
+                Err(failure) if is_temporary(&failure) => {}
                 _ => return Err(broken),
             }
         }
     }
 
+    /// Whether `failure` came of the session being gone. The specification has 404 for that, but
+    /// many servers send 400, and both have other meanings, so a ping has to meet the same fate.
+    pub async fn has_expired(&self, session: &Session, failure: &Failure) -> bool {
+        let is_unknown = |failure: &Failure| failure.is_one_of(&[400, 404]);
+        if !is_unknown(failure) || (session.id.get().is_none() && session.endpoint.is_none()) {
+            return false;
+        }
+        if !session.is_lost()
+            && self.ask(session, method::PING, "{}").await.is_err_and(|it| is_unknown(&it))
+        {
+            session.lose();
+        }
+        session.is_lost()
+    }
+
+    /// Makes a request of our own, and returns its answer.
+    pub async fn ask(
+        &self,
+        session: &Session,
+        method: &str,
+        params: &str,
+    ) -> Result<Vec<u8>, Failure> {
+        let (outgoing, mut answer) = self.requests.own(method, params);
+        self.post_own(session, &outgoing).await?;
+        answer.try_recv().map_err(|_| Failure::new(format!("it did not answer `{method}`.")))
+    }
+
+    pub async fn post_own(&self, session: &Session, outgoing: &Outgoing) -> Result<(), Failure> {
+        let late = |_| Failure::new(format!("it did not answer `{}` in time.", outgoing.method()));
+        timeout(OWN_TIMEOUT, self.post(session, outgoing)).await.map_err(late)?
+    }
+
     /// Nothing if the reply is not a stream.
-    async fn open_stream(&self, route: &Route, from: &Bookmark) -> Result<Option<Events>, Failure> {
-        let mut headers = route.headers();
+    async fn open_stream(
+        &self,
+        session: &Session,
+        from: &Bookmark,
+    ) -> Result<Option<Events>, Failure> {
+        let mut headers = session.headers();
         headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
-        from.last_id.as_ref().map(|id| headers.insert("last-event-id", id.clone()));
+        if let Some(id) = &from.last_id {
+            headers.insert("last-event-id", id.clone());
+        }
         let url = &self.http.address.url;
         let request = Request { method: Method::GET, url, headers, body: None };
         let response = self.http.send(&request).await?;
@@ -154,7 +188,7 @@ impl Connection {
     async fn read_shared(&self, mut events: Events, bookmark: &mut Bookmark) {
         while let Some(event) = events.next(bookmark).await {
             match event {
-                Event::Message(message) => self.deliver(message, Carried::default()).await,
+                Event::Message(message) => self.deliver(message, Origin::default()).await,
                 Event::Oversized(outline) => self.tell(Inbound::Oversized(outline.into())).await,
                 Event::Endpoint(_) | Event::Overflowing => {}
             }
@@ -162,29 +196,29 @@ impl Connection {
     }
 
     /// Keeps open the stream on which a session's server speaks unasked, if it has one.
-    pub fn listen(self: &Arc<Self>, route: &Arc<Route>) {
-        if route.endpoint.is_some() || route.is_listening.swap(true, Ordering::Relaxed) {
+    pub fn listen(self: &Arc<Self>, session: &Arc<Session>) {
+        if session.endpoint.is_some() || session.is_listening.swap(true, Ordering::Relaxed) {
             return;
         }
-        let (this, route) = (self.clone(), route.clone());
+        let (this, session) = (self.clone(), session.clone());
         spawn(async move {
             tokio::select! {
                 biased;
-                () = route.lost() => {}
-                () = this.keep_listening(&route) => {}
+                () = session.lost() => {}
+                () = this.keep_listening(&session) => {}
             }
         });
     }
 
-    async fn keep_listening(&self, route: &Route) {
+    async fn keep_listening(&self, session: &Session) {
         let (mut bookmark, mut backoff) = (Bookmark::default(), Backoff::default());
         loop {
-            let opened = Box::pin(self.open_stream(route, &bookmark)).await;
+            let opened = Box::pin(self.open_stream(session, &bookmark)).await;
             let before = (Instant::now(), bookmark.last_id.clone());
             match opened {
                 Ok(Some(events)) => self.read_shared(events, &mut bookmark).await,
-                Err(failure) if is_passing(&failure) || failure.is_one_of(&[401]) => {}
-                Err(failure) if Box::pin(self.has_expired(route, &failure)).await => return,
+                Err(failure) if is_temporary(&failure) || failure.is_one_of(&[401]) => {}
+                Err(failure) if Box::pin(self.has_expired(session, &failure)).await => return,
                 // It may only have forgotten that event.
                 Err(_) if bookmark.last_id.take().is_some() => {}
                 Ok(None) | Err(_) => return,
@@ -195,10 +229,10 @@ impl Connection {
 
     /// Opens a session of the older HTTP+SSE transport, which lasts as long as its one stream.
     /// Nothing if the server does not have that transport.
-    pub async fn open_older(self: &Arc<Self>) -> Result<Option<Arc<Route>>, Failure> {
+    pub async fn open_older(self: &Arc<Self>) -> Result<Option<Arc<Session>>, Failure> {
         let mut bookmark = Bookmark::default();
         let opening = async {
-            let Some(mut events) = self.open_stream(&Route::default(), &bookmark).await? else {
+            let Some(mut events) = self.open_stream(&Session::default(), &bookmark).await? else {
                 return Ok(None);
             };
             Ok::<_, Failure>(events.next(&mut bookmark).await.map(|first| (first, events)))
@@ -213,24 +247,24 @@ impl Connection {
         else {
             return Err(Failure::new("it wants its messages sent to another origin. Nothing was."));
         };
-        let route = Arc::new(Route::to(endpoint));
-        let (this, read) = (self.clone(), route.clone());
+        let session = Arc::new(Session::to(endpoint));
+        let (this, read) = (self.clone(), session.clone());
         spawn(async move {
             tokio::select! {
                 () = read.lost() => {}
                 () = this.read_shared(events, &mut bookmark) => read.lose(),
             }
         });
-        Ok(Some(route))
+        Ok(Some(session))
     }
 }
 
 fn is_opening(outgoing: &Outgoing) -> bool {
-    matches!(outgoing.method.as_str(), "initialize" | "server/discover")
+    matches!(outgoing.method(), method::INITIALIZE | method::DISCOVER)
 }
 
 /// Whether asking for a stream again may go better. 409 is a server that still holds the last one.
-fn is_passing(failure: &Failure) -> bool {
+fn is_temporary(failure: &Failure) -> bool {
     failure.status.is_none() || failure.is_one_of(&[408, 409, 429, 500, 502, 503, 504])
 }
 

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use callward::Reply;
+use callward_wire::method;
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
@@ -85,13 +86,13 @@ impl<'a> Call<'a> {
         let subject = match (question.from, question.stage, &*question.method) {
             ("server", ..) => "Target",
             (_, "notification", _) => "",
-            (.., "tools/call") => "CallTool",
-            (.., "tools/list") => "ListTools",
-            (.., "prompts/list") => "ListPrompts",
-            (.., "resources/list") => "ListResources",
-            (.., "resources/templates/list") => "ListResourceTemplates",
-            (.., "resources/read") => "ReadResource",
-            (.., "initialize") => "Initialize",
+            (.., method::TOOLS_CALL) => "CallTool",
+            (.., method::TOOLS_LIST) => "ListTools",
+            (.., method::PROMPTS_LIST) => "ListPrompts",
+            (.., method::RESOURCES_LIST) => "ListResources",
+            (.., method::RESOURCE_TEMPLATES_LIST) => "ListResourceTemplates",
+            (.., method::RESOURCES_READ) => "ReadResource",
+            (.., method::INITIALIZE) => "Initialize",
             _ => "Other",
         };
         let (initial, rest) = question.stage.split_at_checked(1).unwrap_or_default();
@@ -203,7 +204,9 @@ fn without_undefined(data: &Superjson) -> Result<Option<Box<RawValue>>> {
             Value::Array(elements) => elements.get_mut(key.parse::<usize>().ok()?),
             other => other.get_mut(key),
         });
-        parent.and_then(Value::as_object_mut).map(|object| object.shift_remove(&last));
+        if let Some(object) = parent.and_then(Value::as_object_mut) {
+            object.shift_remove(&last);
+        }
     }
     Ok(Some(to_raw_value(&value)?))
 }

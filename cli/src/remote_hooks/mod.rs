@@ -80,7 +80,9 @@ impl RemoteHooks {
     }
 
     pub fn withdraw(&self, ticket: Ticket) {
-        self.running.lock().remove(&ticket).inspect(|task| task.abort());
+        if let Some(task) = self.running.lock().remove(&ticket) {
+            task.abort();
+        }
     }
 }
 

@@ -95,7 +95,7 @@ impl Access {
                 Err(self.challenge(StatusCode::FORBIDDEN, path, error, "its token lacks a scope"))
             }
             Err(Denial::NoKeys) => {
-                Err(Rejection::for_now("Callward cannot get the issuer's keys."))
+                Err(Rejection::temporary("Callward cannot get the issuer's keys."))
             }
         }
     }
@@ -109,11 +109,15 @@ impl Access {
     ) -> Rejection {
         let mut challenge = r#"Bearer realm="callward""#.to_owned();
         let mut add = |name: &str, value: &str| challenge += &format!(r#", {name}="{value}""#);
-        error.inspect(|error| add("error", error));
+        if let Some(error) = error {
+            add("error", error);
+        }
         if let Some(Issuer { config, .. }) = &self.issuer {
             let path = path.replace(['"', '\\'], "");
             add("resource_metadata", &format!("{}{METADATA_PATH}{path}", self.base_url));
-            (!config.scopes.is_empty()).then(|| add("scope", &config.scopes.join(" ")));
+            if !config.scopes.is_empty() {
+                add("scope", &config.scopes.join(" "));
+            }
         }
         Rejection::new(status, format!("Callward refused the request: {why}."))
             .with(WWW_AUTHENTICATE, &challenge)

@@ -16,29 +16,33 @@ use super::rejection::Rejection;
 const BODIES_AT_ONCE: usize = 4;
 const LEAST_ROOM: usize = 64 << 20;
 /// A client that sends this much a second is never too slow.
-const SLOWEST_PACE: f64 = 64e3;
+const SLOWEST_RATE: f64 = 64e3;
 
 pub struct Bodies {
     room: Arc<Semaphore>,
-    patience: Duration,
+    timeout: Duration,
 }
 
 /// The memory that a body counts for, until this is dropped.
-pub type Room = Option<OwnedSemaphorePermit>;
+pub type MemoryPermit = Option<OwnedSemaphorePermit>;
 
 impl Bodies {
-    pub fn new(largest: usize, patience: Duration) -> Self {
+    pub fn new(largest: usize, timeout: Duration) -> Self {
         let room = largest.saturating_mul(BODIES_AT_ONCE).clamp(LEAST_ROOM, Semaphore::MAX_PERMITS);
-        Self { room: Semaphore::new(room).into(), patience }
+        Self { room: Semaphore::new(room).into(), timeout }
     }
 
-    pub async fn read(&self, mut body: Incoming, limit: usize) -> Result<(Bytes, Room), Rejection> {
+    pub async fn read(
+        &self,
+        mut body: Incoming,
+        limit: usize,
+    ) -> Result<(Bytes, MemoryPermit), Rejection> {
         let mut whole = Vec::with_capacity(body.size_hint().lower().min(4 << 20) as usize);
-        let (mut room, started) = (Room::None, Instant::now());
+        let (mut room, started) = (MemoryPermit::None, Instant::now());
         while whole.len() as u64 + body.size_hint().lower() <= limit as u64 {
-            let earned = Duration::from_secs_f64(whole.len() as f64 / SLOWEST_PACE);
+            let earned = Duration::from_secs_f64(whole.len() as f64 / SLOWEST_RATE);
             let frame =
-                timeout_at(started + self.patience + earned, body.frame()).await.map_err(|_| {
+                timeout_at(started + self.timeout + earned, body.frame()).await.map_err(|_| {
                     Rejection::new(StatusCode::REQUEST_TIMEOUT, "The request came too slowly.")
                 })?;
             let Some(frame) = frame else { return Ok((whole.into(), room)) };
@@ -46,7 +50,7 @@ impl Bodies {
             let piece = frame.map_err(broken)?.into_data().unwrap_or_default();
             let more =
                 self.room.clone().try_acquire_many_owned(piece.len() as u32).map_err(|_| {
-                    Rejection::for_now("Callward is reading too many large requests at once.")
+                    Rejection::temporary("Callward is reading too many large requests at once.")
                 })?;
             match &mut room {
                 Some(room) => room.merge(more),

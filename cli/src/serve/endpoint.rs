@@ -1,4 +1,4 @@
-//! `/{name}/mcp`: finds the lane for a request, in either era.
+//! `/{name}/mcp`: finds the session for a request, in either era.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,12 +12,12 @@ use hyper::{Method, Request, StatusCode};
 
 use super::access::Principal;
 use super::body::Bodies;
-use super::history::Place;
-use super::lane::{Control, Posted};
-use super::lanes::{Lane, Lanes};
+use super::history::EventId;
 use super::rejection::Rejection;
-use super::response::Awaited;
+use super::response::PendingResponse;
 use super::services::Services;
+use super::sessions::{RunningSession, Sessions};
+use super::task::{Control, Posted};
 use super::upstream::Backend;
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -27,18 +27,18 @@ const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 pub struct Endpoint {
     pub services: Arc<Services>,
     pub bodies: Bodies,
-    lanes: Arc<Lanes>,
+    sessions: Arc<Sessions>,
     max_message_bytes: usize,
 }
 
 impl Endpoint {
-    pub fn new(config: &Config, services: Arc<Services>, lanes: Arc<Lanes>) -> Self {
+    pub fn new(config: &Config, services: Arc<Services>, sessions: Arc<Sessions>) -> Self {
         let max_message_bytes = config.limits.max_message_bytes;
-        let patience = Duration::from_millis(config.serve.client_timeout_ms.into());
+        let client_timeout = Duration::from_millis(config.serve.client_timeout_ms.into());
         Self {
             services,
-            bodies: Bodies::new(max_message_bytes, patience),
-            lanes,
+            bodies: Bodies::new(max_message_bytes, client_timeout),
+            sessions,
             max_message_bytes,
         }
     }
@@ -54,25 +54,31 @@ impl Endpoint {
         let id = text(&head.headers, SESSION_ID)
             .filter(|_| !text(&head.headers, VERSION).is_some_and(is_sessionless));
         let session = id
-            .map(|id| self.lanes.session(id, &backend, &principal).ok_or_else(ended))
+            .map(|id| self.sessions.get(id, &backend, &principal).ok_or_else(ended))
             .transpose()?;
         match (head.method, session.zip(id)) {
             (Method::POST, session) => {
-                self.post(backend, principal, session.map(|(lane, _)| lane), &head.headers, body)
-                    .await
+                self.post(
+                    backend,
+                    principal,
+                    session.map(|(session, _)| session),
+                    &head.headers,
+                    body,
+                )
+                .await
             }
-            (Method::GET, Some((lane, _))) => {
+            (Method::GET, Some((session, _))) => {
                 let unknown = || {
                     Rejection::new(StatusCode::BAD_REQUEST, "That Last-Event-ID is not Callward's.")
                 };
                 let after = text(&head.headers, LAST_EVENT_ID)
-                    .map(|id| Place::parse(id).ok_or_else(unknown));
-                let (awaited, reader) = Awaited::new(&lane.mailbox, false);
-                lane.mailbox.tell(Control::Listen(reader, after.transpose()?));
-                awaited.response(false).await.ok_or_else(ended)
+                    .map(|id| EventId::parse(id).ok_or_else(unknown));
+                let (pending, reader) = PendingResponse::new(&session.mailbox, false);
+                session.mailbox.tell(Control::Listen(reader, after.transpose()?));
+                pending.response(false).await.ok_or_else(ended)
             }
             (Method::DELETE, Some((_, id))) => {
-                self.lanes.end_session(id);
+                self.sessions.end(id);
                 Ok(StatusCode::OK.into_response())
             }
             (_, session) => {
@@ -87,7 +93,7 @@ impl Endpoint {
         &self,
         backend: Arc<Backend>,
         principal: Principal,
-        session: Option<Arc<Lane>>,
+        session: Option<Arc<RunningSession>>,
         headers: &HeaderMap,
         body: Incoming,
     ) -> Result<Response, Rejection> {
@@ -99,14 +105,17 @@ impl Endpoint {
         let (body, mut room) = self.bodies.read(body, self.max_message_bytes).await?;
         let accepted = || headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
         let takes_events = accepted().any(|kinds| kinds.contains("text/event-stream"));
-        let mut send = async |lane: &Lane| {
-            let (awaited, reader) =
-                Awaited::new(&lane.mailbox, text(headers, VERSION).is_some_and(primes_streams));
+        let mut send = async |session: &RunningSession| {
+            let (pending, reader) = PendingResponse::new(
+                &session.mailbox,
+                text(headers, VERSION).is_some_and(primes_streams),
+            );
             let (headers, body) = (protocol_headers(headers), body.clone());
-            lane.mailbox
+            session
+                .mailbox
                 .post(Posted { headers, body, takes_events, reader, _room: room.take() })
                 .await;
-            awaited.response(takes_events).await
+            pending.response(takes_events).await
         };
         let gone = || {
             Rejection::new(
@@ -114,20 +123,20 @@ impl Endpoint {
                 "The server ended before it was sent the request.",
             )
         };
-        if let Some(lane) = session {
-            return send(&lane).await.ok_or_else(ended);
+        if let Some(session) = session {
+            return send(&session).await.ok_or_else(ended);
         } else if opens_session(&body) {
-            let (id, lane) = self.lanes.begin_session(backend, principal)?;
-            let response = send(&lane).await.ok_or_else(gone)?;
+            let (id, session) = self.sessions.begin(backend, principal)?;
+            let response = send(&session).await.ok_or_else(gone)?;
             if !response.status().is_success() {
-                self.lanes.end_session(&id);
+                self.sessions.end(&id);
                 return Ok(response);
             }
             return Ok(([(SESSION_ID, id)], response).into_response());
         }
-        // The lane may have ended for being idle just as the request came.
+        // The session may have ended for being idle just as the request came.
         for _ in 0..2 {
-            if let Some(response) = send(&*self.lanes.shared(&backend, &principal)?).await {
+            if let Some(response) = send(&*self.sessions.shared(&backend, &principal)?).await {
                 return Ok(response);
             }
         }

@@ -16,19 +16,19 @@ static BYTES_OF_ALL: AtomicUsize = AtomicUsize::new(0);
 
 /// An event's id: its stream, and its number in the session.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct EventId {
     pub stream: StreamId,
     pub number: u64,
 }
 
-impl Place {
+impl EventId {
     pub fn parse(id: &str) -> Option<Self> {
         let (stream, number) = id.split_once('-')?;
         Some(Self { stream: stream.parse().ok()?, number: number.parse().ok()? })
     }
 }
 
-impl std::fmt::Display for Place {
+impl std::fmt::Display for EventId {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(formatter, "{}-{}", self.stream, self.number)
     }
@@ -36,15 +36,15 @@ impl std::fmt::Display for Place {
 
 #[derive(Default)]
 pub struct History {
-    events: VecDeque<(Place, Bytes, Instant)>,
+    events: VecDeque<(EventId, Bytes, Instant)>,
     bytes: usize,
 }
 
 impl History {
-    pub fn keep(&mut self, place: Place, event: Bytes) {
+    pub fn keep(&mut self, id: EventId, event: Bytes) {
         self.bytes += event.len();
         BYTES_OF_ALL.fetch_add(event.len(), Relaxed);
-        self.events.push_back((place, event, Instant::now()));
+        self.events.push_back((id, event, Instant::now()));
         self.forget_while(|it| {
             (it.bytes > MOST_BYTES && it.events.len() > 1)
                 || BYTES_OF_ALL.load(Relaxed) > MOST_BYTES_OF_ALL
@@ -52,10 +52,10 @@ impl History {
     }
 
     /// The later events of the same stream.
-    pub fn after(&self, Place { stream, number }: Place) -> impl Iterator<Item = &Bytes> {
+    pub fn after(&self, EventId { stream, number }: EventId) -> impl Iterator<Item = &Bytes> {
         let later =
-            self.events.range(self.events.partition_point(|(place, ..)| place.number <= number)..);
-        later.filter(move |(place, ..)| place.stream == stream).map(|(_, event, _)| event)
+            self.events.range(self.events.partition_point(|(id, ..)| id.number <= number)..);
+        later.filter(move |(id, ..)| id.stream == stream).map(|(_, event, _)| event)
     }
 
     pub fn next_to_forget(&self) -> Option<Instant> {

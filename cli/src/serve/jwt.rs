@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use reqwest::Url;
 use serde_json::Value;
 
+use super::signatures;
 use crate::log;
 use crate::remote::{client, private_url, read_body};
 
@@ -48,7 +49,10 @@ pub enum Denial {
 impl Issuer {
     pub fn new(config: &Jwt) -> Result<Self> {
         private_url(&config.issuer, "serve.jwt.issuer")?;
-        config.jwks_url.as_deref().map(|url| private_url(url, "serve.jwt.jwksUrl")).transpose()?;
+        if let Some(url) = &config.jwks_url {
+            private_url(url, "serve.jwt.jwksUrl")?;
+        }
+        signatures::install();
         Ok(Self { config: config.clone(), keys: Mutex::default(), asked: Default::default() })
     }
 

@@ -1,4 +1,4 @@
-//! Takes connections, within the caps on their number and their patience.
+//! Takes connections, within the caps on their number and how long they may take.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -18,18 +18,18 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::front::Front;
-use super::stall::Impatient;
+use super::router::Router;
+use super::write_timeout::WriteTimeout;
 
 const LONGEST_HEAD: usize = 128 << 10;
-const CROWDED: &[u8] =
+const TOO_MANY_CONNECTIONS: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\n\
     content-length: 0\r\n\r\n";
 
 pub struct Listener {
     tls: Option<TlsAcceptor>,
     room: Arc<Semaphore>,
-    patience: Duration,
+    client_timeout: Duration,
     /// Each connection holds a receiver.
     is_stopping: watch::Sender<bool>,
 }
@@ -40,13 +40,13 @@ impl Listener {
         Ok(Self {
             tls: config.tls.as_ref().map(acceptor).transpose()?,
             room: Semaphore::new(config.max_connections).into(),
-            patience: Duration::from_millis(config.client_timeout_ms.into()),
+            client_timeout: Duration::from_millis(config.client_timeout_ms.into()),
             is_stopping: watch::Sender::new(false),
         })
     }
 
     /// It never ends. Dropping it closes the socket.
-    pub async fn accept(&self, socket: TcpListener, front: Arc<Front>) {
+    pub async fn accept(&self, socket: TcpListener, router: Arc<Router>) {
         loop {
             let Ok((stream, peer)) = socket.accept().await else {
                 // Most likely there is no descriptor left, until a connection ends.
@@ -54,14 +54,20 @@ impl Listener {
                 continue;
             };
             let Ok(place) = self.room.clone().try_acquire_owned() else {
-                self.tls.is_none().then(|| tokio::spawn(turn_away(stream)));
+                if self.tls.is_none() {
+                    tokio::spawn(turn_away(stream));
+                }
                 continue;
             };
             let _ = stream.set_nodelay(true);
-            let (stream, tls) = (Impatient::new(stream, self.patience), self.tls.clone());
+            let (stream, tls) = (WriteTimeout::new(stream, self.client_timeout), self.tls.clone());
             let is_stopping = self.is_stopping.subscribe();
-            let client =
-                Client { front: front.clone(), peer, patience: self.patience, is_stopping };
+            let client = Client {
+                router: router.clone(),
+                peer,
+                client_timeout: self.client_timeout,
+                is_stopping,
+            };
             tokio::spawn(async move {
                 match tls {
                     None => client.serve(stream).await,
@@ -80,30 +86,30 @@ impl Listener {
 }
 
 struct Client {
-    front: Arc<Front>,
+    router: Arc<Router>,
     peer: SocketAddr,
-    patience: Duration,
+    client_timeout: Duration,
     is_stopping: watch::Receiver<bool>,
 }
 
 impl Client {
-    async fn serve_securely(self, stream: Impatient<TcpStream>, tls: TlsAcceptor) {
-        if let Ok(Ok(stream)) = timeout(self.patience, tls.accept(stream)).await {
+    async fn serve_securely(self, stream: WriteTimeout<TcpStream>, tls: TlsAcceptor) {
+        if let Ok(Ok(stream)) = timeout(self.client_timeout, tls.accept(stream)).await {
             self.serve(stream).await;
         }
     }
 
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin) {
-        let Self { front, peer, patience, mut is_stopping } = self;
+        let Self { router, peer, client_timeout, mut is_stopping } = self;
         let service = service_fn(|request| {
-            let front = front.clone();
+            let router = router.clone();
             // In a box, so that a connection whose response has begun no longer holds it.
-            Box::pin(async move { Ok::<_, Infallible>(front.answer(request, peer).await) })
+            Box::pin(async move { Ok::<_, Infallible>(router.answer(request, peer).await) })
         });
         let mut connection = std::pin::pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
-                .header_read_timeout(patience)
+                .header_read_timeout(client_timeout)
                 .max_buf_size(LONGEST_HEAD)
                 .serve_connection(TokioIo::new(stream), service)
         );
@@ -119,7 +125,7 @@ impl Client {
 async fn turn_away(mut stream: TcpStream) {
     // Closing with the request unread would reset the connection, and the client see no status.
     let answer = async {
-        stream.write_all(CROWDED).await?;
+        stream.write_all(TOO_MANY_CONNECTIONS).await?;
         stream.shutdown().await?;
         tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
     };

@@ -1,26 +1,29 @@
 //! The HTTP gateway.
 //!
-//! `listener` takes connections, `front` checks each request and picks its handler, and `endpoint`
-//! turns a request for a service into a message for a `lane`: the task that drives one session of
-//! the core, with its own `upstream`.
+//! `listener` takes connections, `router` checks each request and picks its handler, and `endpoint`
+//! finds the one of the `sessions` that a request for a service belongs to. Each session is a `task`
+//! that drives one channel between the client's `streams` and its own `upstream`.
 
 mod access;
+mod blocking;
 mod body;
 pub mod civic;
 mod endpoint;
-mod front;
+
 mod history;
 mod jwt;
-mod lane;
-mod lanes;
 mod listener;
 mod origins;
 mod rejection;
 mod response;
+mod router;
 mod services;
-mod stall;
+mod sessions;
+mod signatures;
 mod streams;
+mod task;
 mod upstream;
+mod write_timeout;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -39,12 +42,12 @@ use crate::{admin, drift, guardian};
 use access::Access;
 use civic::Alias;
 use endpoint::Endpoint;
-use front::Front;
-use lane::Control;
-use lanes::Lanes;
 use listener::Listener;
 use origins::Origins;
+use router::Router;
 use services::Services;
+use sessions::Sessions;
+use task::Control;
 
 /// How long open calls may take once we have been asked to stop.
 const STOP_GRACE: Duration = Duration::from_secs(8);
@@ -92,13 +95,13 @@ async fn serve(guard: &Guard, alias: Option<Alias>, metrics: Option<Arc<Collecto
     let access =
         access.at(base_url, config.base_url.is_some() || !address.ip().is_unspecified())?;
 
-    let lanes = Arc::new(Lanes::new(guard)?);
+    let sessions = Arc::new(Sessions::new(guard)?);
     guardian::import_before_serving(guard)?;
-    let services = Arc::new(Services::new(guard, lanes.clone())?);
+    let services = Arc::new(Services::new(guard, sessions.clone())?);
     let admin = admin::router(guard, base_url)?;
-    let endpoint = Endpoint::new(guard.config(), services.clone(), lanes.clone());
+    let endpoint = Endpoint::new(guard.config(), services.clone(), sessions.clone());
     let origins = Origins::new(config, is_loopback)?;
-    let front = Arc::new(Front { origins, access, endpoint, alias, metrics, admin });
+    let router = Arc::new(Router { origins, access, endpoint, alias, metrics, admin });
 
     let (signalled, mut signals) = mpsc::unbounded_channel();
     Signals::catch()?.watch(move || _ = signalled.send(()));
@@ -117,17 +120,18 @@ async fn serve(guard: &Guard, alias: Option<Alias>, metrics: Option<Arc<Collecto
         }
     });
     tokio::select! {
-        () = listener.accept(socket, front) => {}
+        () = listener.accept(socket, router) => {}
         () = interrupted(&mut signals) => {}
     }
 
     log::write_now("callward: stopping".into());
-    lanes.tell(|_| true, || Control::EndStreams);
+    sessions.tell(|_| true, || Control::EndStreams);
     tokio::select! {
         _ = timeout(STOP_GRACE, listener.drain()) => {}
         () = interrupted(&mut signals) => {}
     }
-    let _ = timeout(CLOSE_GRACE, async { tokio::join!(lanes.close_all(), listener.drain()) }).await;
+    let _ =
+        timeout(CLOSE_GRACE, async { tokio::join!(sessions.close_all(), listener.drain()) }).await;
     Ok(())
 }
 
@@ -136,9 +140,4 @@ async fn interrupted(signals: &mut mpsc::UnboundedReceiver<()>) {
         // Windows has no such signals, but it has this.
         let _ = tokio::signal::ctrl_c().await;
     }
-}
-
-/// Does `work`; if it may take long, only after this thread's other tasks have moved to another.
-fn without_stalling<T>(may_take_long: bool, work: impl FnOnce() -> T) -> T {
-    if may_take_long { tokio::task::block_in_place(work) } else { work() }
 }

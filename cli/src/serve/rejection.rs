@@ -18,7 +18,7 @@ impl Rejection {
     }
 
     /// For what may pass by itself.
-    pub fn for_now(why: impl Into<String>) -> Self {
+    pub fn temporary(why: impl Into<String>) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, why).with(RETRY_AFTER, "1")
     }
 
@@ -29,7 +29,7 @@ impl Rejection {
 
 impl From<callward::Error> for Rejection {
     fn from(error: callward::Error) -> Self {
-        Self::for_now(format!("Callward cannot use its state: {error}"))
+        Self::temporary(format!("Callward cannot use its state: {error}"))
     }
 }
 

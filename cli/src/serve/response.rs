@@ -1,4 +1,4 @@
-//! Turns what a lane sends for one request into its HTTP response.
+//! Turns what a session sends for one request into its HTTP response.
 
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -14,9 +14,9 @@ use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use super::lane::{Control, Mailbox};
 use super::rejection::JSON;
 use super::streams::{Piece, Reader};
+use super::task::{Control, Mailbox};
 
 /// How long a response waits for its status, before it begins so that it can be kept alive.
 const BEGIN_AFTER: Duration = Duration::from_secs(5);
@@ -25,23 +25,23 @@ const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(15);
 
 static LAST_READER: AtomicU64 = AtomicU64::new(0);
 
-/// Tells its lane if it is dropped before the end.
-pub struct Awaited {
+/// Tells its session if it is dropped before the end.
+pub struct PendingResponse {
     pieces: mpsc::UnboundedReceiver<Piece>,
     mailbox: Mailbox,
     number: StreamId,
     is_over: bool,
 }
 
-impl Awaited {
+impl PendingResponse {
     pub fn new(mailbox: &Mailbox, wants_priming: bool) -> (Self, Reader) {
         let ((sender, pieces), number) =
             (mpsc::unbounded_channel(), LAST_READER.fetch_add(1, Relaxed) + 1);
-        let awaited = Self { pieces, mailbox: mailbox.clone(), number, is_over: false };
-        (awaited, Reader { number, pieces: sender, wants_priming })
+        let pending = Self { pieces, mailbox: mailbox.clone(), number, is_over: false };
+        (pending, Reader { number, pieces: sender, wants_priming })
     }
 
-    /// Nothing if the lane ended without looking at the request.
+    /// Nothing if the session ended without looking at the request.
     pub async fn response(mut self, takes_events: bool) -> Option<Response> {
         let first = loop {
             match timeout(BEGIN_AFTER, self.pieces.recv()).await {
@@ -69,12 +69,12 @@ impl Awaited {
                     (HeaderName::from_static("x-accel-buffering"), "no"),
                 ];
                 let events =
-                    stream::unfold((Some(first), self), |(mut first, mut awaited)| async move {
+                    stream::unfold((Some(first), self), |(mut first, mut pending)| async move {
                         let event = match first.take() {
                             Some(first) => first,
-                            None => awaited.next_event().await?,
+                            None => pending.next_event().await?,
                         };
-                        Some((Ok::<_, Infallible>(event), (None, awaited)))
+                        Some((Ok::<_, Infallible>(event), (None, pending)))
                     });
                 (headers, Body::from_stream(events)).into_response()
             }
@@ -93,7 +93,7 @@ impl Awaited {
     }
 }
 
-impl Drop for Awaited {
+impl Drop for PendingResponse {
     fn drop(&mut self) {
         if !self.is_over {
             self.pieces.close();

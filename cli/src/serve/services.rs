@@ -9,17 +9,17 @@ use callward_gateway::services::{self, Service};
 use hyper::StatusCode;
 use parking_lot::RwLock;
 
-use super::lane::Control;
-use super::lanes::Lanes;
+use super::blocking::without_stalling;
 use super::rejection::Rejection;
+use super::sessions::Sessions;
+use super::task::Control;
 use super::upstream::Backend;
-use super::without_stalling;
 use crate::relay::Target;
 use crate::remote::Address;
 
 pub struct Services {
     guard: Guard,
-    lanes: Arc<Lanes>,
+    sessions: Arc<Sessions>,
     known: RwLock<Known>,
 }
 
@@ -31,12 +31,12 @@ struct Known {
 }
 
 impl Services {
-    pub fn new(guard: &Guard, lanes: Arc<Lanes>) -> Result<Self> {
+    pub fn new(guard: &Guard, sessions: Arc<Sessions>) -> Result<Self> {
         for (name, server) in &guard.config().servers {
             Target::configured(name, server)?;
         }
         services::add_configured(guard)?;
-        let services = Self { guard: guard.clone(), lanes, known: RwLock::default() };
+        let services = Self { guard: guard.clone(), sessions, known: RwLock::default() };
         services.follow_changes()?;
         Ok(services)
     }
@@ -89,8 +89,10 @@ impl Services {
             let backend = match is_same.then(|| old.remove(&service.name)).flatten() {
                 Some((before, backend)) => {
                     if before.enabled && !service.enabled {
-                        self.lanes
-                            .tell(|lane| lane.backend.name == service.name, || Control::EndStreams);
+                        self.sessions.tell(
+                            |session| session.backend.name == service.name,
+                            || Control::EndStreams,
+                        );
                     }
                     backend
                 }
@@ -99,7 +101,7 @@ impl Services {
             by_name.insert(service.name.clone(), (service, backend));
         }
         for gone in old.into_values().filter_map(|(_, backend)| backend) {
-            self.lanes.tell(|lane| Arc::ptr_eq(&lane.backend, &gone), || Control::Close);
+            self.sessions.tell(|session| Arc::ptr_eq(&session.backend, &gone), || Control::Close);
         }
     }
 

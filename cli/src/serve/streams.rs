@@ -1,4 +1,4 @@
-//! The open responses of one lane. Each is one JSON answer, unless something has to be sent before
+//! The open responses of one session. Each is one JSON answer, unless something has to be sent before
 //! that; then it is an event stream, which in a session can be resumed.
 
 use std::collections::HashMap;
@@ -9,7 +9,7 @@ use bytes::Bytes;
 use callward_gateway::http::{StreamId, ToClient};
 use tokio::sync::mpsc;
 
-use super::history::{History, Place};
+use super::history::{EventId, History};
 use crate::remote::{Charge, Unread, into_line};
 
 /// The stream that a client opens with GET.
@@ -17,7 +17,7 @@ const UNASKED: StreamId = 0;
 /// A process that serves many clients cannot wait for one, so one who is this far behind is cut off.
 const FURTHEST_BEHIND: usize = 32 << 20;
 
-/// The handler of one HTTP request, as its lane sees it.
+/// The handler of one HTTP request, as its session sees it.
 pub struct Reader {
     /// For a POST, this is its stream.
     pub number: StreamId,
@@ -87,9 +87,10 @@ impl Streams {
         stream.has_begun = true;
         let is_primed =
             self.history.is_some() && stream.reader.as_ref().is_some_and(|it| it.wants_priming);
-        stream.write(match is_primed {
-            true => format!("id: {}\ndata:\n\n", Place { stream: id, number: self.events }).into(),
-            false => Bytes::from_static(b":\n\n"),
+        stream.write(if is_primed {
+            format!("id: {}\ndata:\n\n", EventId { stream: id, number: self.events }).into()
+        } else {
+            Bytes::from_static(b":\n\n")
         });
     }
 
@@ -106,13 +107,13 @@ impl Streams {
                 self.event(stream, message);
             }
             ToClient::End { stream, status, message } => {
-                match self.open.get(&stream)? {
-                    Stream { has_begun: true, .. } => {
-                        message.into_iter().for_each(|it| self.event(stream, it))
+                let open = self.open.get(&stream)?;
+                if open.has_begun {
+                    if let Some(message) = message {
+                        self.event(stream, message);
                     }
-                    Stream { reader, .. } => drop(
-                        reader.as_ref().map(|it| it.pieces.send(Piece::Whole(status, message))),
-                    ),
+                } else if let Some(reader) = &open.reader {
+                    let _ = reader.pieces.send(Piece::Whole(status, message));
                 }
                 self.open.remove(&stream);
             }
@@ -122,22 +123,26 @@ impl Streams {
 
     fn event(&mut self, stream: StreamId, message: Vec<u8>) {
         self.events += 1;
-        let (place, mut event) =
-            (Place { stream, number: self.events }, Vec::with_capacity(message.len() + 64));
-        self.history.as_ref().map(|_| writeln!(event, "id: {place}"));
+        let (id, mut event) =
+            (EventId { stream, number: self.events }, Vec::with_capacity(message.len() + 64));
+        if self.history.is_some() {
+            let _ = writeln!(event, "id: {id}");
+        }
         for part in [&b"event: message\ndata: "[..], &into_line(message), b"\n"] {
             event.extend_from_slice(part);
         }
         let event = Bytes::from(event);
-        self.history.iter_mut().for_each(|history| history.keep(place, event.clone()));
+        if let Some(history) = &mut self.history {
+            history.keep(id, event.clone());
+        }
         if self.open.get(&stream).is_some_and(|open| open.write(event)) && stream == UNASKED {
             self.heard = self.events;
         }
     }
 
     /// A newcomer takes the stream over, since the earlier connection may be dead without our knowing.
-    pub fn listen(&mut self, reader: Reader, after: Option<Place>) {
-        let after = after.unwrap_or(Place { stream: UNASKED, number: self.heard });
+    pub fn listen(&mut self, reader: Reader, after: Option<EventId>) {
+        let after = after.unwrap_or(EventId { stream: UNASKED, number: self.heard });
         let missed: Vec<_> = self.history.iter().flat_map(|it| it.after(after)).cloned().collect();
         let goes_on = after.stream == UNASKED || self.open.contains_key(&after.stream);
         if missed.is_empty() && !goes_on {
@@ -153,17 +158,22 @@ impl Streams {
         if after.stream == UNASKED {
             self.heard = self.events;
         }
-        self.open.extend(goes_on.then_some((after.stream, stream)));
+        if goes_on {
+            self.open.insert(after.stream, stream);
+        }
     }
 
     pub fn leave(&mut self, reader: StreamId) {
         let is_its =
             |stream: &&mut Stream| stream.reader.as_ref().is_some_and(|it| it.number == reader);
-        let stream = match self.open.contains_key(&reader) {
-            true => self.open.get_mut(&reader).filter(is_its),
-            false => self.open.values_mut().find(is_its),
+        let stream = if self.open.contains_key(&reader) {
+            self.open.get_mut(&reader).filter(is_its)
+        } else {
+            self.open.values_mut().find(is_its)
         };
-        stream.into_iter().for_each(|stream| stream.reader = None);
+        if let Some(stream) = stream {
+            stream.reader = None;
+        }
     }
 
     pub fn end_unasked(&mut self) {
@@ -175,7 +185,9 @@ impl Streams {
     }
 
     pub fn forget_old(&mut self) {
-        self.history.iter_mut().for_each(History::forget_old);
+        if let Some(history) = &mut self.history {
+            history.forget_old();
+        }
     }
 }
 

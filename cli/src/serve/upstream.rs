@@ -1,4 +1,4 @@
-//! A lane's own connection to its server, be that a URL or a process.
+//! A session's own connection to its server, be that a URL or a process.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -6,11 +6,10 @@ use std::thread;
 
 use anyhow::Result;
 use callward::{Guard, Session};
-use callward_gateway::http::Carried;
+use callward_gateway::http::Origin;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::relay::lines::{Line, Lines};
-use crate::relay::{self, Launch, Target};
+use crate::relay::{self, Launch, Line, Target};
 use crate::remote::{self, Http, Inbound, Outbound, QUEUED_MESSAGES, into_line};
 
 /// How to reach a service's server.
@@ -18,13 +17,13 @@ pub struct Backend {
     pub name: String,
     /// For `SessionOptions::given`.
     pub given: Vec<(String, String)>,
-    way: Way,
+    transport: Transport,
     max_message_bytes: usize,
 }
 
-enum Way {
+enum Transport {
     Command(Launch),
-    /// All lanes share its connections and its login.
+    /// All sessions share its connections and its login.
     Url(Arc<Http>),
 }
 
@@ -38,20 +37,20 @@ pub struct Upstream {
 impl Backend {
     pub fn new(guard: &Guard, name: &str, target: Target) -> Self {
         let given = target.given();
-        let way = match target {
-            Target::Command(launch) => Way::Command(launch),
-            Target::Url(address) => Way::Url(Http::new(guard, address).into()),
+        let transport = match target {
+            Target::Command(launch) => Transport::Command(launch),
+            Target::Url(address) => Transport::Url(Http::new(guard, address).into()),
         };
         Self {
             name: name.into(),
             given,
-            way,
+            transport,
             max_message_bytes: guard.config().limits.max_message_bytes,
         }
     }
 
     pub fn is_process(&self) -> bool {
-        matches!(self.way, Way::Command(_))
+        matches!(self.transport, Transport::Command(_))
     }
 
     /// The connection ends when `stop` does. `running` is dropped once all has been cleaned up.
@@ -63,9 +62,9 @@ impl Backend {
     ) -> Result<Upstream> {
         let (outbox, mut to_server) = mpsc::channel::<Outbound>(QUEUED_MESSAGES);
         let (from_server, inbox) = mpsc::channel(QUEUED_MESSAGES);
-        let launch = match &self.way {
-            Way::Command(launch) => launch,
-            Way::Url(http) => {
+        let launch = match &self.transport {
+            Transport::Command(launch) => launch,
+            Transport::Url(http) => {
                 let carrying = Box::pin(remote::carry(http.clone(), to_server, from_server, stop));
                 tokio::spawn(async move { (carrying.await, drop(running)) });
                 return Ok(Upstream { outbox, inbox });
@@ -80,22 +79,18 @@ impl Backend {
                 drop(input.write_all(&into_line(message.text.into())));
             }
         });
-        let limit = self.max_message_bytes;
-        output.pump(move |output| {
-            let mut lines = Lines::new(output, limit);
-            while let Some(line) = lines.next() {
-                let _ = from_server.blocking_send(match line {
-                    Line::Whole(line) => {
-                        Inbound::Message(line.trim_ascii_end().into(), Carried::default())
-                    }
-                    Line::Oversized(outline) => Inbound::Oversized(outline.into()),
-                });
-            }
+        output.start(self.max_message_bytes, move |line| {
+            let _ = from_server.blocking_send(match line {
+                Line::Whole(line) => {
+                    Inbound::Message(line.trim_ascii_end().into(), Origin::default())
+                }
+                Line::Oversized(outline) => Inbound::Oversized(outline.into()),
+            });
         });
         tokio::spawn(async move {
             // What a server started may keep its output open after it has exited.
             futures_util::future::select(stop, gone).await;
-            thread::spawn(move || (process.wind_down(), drop(running)));
+            thread::spawn(move || (process.end(), drop(running)));
         });
         Ok(Upstream { outbox, inbox })
     }

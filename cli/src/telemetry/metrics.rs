@@ -99,7 +99,9 @@ impl Metrics {
     }
 
     pub fn count(&self, Observations { requests, findings, lost }: &Observations) {
-        requests.iter().for_each(|request| self.count_request(request));
+        for request in requests {
+            self.count_request(request);
+        }
         for (server, kind, rule) in findings {
             self.findings
                 .get_or_create(&labels(server, [("kind", kind.as_str()), ("rule", rule)]))
@@ -111,7 +113,7 @@ impl Metrics {
     fn count_request(&self, request: &Request) {
         let (server, verdict) = (&request.server, ("verdict", request.verdict.as_str()));
         self.requests.get_or_create(&labels(server, [("method", request.method), verdict])).inc();
-        if request.method == "tools/call" {
+        if request.method == callward_wire::method::TOOLS_CALL {
             let tool = request.tool.as_deref().filter(|tool| self.has_label(server, tool));
             self.calls
                 .get_or_create(&labels(server, [("tool", tool.unwrap_or(OTHER)), verdict]))

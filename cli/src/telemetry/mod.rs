@@ -24,18 +24,12 @@ use tokio::time::{sleep, timeout};
 use crate::log;
 use metrics::Metrics;
 use traces::Traces;
+pub use traces::Transport;
 
 const COLLECT_EVERY: Duration = Duration::from_millis(250);
 const SCRAPE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the last spans may take to leave when we end.
-const FAREWELL: Duration = Duration::from_millis(500);
-
-/// How clients reach us, as `network.transport` names it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Transport {
-    Pipe,
-    Tcp,
-}
+const LAST_EXPORT_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Dropping it sends the last spans.
 pub struct Telemetry {
@@ -123,7 +117,7 @@ impl Collector {
         // An export that is under way holds its spans, so it gets the time to end.
         let farewell = async {
             drop((stopped.await, stop));
-            sleep(FAREWELL).await;
+            sleep(LAST_EXPORT_TIMEOUT).await;
         };
         tokio::select! {
             () = collecting => {}
@@ -135,8 +129,12 @@ impl Collector {
     fn collect(&self) {
         let _collecting = self.collecting.lock();
         let observed = self.guard.take_observations();
-        self.metrics.iter().for_each(|metrics| metrics.count(&observed));
-        self.traces.iter().for_each(|traces| traces.queue(&observed.requests));
+        if let Some(metrics) = &self.metrics {
+            metrics.count(&observed);
+        }
+        if let Some(traces) = &self.traces {
+            traces.queue(&observed.requests);
+        }
     }
 
     pub fn scrape(&self) -> Response {

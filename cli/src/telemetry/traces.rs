@@ -11,7 +11,6 @@ use reqwest::header::HeaderMap;
 use reqwest::{Client, Url};
 use serde_json::{Value, json};
 
-use super::Transport;
 use crate::log;
 use crate::remote::client;
 use crate::setup::{expand, json_headers};
@@ -21,6 +20,13 @@ const BATCH: usize = 512;
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
 const KIND_SERVER: u8 = 2;
 const STATUS_ERROR: u8 = 2;
+
+/// How clients reach us, as `network.transport` names it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Transport {
+    Pipe,
+    Tcp,
+}
 
 pub struct Traces {
     client: Client,
@@ -67,7 +73,9 @@ impl Traces {
             let was_failing = self.is_failing.swap(failure.is_some(), Relaxed);
             if let Some(failure) = failure {
                 let failure = anyhow::Error::new(failure.without_url());
-                (!was_failing).then(|| log::line(&format!("traces are being lost: {failure:#}")));
+                if !was_failing {
+                    log::line(&format!("traces are being lost: {failure:#}"));
+                }
                 return;
             }
         }
@@ -78,7 +86,7 @@ impl Traces {
         let nanos = |time: SystemTime| {
             time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos().to_string()
         };
-        let (span, is_call) = (request.span?, *method == "tools/call");
+        let (span, is_call) = (request.span?, *method == callward_wire::method::TOOLS_CALL);
         let code = failure.and_then(|failure| match failure {
             Failure::Code(code) => Some(code.to_string()),
             Failure::Tool => None,

@@ -202,3 +202,18 @@ fn a_silent_server_does_not_keep_us_from_ending() {
     client.end();
     server.wait_for("DELETE", 1);
 }
+
+#[test]
+fn an_answer_whose_id_has_the_other_type_is_the_only_one() {
+    let (server, _) = with_sessions(404, |request, reply| match request.what() {
+        "tools/call" => {
+            reply.json(200, json!({ "jsonrpc": "2.0", "id": "77", "result": { "content": [] } }))
+        }
+        _ => reply.answer_plainly(request),
+    });
+    let home = Home::new();
+    let mut client = home.connect(&server.url).shake_hands();
+    client.send(json!({ "id": 77, "method": "tools/call", "params": { "name": "work" } }));
+    assert_eq!(client.answer(77)["result"], json!({ "content": [] }));
+    assert!(!client.end().contains("another request"));
+}

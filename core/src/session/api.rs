@@ -247,12 +247,4 @@ impl Session {
         let tool = |name: &str| self.router.catalog().tool(self.router.context(), name);
         headers::mirror(message, |name| tool(name)?.field("inputSchema"), headers);
     }
-
-    pub(crate) fn is_open(&self, id: &Id) -> bool {
-        self.router.pending().is_in_use(Side::Client, id)
-    }
-
-    pub(crate) fn subject_of(&self, question: &Id) -> Option<&Id> {
-        self.router.pending().subject_of(question)
-    }
 }

@@ -272,14 +272,4 @@ impl Pending {
     pub fn first_deadline(&self) -> Option<(SystemTime, Ticket)> {
         self.deadlines.first().copied()
     }
-
-    /// The client's request that a request of our own asks it about.
-    pub fn subject_of(&self, question: &Id) -> Option<&Id> {
-        let Purpose::OwnQuestion(ticket) =
-            self.open.get(&(Side::Server, question.clone()))?.purpose
-        else {
-            return None;
-        };
-        self.held.get(&ticket)?.flight.exchange.header.id.as_ref().map(|id| &id.id)
-    }
 }

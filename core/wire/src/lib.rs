@@ -5,9 +5,11 @@
 
 mod build;
 pub mod code;
+mod handshake;
 pub mod headers;
 mod id;
 pub mod json;
+mod list;
 mod message;
 pub mod meta;
 pub mod method;
@@ -15,10 +17,14 @@ mod outline;
 mod paging;
 pub mod revision;
 mod side;
+mod summary;
 
 pub use build::*;
+pub use handshake::{ClientHello, Era, Handshake, HandshakeStep, ServerHello, own_info};
 pub use id::{Id, RequestId};
+pub use list::{AfterPage, List, ListReader};
 pub use message::{Message, MessageKind, Provenance, is_batch};
 pub use outline::{Envelope, Outline};
 pub use paging::{NextPage, Pages};
 pub use side::Side;
+pub use summary::{Summary, messages};

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Id;
 use crate::code::METHOD_NOT_FOUND;
-use crate::json::{Edits, Json, Malformed, Value};
+use crate::json::{DEPTH_CEILING, Edits, Json, Malformed, Value};
 use crate::meta::{CAPABILITIES_KEY, VERSION_KEY};
+use crate::{Id, method};
 
 const LONGEST_METHOD: usize = 256;
 
@@ -129,6 +129,11 @@ impl<'a> Message<'a> {
         Ok(Self { json, kind, provenance: Provenance::Borrowed })
     }
 
+    /// Nothing unless `bytes` are one well-formed message. A config's limits play no part.
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        Self::new(Json::from_bytes(bytes, DEPTH_CEILING).ok()?).ok()
+    }
+
     /// A message of our own, or one that is no longer what was received.
     pub fn made(text: String) -> Result<Message<'static>, &'static str> {
         let json = Json::parse(text).map_err(|error| match error {
@@ -152,6 +157,27 @@ impl<'a> Message<'a> {
 
     pub fn id(&self) -> Option<Id> {
         Id::of(self.root().get("id")?)
+    }
+
+    /// Its id as it is written, for an answer to repeat; `null` if it has none.
+    pub fn raw_id(&self) -> &str {
+        self.root().get("id").map_or("null", Value::raw)
+    }
+
+    /// The token under which a request asks for progress, if that is a valid one.
+    pub fn progress_token(&self) -> Option<Value<'_>> {
+        self.field("_meta")?.get("progressToken").filter(|token| Id::of(*token).is_some())
+    }
+
+    /// The id of the request that it cancels, if it is a cancellation.
+    pub fn cancelled_request(&self) -> Option<Value<'_>> {
+        if self.method() == method::CANCELLED { self.field("requestId") } else { None }
+    }
+
+    /// The code of an error; 0 if it has none.
+    pub fn error_code(&self) -> Option<i32> {
+        let code = || self.field("code").and_then(Value::as_f64).unwrap_or(0.0) as i32;
+        (self.kind == MessageKind::Error).then(code)
     }
 
     pub fn is_method_not_found(&self) -> bool {
@@ -194,9 +220,17 @@ impl<'a> Message<'a> {
         Ok(())
     }
 
-    /// Makes the edits so far count as part of what was received, and not as changes of the guard's.
-    pub fn count_as_received(&mut self) {
-        self.provenance = Provenance::Kept;
+    /// Puts `number` in place of its id and its progress token, without parsing it again. That is
+    /// no change of the guard's, so it still counts as the message that was received.
+    pub fn renumber(&mut self, number: u64) {
+        let digits = number.to_string();
+        let values = [self.root().get("id"), self.progress_token()];
+        for place in values.map(|value| value.map(Value::place)).into_iter().flatten() {
+            self.json.set_number(place, &digits);
+        }
+        if self.provenance == Provenance::Borrowed {
+            self.provenance = Provenance::Kept;
+        }
     }
 
     pub fn keep(self) -> Message<'static> {

@@ -44,6 +44,8 @@ pub const RESOURCES_CHANGED: &str = "notifications/resources/list_changed";
 pub const ROOTS_CHANGED: &str = "notifications/roots/list_changed";
 pub const RESOURCE_UPDATED: &str = "notifications/resources/updated";
 pub const TASK_STATUS: &str = "notifications/tasks/status";
+/// The modern era's news of a task, on a subscription.
+pub const TASK_CHANGED: &str = "notifications/tasks";
 pub const LISTEN_ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 
 /// The requests that a client of any revision can make.
@@ -84,4 +86,9 @@ pub fn naming_member(method: &str) -> Option<&'static str> {
 /// Whether it is a request or notification about a task.
 pub fn is_about_task(method: &str) -> bool {
     method.trim_start_matches("notifications/").starts_with("tasks")
+}
+
+/// Whether it is a notification that some list has changed.
+pub fn is_list_change(method: &str) -> bool {
+    method.ends_with("/list_changed")
 }

@@ -1,5 +1,7 @@
 //! Salvages the ids from a message that cannot be parsed, so that its request still gets a reply.
 
+use crate::json::{Json, quoted};
+
 /// The longest id or key that is kept, and the most members of a batch.
 const LONGEST_TOKEN: usize = 1100;
 const MOST_ENVELOPES: usize = 10_000;
@@ -30,6 +32,11 @@ pub struct Envelope {
 }
 
 impl Envelope {
+    /// Whether it has an id other than `null`.
+    pub fn has_id(&self) -> bool {
+        self.ids.iter().any(|id| id != b"null")
+    }
+
     pub fn is_answer(&self) -> bool {
         self.has_answer || (self.has_version && !self.has_method)
     }
@@ -45,6 +52,17 @@ impl Outline {
     /// What was found of each message: one, or one for each member of a batch.
     pub fn envelopes(&self) -> &[Envelope] {
         &self.envelopes
+    }
+
+    /// As [`Outline::of`], but it stops early in an answer that has its id at the start.
+    pub fn for_routing(bytes: &[u8]) -> Self {
+        let (start, rest) = bytes.split_at(bytes.len().min(256));
+        let mut outline = Self::of(start);
+        let is_known = outline.envelopes.first().is_some_and(|it| it.has_answer && it.has_id());
+        if outline.is_batch || !is_known {
+            outline.feed(rest);
+        }
+        outline
     }
 
     /// Reads the next piece of the message.
@@ -91,6 +109,13 @@ impl Outline {
 
     fn end_key(&mut self) {
         self.key = std::mem::take(&mut self.token);
+        // A key may be spelled with escapes.
+        if self.key.contains(&b'\\')
+            && let Ok(json) = Json::from_bytes(&self.key, 1)
+            && let Some(key) = json.root().as_str()
+        {
+            self.key = quoted(key).into_bytes();
+        }
         if let Some(envelope) = self.envelopes.last_mut() {
             envelope.has_method |= self.key == b"\"method\"";
             envelope.has_version |= self.key == b"\"jsonrpc\"";

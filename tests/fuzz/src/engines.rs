@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use callward::config::Hook;
 use callward::{Ask, Body, Config, Guard, Reply, Session, SessionOptions, Side, Step, Ticket};
-use callward_gateway::aggregate::{ConnectionId, Gateway, Order};
-use callward_gateway::http::{Carried, Channel, Clients, Post, StreamId, ToClient};
+use callward_gateway::aggregate::{Action, ConnectionId, Gateway};
+use callward_gateway::http::{Channel, Clients, Origin, Post, StreamId, ToClient};
 use serde_json::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -103,7 +103,7 @@ impl Engine for OverHttp {
                 self.channel
                     .post(&Post { stream, headers, takes_events: stream % 5 > 0, body }, now)
             }
-            Cause::Sent(_, bytes) => self.channel.receive(bytes.into(), Carried::default(), now),
+            Cause::Sent(_, bytes) => self.channel.receive(bytes.into(), Origin::default(), now),
             Cause::Answered(ticket, reply) => self.channel.resume(ticket, reply.into(), now),
             Cause::TimePassed => self.channel.expire(now),
             Cause::Gone(_) | Cause::Ending => self.channel.close(now),
@@ -159,7 +159,7 @@ impl Engine for TwoServers {
 
     fn turn(&mut self, cause: Cause, now: SystemTime) -> Vec<Effect> {
         let gateway = &mut self.gateway;
-        let orders = match cause {
+        let actions = match cause {
             Cause::Sent(Peer::Server(run), bytes) => {
                 gateway.server_sent(self.runs[run], bytes, now)
             }
@@ -169,35 +169,43 @@ impl Engine for TwoServers {
             Cause::Gone(Peer::Server(run)) => gateway.ended(self.runs[run], "it has gone", now),
             Cause::Gone(Peer::Client) | Cause::Ending => gateway.wind_down(now),
         };
-        self.carry_out(orders, now)
+        self.carry_out(actions, now)
     }
 }
 
 impl TwoServers {
-    fn carry_out(&mut self, orders: Vec<Order>, now: SystemTime) -> Vec<Effect> {
-        let (mut effects, mut starting) = (Vec::new(), Vec::new());
-        for order in orders {
+    fn carry_out(&mut self, actions: Vec<Action>, now: SystemTime) -> Vec<Effect> {
+        let (mut effects, mut starting, mut jobs) = (Vec::new(), Vec::new(), Vec::new());
+        for action in actions {
             let peer = |id| Peer::Server(self.runs.iter().position(|run| *run == id).unwrap());
-            effects.push(match order {
-                Order::ToClient(body) => Effect::Send(Peer::Client, body),
-                Order::ToServer { connection, text, .. } => {
+            effects.push(match action {
+                Action::ToClient(body) => Effect::Send(Peer::Client, body),
+                Action::ToServer { connection, text, .. } => {
                     Effect::Send(peer(connection), Body::Text(text))
                 }
-                Order::Start { connection, .. } => {
+                Action::Start { connection, .. } => {
                     self.runs.push(connection);
                     starting.push(connection);
                     Effect::Started(Peer::Server(self.runs.len() - 1))
                 }
-                Order::Stop(connection) => Effect::Stopped(peer(connection)),
-                Order::Ask(ask) => Effect::Ask(ask),
-                Order::Log(event) => Effect::Log(event.message),
-                Order::Withdraw(_) => continue,
+                Action::Stop(connection) => Effect::Stopped(peer(connection)),
+                Action::Ask(ask) => Effect::Ask(ask),
+                Action::Log(event) => Effect::Log(event.message),
+                Action::Withdraw(_) => continue,
+                Action::Run(job) => {
+                    jobs.push(job);
+                    continue;
+                }
             });
+        }
+        for job in jobs {
+            let actions = self.gateway.finish(job.run(now), now);
+            effects.extend(self.carry_out(actions, now));
         }
         for connection in starting {
             if self.gateway.session_for(connection, Vec::new()).is_ok() {
-                let orders = self.gateway.started(connection, now);
-                effects.extend(self.carry_out(orders, now));
+                let actions = self.gateway.started(connection, now);
+                effects.extend(self.carry_out(actions, now));
             }
         }
         effects

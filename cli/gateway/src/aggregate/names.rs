@@ -3,12 +3,13 @@
 
 use sha2::{Digest, Sha256};
 
-use super::OWN_NAME;
 use callward::Error;
 use callward::config::Config;
 use callward_wire::json::{Edits, Value};
 use callward_wire::meta::RELATED_TASK_KEY;
 
+/// The name of the gateway itself, and the prefix of its own tools.
+pub const OWN_NAME: &str = "callward";
 /// Clients add a prefix of their own, and models take 64 characters.
 const LONGEST: usize = 60;
 const LONGEST_LABEL: usize = 32;
@@ -30,10 +31,10 @@ pub fn check_servers(config: &Config) -> Result<(), Error> {
 /// What stands for a server in a shortened name. It never ends in `_`, or tool `_b` of server `a`
 /// and tool `b` of server `a_` would share a name.
 pub fn label(server: &str) -> String {
-    match server.len() <= LONGEST_LABEL && !server.ends_with('_') {
-        true => server.into(),
-        false => format!("{}-{}", head(server, LONGEST_LABEL - 7), digest(server, 3)),
+    if server.len() <= LONGEST_LABEL && !server.ends_with('_') {
+        return server.into();
     }
+    format!("{}-{}", head(server, LONGEST_LABEL - 7), digest(server, 3))
 }
 
 /// `server__name` where that is fit for use, and otherwise its start and a hash.
@@ -91,7 +92,9 @@ pub fn qualify_ids(server: &str, body: Value, edits: &mut Edits) {
             "_meta" => qualify(server, value.at(&[RELATED_TASK_KEY, "taskId"]), edits),
             "data" => {
                 let elicitations = value.get("elicitations").into_iter().flat_map(Value::elements);
-                elicitations.for_each(|one| qualify(server, one.get("elicitationId"), edits));
+                for one in elicitations {
+                    qualify(server, one.get("elicitationId"), edits);
+                }
             }
             _ => {}
         }

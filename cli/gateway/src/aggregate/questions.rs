@@ -1,187 +1,155 @@
-//! The requests that servers make of the client: sampling, elicitation and roots. A legacy client
-//! gets them under ids of ours, and a modern one in `rounds`.
+//! The requests that servers make of a legacy client: sampling, elicitation and roots.
+//!
+//! Servers' ids may collide, so the client is sent a number of ours as the id and as the progress
+//! token. The client takes all servers for one, so each is shown only the tasks that it started.
 
-use std::time::SystemTime;
+use std::collections::BTreeMap;
 
-use super::requests::raw_id;
-use super::rounds::Round;
-use super::server::Read;
-use super::{ConnectionId, Gateway, names};
-use callward::Outline;
-use callward_wire as wire;
-use callward_wire::Id;
-use callward_wire::Message;
-use callward_wire::json::Edits;
+use callward_wire::code::UNREADABLE_ANSWER;
+use callward_wire::json::{Edits, Value};
+use callward_wire::{self as wire, Id, Message, Outline, RequestId};
+use foldhash::HashMap;
 
-pub struct Question {
-    pub connection: ConnectionId,
-    id: Id,
-    pub raw_id: String,
-    /// The server's own, as written.
-    progress_token: Option<String>,
-    /// For a modern client.
-    pub round: Option<Round>,
-    pub deadline: Option<SystemTime>,
+use super::bounded_set::BoundedSet;
+use super::connection_id::ConnectionId;
+use super::context::Context;
+use super::names;
+use super::servers::Servers;
+
+#[derive(Default)]
+pub struct Questions {
+    /// By our number.
+    open: BTreeMap<u64, Question>,
+    /// The ids of the tasks that the client runs for each server.
+    tasks: HashMap<ConnectionId, BoundedSet<String>>,
 }
 
-impl Gateway {
-    pub(super) fn take_question(&mut self, index: usize, request: &Message) {
-        let number = self.next_serial();
-        let (member, raw_id) = (&mut self.members[index], raw_id(request));
-        let (Some(client), Some(connection)) = (&self.client, &mut member.connection) else {
-            return;
-        };
-        let Some((value, id)) =
-            request.root().get("id").and_then(|value| Some((value, Id::of(value)?)))
-        else {
-            return;
-        };
-        let is_roots = request.method() == "roots/list";
-        let known = if request.method() == "ping" {
-            Some("{}".into())
-        } else {
-            connection.late_roots.take_if(|_| is_roots)
-        };
-        if let Some(result) = known {
-            return self.tell(index, &wire::result(raw_id, &result));
+struct Question {
+    connection: ConnectionId,
+    /// The server's own.
+    id: RequestId,
+    /// The server's own, as JSON.
+    progress_token: Option<String>,
+}
+
+impl Questions {
+    /// Sends the client a server's request, with these further edits.
+    pub fn ask(
+        &mut self,
+        from: ConnectionId,
+        request: &Message,
+        mut edits: Edits,
+        context: &mut Context,
+    ) {
+        let Some(value) = request.root().get("id") else { return };
+        let Some(id) = RequestId::of(value) else { return };
+        let number = context.next_token();
+        edits.replace(value, number.to_string());
+        let token = request.progress_token();
+        if let Some(token) = token {
+            edits.replace(token, number.to_string());
         }
-        let mut edits = Edits::default();
-        match request.body() {
-            Some(params) if params.get("taskId").is_none() => {
-                names::qualify_ids(&member.name, params, &mut edits)
-            }
-            Some(params) if !connection.has_started(params) => {
-                return self.tell(
-                    index,
-                    &wire::error(
-                        raw_id,
-                        wire::code::INVALID_PARAMS,
-                        "There is no such task.",
-                        None,
-                    ),
-                );
-            }
-            _ => {}
-        }
-        let connection = connection.id;
-        let token = request.field("_meta").and_then(|meta| meta.get("progressToken"));
         let progress_token = token.map(|token| token.raw().into());
-        let question = Question {
-            connection,
-            id,
-            raw_id: raw_id.into(),
-            progress_token,
-            round: None,
-            deadline: None,
-        };
-        if !client.is_modern {
-            token
-                .into_iter()
-                .chain([value])
-                .for_each(|value| edits.replace(value, number.to_string()));
-            self.questions.insert(number, question);
-            return self.send_unasked(edits.apply(request.root()));
-        }
-        self.ask_by_round(index, number, question, request, edits);
+        self.open.insert(number, Question { connection: from, id, progress_token });
+        context.notify(edits.apply(request.root()));
     }
 
-    /// Takes a legacy client's answer to the server that asked.
-    pub(super) fn take_answer(&mut self, mut answer: Message) {
-        let Some((value, number)) =
-            answer.root().get("id").and_then(|id| Some((id, self.sent_question(Id::of(id)?)?)))
-        else {
-            return;
-        };
-        let Some(question) = self.questions.remove(&number) else { return };
-        let Some(index) = self.member_of(question.connection) else { return };
+    /// Takes the client's answer to the server that asked.
+    pub fn answer(&mut self, answer: Message, servers: &mut Servers, context: &mut Context) {
+        let Some(value) = answer.root().get("id") else { return };
+        let Some(question) = Id::of(value).and_then(|id| self.take(&id)) else { return };
+        let Some(index) = servers.index_of_run(question.connection) else { return };
         let mut edits = Edits::default();
-        edits.replace(value, question.raw_id);
-        let member = &mut self.members[index];
-        if let Some((connection, body)) = member.connection.as_mut().zip(answer.body()) {
-            names::unqualify_ids(&member.name, body, &mut edits);
-            connection.sift_tasks(body, &mut edits);
+        edits.replace(value, question.id.raw);
+        if let Some(body) = answer.body() {
+            names::unqualify_ids(servers[index].name(), body, &mut edits);
+            if let Some(created) = body.get("task").and_then(|task| task.text_of("taskId")) {
+                self.tasks.entry(question.connection).or_default().insert(created.into());
+            }
+            if let Some(tasks) = body.get("tasks") {
+                edits.rework(tasks, |task| !self.has_started(question.connection, task), &[]);
+            }
         }
-        if answer.edit(edits).is_ok() {
-            self.pass(index, answer, Read::Nothing);
-        }
+        servers.forward(question.connection, answer, edits, context);
     }
 
     /// Tells the servers whose questions were answered by a message that cannot be read.
-    pub(super) fn fail_questions(&mut self, outline: &Outline) {
+    pub fn answer_unreadable(
+        &mut self,
+        outline: &Outline,
+        servers: &mut Servers,
+        context: &mut Context,
+    ) {
         let answers = outline.envelopes().iter().filter(|envelope| envelope.is_answer());
-        for wire::RequestId { id, .. } in answers.flat_map(wire::RequestId::salvaged) {
-            if let Some(question) =
-                self.sent_question(id).and_then(|number| self.questions.remove(&number))
-                && let Some(index) = self.member_of(question.connection)
+        for id in answers.flat_map(RequestId::salvaged) {
+            if let Some(question) = self.take(&id.id)
+                && let Some(connection) = servers.connection(question.connection)
             {
                 let why = "The client's answer is malformed, or past Callward's limits.";
-                self.tell(
-                    index,
-                    &wire::error(&question.raw_id, wire::code::UNREADABLE_ANSWER, why, None),
-                );
+                connection.send_error(&question.id.raw, UNREADABLE_ANSWER, why, context);
             }
         }
     }
 
-    fn sent_question(&self, id: Id) -> Option<u64> {
-        let Id::Integer(number) = id else { return None };
-        u64::try_from(number)
-            .ok()
-            .filter(|number| self.questions.get(number).is_some_and(|one| one.round.is_none()))
-    }
-
-    pub(super) fn progress_of_question(&mut self, mut notification: Message) {
-        let Some(token) = notification.field("progressToken") else { return };
-        let Some(question) =
-            Id::of(token).and_then(|token| self.questions.get(&self.sent_question(token)?))
-        else {
-            return;
-        };
-        let Some((index, own)) =
-            self.member_of(question.connection).zip(question.progress_token.clone())
-        else {
-            return;
-        };
-        let mut edits = Edits::default();
-        edits.replace(token, own);
-        if notification.edit(edits).is_ok() {
-            self.pass(index, notification, Read::Nothing);
+    /// Takes the client's progress on a question to the server that asked.
+    pub fn progress(&self, notification: Message, servers: &mut Servers, context: &mut Context) {
+        let Some(value) = notification.field("progressToken") else { return };
+        let question = Id::of(value).and_then(|token| self.open.get(&number_of(&token)?));
+        if let Some(Question { connection, progress_token: Some(token), .. }) = question {
+            let mut edits = Edits::default();
+            edits.replace(value, token);
+            servers.forward(*connection, notification, edits, context);
         }
     }
 
-    /// A server can cancel only what it has asked itself.
-    pub(super) fn question_cancelled(&mut self, index: usize, notification: &Message) {
+    /// Takes the status of one of the client's tasks to the server that started it.
+    pub fn task_status(&self, notification: Message, servers: &mut Servers, context: &mut Context) {
+        let Some(params) = notification.body() else { return };
+        let mut running = servers.iter().filter_map(|server| server.run());
+        if let Some(owner) = running.find(|connection| self.has_started(*connection, params)) {
+            servers.forward(owner, notification, Edits::default(), context);
+        }
+    }
+
+    /// Whether `object` names a task that the client runs for this server.
+    pub fn has_started(&self, connection: ConnectionId, object: Value) -> bool {
+        let (tasks, id) = (self.tasks.get(&connection), object.text_of("taskId"));
+        tasks.zip(id).is_some_and(|(tasks, id)| tasks.contains(id))
+    }
+
+    /// Passes on a server's cancellation. It can cancel only what it has asked itself.
+    pub fn cancel(&mut self, from: ConnectionId, notification: &Message, context: &mut Context) {
         let Some(value) = notification.field("requestId") else { return };
-        let (run, id) = (self.members[index].run, Id::of(value));
-        let is_it = |question: &Question| {
-            Some(question.connection) == run && Some(&question.id) == id.as_ref()
-        };
-        let Some((&number, question)) =
-            self.questions.iter_mut().rfind(|(_, question)| is_it(question))
-        else {
-            return;
-        };
-        match &mut question.round {
-            Some(round) if round.is_roots || round.call.is_some() => round.has_lapsed = true,
-            Some(_) => drop(self.questions.remove(&number)),
-            None => {
-                let mut edits = Edits::default();
-                edits.replace(value, number.to_string());
-                self.questions.remove(&number);
-                self.send_unasked(edits.apply(notification.root()));
-            }
+        let Some(id) = Id::of(value) else { return };
+        let is_it = |question: &Question| question.connection == from && question.id.id == id;
+        if let Some((&number, _)) = self.open.iter().rfind(|(_, question)| is_it(question)) {
+            self.open.remove(&number);
+            let mut edits = Edits::default();
+            edits.replace(value, number.to_string());
+            context.notify(edits.apply(notification.root()));
         }
     }
 
-    pub(super) fn drop_questions(&mut self, connection: ConnectionId) {
-        let mut sent = Vec::new();
-        self.questions.retain(|number, question| {
-            sent.extend(
-                (question.connection == connection && question.round.is_none()).then_some(*number),
-            );
+    /// Cancels the questions of a connection that has ended.
+    pub fn forget(&mut self, connection: ConnectionId, context: &mut Context) {
+        self.tasks.remove(&connection);
+        self.open.retain(|number, question| {
+            if question.connection == connection {
+                context.notify(wire::cancellation(&number.to_string()));
+            }
             question.connection != connection
         });
-        sent.into_iter()
-            .for_each(|number| self.send_unasked(wire::cancellation(&number.to_string())));
+    }
+
+    fn take(&mut self, id: &Id) -> Option<Question> {
+        self.open.remove(&number_of(id)?)
+    }
+}
+
+/// One of our numbers, which the client may have written as a string.
+fn number_of(id: &Id) -> Option<u64> {
+    match (id, id.in_other_type()) {
+        (&Id::Integer(number), _) | (_, Some(Id::Integer(number))) => number.try_into().ok(),
+        _ => None,
     }
 }

@@ -1,18 +1,25 @@
-//! A modern client takes no requests. So when a legacy server asks something, a call to it is answered
-//! with `input_required`, while the server goes on waiting. The client's repeated call brings the
-//! answer, and takes the place of the first.
+//! The requests that legacy servers make of a modern client, which takes no requests.
+//!
+//! One of the client's calls to that server is answered with `input_required`, while the server
+//! goes on waiting. The client's repeated call brings the answer, and takes the place of the first.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
 
-use super::questions::Question;
-use super::requests::{Call, Kind, raw_id};
-use super::{ConnectionId, Gateway};
-use callward_wire as wire;
-use callward_wire::Id;
-use callward_wire::Message;
-use callward_wire::json::{Edits, Json, Object, Value, quoted};
+use callward::{Error, Token};
+use callward_wire::code::{INVALID_PARAMS, METHOD_NOT_FOUND, UNTRANSLATABLE};
+use callward_wire::json::{Edits, Json, Object, Value};
+use callward_wire::revision::MODERN;
+use callward_wire::{self as wire, Id, Message, RequestId, method};
+use foldhash::HashMap;
 
-/// How long a modern client may take to come back with its answer.
+use super::calls::{Call, Calls, Interruption, Retry};
+use super::connection::Connection;
+use super::connection_id::ConnectionId;
+use super::context::{Context, secret_prefix};
+use super::servers::Servers;
+
+/// How long the client may take to come back with its answer.
 const ROUND_TIMEOUT: Duration = Duration::from_secs(600);
 /// The key of our request among `inputRequests`.
 const INPUT: &str = "input";
@@ -20,284 +27,258 @@ const INPUT: &str = "input";
 const UNSENT: &str = "-unsent";
 const EXPIRED: &str = "This round has expired, or its server has ended. The call may or may not have been carried out.";
 
-pub struct Round {
+pub struct Rounds {
+    /// By our number, and so oldest first.
+    open: BTreeMap<u64, Round>,
+    /// The client's roots, for a server that had stopped waiting for them and will ask again.
+    late_roots: HashMap<ConnectionId, String>,
+    /// Starts our `requestState`. No server ever sees it.
+    state_prefix: String,
+}
+
+struct Round {
+    connection: ConnectionId,
+    /// Of the server's request.
+    id: RequestId,
     /// The member of `inputRequests`.
     request: String,
-    /// Roots are asked for outside any call, and a server without them may allow more.
-    pub is_roots: bool,
+    /// Roots are asked for outside any call, and a server without them may allow more. So that
+    /// request waits for the client's next call, however long that takes.
+    is_roots: bool,
     /// Whether the server has stopped waiting.
-    pub has_lapsed: bool,
+    is_cancelled: bool,
     /// The call that was answered with it.
-    pub call: Option<Id>,
-    /// The answer to that call, if it came while the client was away.
-    outcome: Option<String>,
+    call: Option<Token>,
+    /// The server's answer to that call, if it came before the client was back.
+    early_answer: Option<String>,
+    deadline: Option<SystemTime>,
 }
 
-/// A call whose first id has been answered with a question.
-pub struct Away {
-    first_raw_id: String,
-    question: u64,
-    /// The client's repeated call, while it has one open.
-    repeat: Option<Repeat>,
-}
-
-struct Repeat {
-    id: Id,
-    raw_id: String,
-    progress_token: Option<String>,
-}
-
-impl Away {
-    pub fn progress_token(&self) -> Option<&str> {
-        self.repeat.as_ref()?.progress_token.as_deref()
+impl Rounds {
+    pub fn new() -> Result<Self, Error> {
+        let state_prefix = secret_prefix()?;
+        Ok(Self { open: BTreeMap::new(), late_roots: HashMap::default(), state_prefix })
     }
-}
 
-impl Call {
-    fn takes_questions(&self, connection: ConnectionId) -> bool {
-        self.is_modern
-            && self.connection == connection
-            && matches!(self.kind, Kind::Call | Kind::Prompt | Kind::Read)
-    }
-}
-
-impl Gateway {
-    /// `edits` are those that `request` needs on its way to the client.
-    pub(super) fn ask_by_round(
+    /// Takes a server's request, which needs these edits on its way to the client.
+    pub fn ask(
         &mut self,
-        index: usize,
-        number: u64,
-        mut question: Question,
+        from: &mut Connection,
         request: &Message,
         edits: Edits,
+        calls: &mut Calls,
+        context: &mut Context,
     ) {
-        let Some(client) = &self.client else { return };
-        let (connection, raw_id) = (question.connection, raw_id(request));
-        let is_roots = request.method() == "roots/list";
+        let Some(id) = request.root().get("id").and_then(RequestId::of) else { return };
+        let connection = from.id();
+        let is_roots = request.method() == method::ROOTS_LIST;
+        if is_roots && let Some(roots) = self.late_roots.remove(&connection) {
+            return from.send(wire::result(&id.raw, &roots), context);
+        }
         let capability = match request.method() {
-            "roots/list" | "sampling/createMessage" | "elicitation/create" => {
-                request.method().split('/').next()
-            }
+            method::ROOTS_LIST => Some("roots"),
+            method::CREATE_MESSAGE => Some("sampling"),
+            method::ELICIT => Some("elicitation"),
             _ => None,
         };
-        let is_declared = Json::parse(&*client.capabilities)
-            .is_ok_and(|all| capability.is_some_and(|name| all.root().get(name).is_some()));
-        if !is_declared {
-            return self.tell(
-                index,
-                &wire::error(
-                    raw_id,
-                    wire::code::METHOD_NOT_FOUND,
-                    "The client does not take this request.",
-                    None,
-                ),
-            );
+        let client = context.client.as_ref();
+        if !client.zip(capability).is_some_and(|(client, name)| client.has_capability(name)) {
+            let why = "The client does not take this request.";
+            return from.send_error(&id.raw, METHOD_NOT_FOUND, why, context);
         }
-        if !is_roots && !self.calls.values().any(|call| call.takes_questions(connection)) {
-            let why = format!(
-                "A client of MCP {} can be asked only during one of its calls.",
-                wire::revision::MODERN
-            );
-            return self.tell(index, &wire::error(raw_id, wire::code::UNTRANSLATABLE, &why, None));
+        if is_roots {
+            // The newest request for roots stands for those that the server has given up on.
+            self.open.retain(|_, old| {
+                old.connection != connection || !old.is_cancelled || old.call.is_some()
+            });
+        } else if !calls.on(connection).any(|(_, call)| call.is_interruptible()) {
+            let why =
+                format!("A client of MCP {MODERN} can be asked only during one of its calls.");
+            return from.send_error(&id.raw, UNTRANSLATABLE, &why, context);
         }
         let params = request.body().map(|params| edits.apply(params));
-        let request = Object::new()
-            .text("method", request.method())
-            .maybe_raw("params", params.as_deref())
-            .finish();
-        // The newest request for roots stands for all that have lapsed.
-        self.questions.retain(|_, old| {
-            !is_roots
-                || old.connection != connection
-                || old.round.as_ref().is_none_or(|old| !old.has_lapsed || old.call.is_some())
-        });
-        question.round =
-            Some(Round { request, is_roots, has_lapsed: false, call: None, outcome: None });
-        question.deadline = (!is_roots).then_some(self.now + ROUND_TIMEOUT);
-        self.questions.insert(number, question);
-        self.pose(connection);
-    }
-
-    fn unposed(&self, connection: ConnectionId) -> impl Iterator<Item = (u64, &Round)> {
-        let own =
-            self.questions.iter().filter(move |(_, question)| question.connection == connection);
-        own.filter_map(|(number, question)| {
-            Some((*number, question.round.as_ref().filter(|round| round.call.is_none())?))
-        })
-    }
-
-    fn input_required(&self, raw_id: &str, number: u64, mark: &str, round: &Round) -> String {
-        let state = format!("{}{number}{mark}", self.state_prefix);
-        wire::result(raw_id, &wire::input_required(INPUT, &round.request, &state))
-    }
-
-    /// Puts the oldest waiting question to a call that the client has open, if there are both.
-    fn pose(&mut self, connection: ConnectionId) {
-        let Some((number, round)) = self.unposed(connection).next() else { return };
-        let is_open = |call: &Call| {
-            call.takes_questions(connection)
-                && call.away.as_ref().is_none_or(|away| away.repeat.is_some())
+        let input = Object::new().text("method", request.method());
+        let round = Round {
+            connection,
+            id,
+            request: input.maybe_raw("params", params.as_deref()).finish(),
+            is_roots,
+            is_cancelled: false,
+            call: None,
+            early_answer: None,
+            deadline: (!is_roots).then_some(context.now + ROUND_TIMEOUT),
         };
-        let Some((id, call)) = self.calls.iter().find(|(_, call)| is_open(call)) else { return };
-        let (id, first_raw_id) = (id.clone(), written(id));
-        let repeat = call.away.as_ref().and_then(|away| away.repeat.as_ref());
-        self.reply(self.input_required(
-            repeat.map_or(&first_raw_id, |repeat| &repeat.raw_id),
-            number,
-            "",
-            round,
-        ));
-        if let Some((call, question)) = self.calls.get_mut(&id).zip(self.questions.get_mut(&number))
-        {
-            call.away = Some(Box::new(Away { first_raw_id, question: number, repeat: None }));
-            question.deadline = Some(self.now + ROUND_TIMEOUT);
-            question.round.iter_mut().for_each(|round| round.call = Some(id.clone()));
-        }
+        self.open.insert(context.next_token(), round);
+        self.interrupt_a_call(connection, calls, context);
     }
 
-    /// Looks at a modern request on its way to a legacy server, and says whether it ends here.
-    pub(super) fn is_round_of_ours(
+    /// Puts a server's oldest waiting request to a call that the client has open, if there are both.
+    fn interrupt_a_call(&mut self, on: ConnectionId, calls: &mut Calls, context: &mut Context) {
+        let Some((number, round)) = self.open.iter_mut().find(|(_, round)| round.is_waiting(on))
+        else {
+            return;
+        };
+        let is_open = |call: &Call| call.interruption.is_none() || call.retry().is_some();
+        let open = calls.on(on).filter(|(_, call)| call.is_interruptible() && is_open(call));
+        let Some(token) = open.map(|(token, _)| token).min() else { return };
+        let Some(call) = calls.get_mut(token) else { return };
+        let raw_id = call.retry().map_or_else(|| call.raw_id(), |retry| retry.id.raw.clone());
+        context.reply(round.input_required(&raw_id, &format!("{}{number}", self.state_prefix)));
+        call.interruption = Some(Interruption { round: *number, retry: None }.into());
+        round.call = Some(token);
+        round.deadline = Some(context.now + ROUND_TIMEOUT);
+    }
+
+    /// Looks at a modern request on its way to a legacy server. Returns true if the request ends
+    /// here. Otherwise it is to be forwarded with `edits`.
+    pub fn intercept(
         &mut self,
-        index: usize,
         request: &Message,
         call: &Call,
         edits: &mut Edits,
+        to: &mut Connection,
+        calls: &mut Calls,
+        context: &mut Context,
     ) -> bool {
-        let (connection, raw_id) = (call.connection, raw_id(request));
-        let state = request.field("requestState").and_then(Value::as_str);
-        let Some(number) = state.and_then(|state| state.strip_prefix(&self.state_prefix)) else {
-            let roots = self.unposed(connection).find(|(_, round)| {
-                round.is_roots && state.is_none() && call.takes_questions(connection)
-            });
-            let reply =
-                roots.map(|(number, round)| self.input_required(raw_id, number, UNSENT, round));
-            return reply.map(|reply| self.reply(reply)).is_some();
+        let Some(state) = request.field("requestState").and_then(Value::as_str) else {
+            return call.is_interruptible() && self.ask_for_roots_first(request, to.id(), context);
         };
-        let is_unsent = number.ends_with(UNSENT);
+        let Some(number) = state.strip_prefix(&self.state_prefix) else { return false };
         if let Some(params) = request.body() {
-            edits.rework(
-                params,
-                |member| matches!(member.key(), Some("requestState" | "inputResponses")),
-                &[],
-            );
+            let is_ours = |one: Value| matches!(one.key(), Some("requestState" | "inputResponses"));
+            edits.rework(params, is_ours, &[]);
         }
-        let is_own = |number: &u64| {
-            let question =
-                self.questions.get(number).filter(|question| question.connection == connection);
-            question
-                .and_then(|one| one.round.as_ref())
-                .is_some_and(|round| round.call.is_none() == is_unsent)
+        let is_unsent = number.ends_with(UNSENT);
+        let is_its_round = |number: &u64| {
+            let round = self.open.get(number);
+            round.is_some_and(|it| it.connection == to.id() && it.call.is_none() == is_unsent)
         };
-        let question = number
-            .trim_end_matches(UNSENT)
-            .parse()
-            .ok()
-            .filter(is_own)
-            .and_then(|number| self.questions.remove(&number));
-        let Some(Question { raw_id: asked, round: Some(round), .. }) = question else {
-            // Calls made side by side were all asked for the roots, and the first has brought them.
-            if is_unsent {
-                return false;
+        let number = number.trim_end_matches(UNSENT).parse().ok().filter(is_its_round);
+        if let Some(round) = number.and_then(|number| self.open.remove(&number)) {
+            self.pass_input_on(&round, request, to, context);
+            if !is_unsent {
+                resume_call(round, request, calls, context);
             }
-            self.reply(wire::error(raw_id, wire::code::INVALID_PARAMS, EXPIRED, None));
-            return true;
-        };
-        let answer = request
-            .field("inputResponses")
-            .and_then(|all| all.get(INPUT))
-            .filter(|answer| answer.is_object());
-        let first = round.call.as_ref().and_then(|id| self.calls.get_mut(id)?.away.as_mut());
-        let is_lost = !is_unsent && first.is_none();
-        if let Some((away, id)) = first.zip(request.id()) {
-            let token = request.field("_meta").and_then(|meta| meta.get("progressToken"));
-            away.repeat = Some(Repeat {
-                id,
-                raw_id: raw_id.into(),
-                progress_token: token.map(|token| token.raw().into()),
-            });
+            self.interrupt_a_call(to.id(), calls, context);
+        } else if !is_unsent {
+            context.reply(wire::error(request.raw_id(), INVALID_PARAMS, EXPIRED, None));
         }
-        match (answer, round.has_lapsed) {
-            (Some(answer), false) => self.tell(index, &wire::result(&asked, answer.raw())),
-            (None, false) => self.tell(
-                index,
-                &wire::error(
-                    &asked,
-                    wire::code::UNTRANSLATABLE,
-                    "The client gave no answer.",
-                    None,
-                ),
-            ),
-            (Some(roots), true) if round.is_roots => {
-                self.members[index]
-                    .connection
-                    .iter_mut()
-                    .for_each(|one| one.late_roots = Some(roots.raw().into()));
-                self.tell(index, &wire::notification("notifications/roots/list_changed", None));
-            }
-            (_, true) => {}
-        }
-        match round.outcome {
-            Some(outcome) => self.reply(with_id(&outcome, raw_id)),
-            None if is_lost => {
-                self.reply(wire::error(raw_id, wire::code::INVALID_PARAMS, EXPIRED, None))
-            }
-            None => {}
-        }
-        self.pose(connection);
+        // An unsent call goes on even without its round: calls made side by side were all asked
+        // for the roots, and the first has brought them.
         !is_unsent
     }
 
-    pub(super) fn deliver_in_later_round(&mut self, away: Away, text: String) {
-        match (
-            away.repeat,
-            self.questions.get_mut(&away.question).and_then(|one| one.round.as_mut()),
-        ) {
-            (Some(repeat), _) => self.reply(with_id(&text, &repeat.raw_id)),
-            (None, Some(round)) => round.outcome = Some(text),
-            (None, None) => {}
-        }
+    /// Answers a call that has not been sent with its server's request for roots, if one waits.
+    fn ask_for_roots_first(
+        &self,
+        request: &Message,
+        on: ConnectionId,
+        context: &mut Context,
+    ) -> bool {
+        let Some((number, round)) =
+            self.open.iter().find(|(_, it)| it.is_roots && it.is_waiting(on))
+        else {
+            return false;
+        };
+        let state = format!("{}{number}{UNSENT}", self.state_prefix);
+        context.reply(round.input_required(request.raw_id(), &state));
+        true
     }
 
-    /// The id under which the server has the call that the client has repeated as `id`.
-    pub(super) fn first_round_of(&self, id: &Id) -> Option<(Id, String)> {
-        self.calls.iter().find_map(|(first, call)| {
-            let away = call.away.as_ref()?;
-            (away.repeat.as_ref()?.id == *id).then(|| (first.clone(), away.first_raw_id.clone()))
-        })
-    }
-
-    pub(super) fn expire_questions(&mut self) {
-        let due = self
-            .questions
-            .iter()
-            .filter(|(_, one)| one.deadline.is_some_and(|due| due <= self.now));
-        for number in due.map(|(number, _)| *number).collect::<Vec<_>>() {
-            let Some(Question { connection, raw_id, round: Some(round), .. }) =
-                self.questions.remove(&number)
-            else {
-                continue;
-            };
-            let Some(index) = self.member_of(connection) else { continue };
-            if !round.has_lapsed {
-                self.tell(
-                    index,
-                    &wire::error(
-                        &raw_id,
-                        wire::code::UNTRANSLATABLE,
-                        "The client did not answer in time.",
-                        None,
-                    ),
-                );
+    /// Gives the server the input that a repeated call has brought.
+    fn pass_input_on(
+        &mut self,
+        round: &Round,
+        retry: &Message,
+        to: &mut Connection,
+        context: &mut Context,
+    ) {
+        let inputs = retry.field("inputResponses");
+        match inputs.and_then(|all| all.get(INPUT)).filter(|input| input.is_object()) {
+            Some(roots) if round.is_cancelled && round.is_roots => {
+                self.late_roots.insert(to.id(), roots.raw().into());
+                to.send(wire::notification(method::ROOTS_CHANGED, None), context);
             }
-            if let Some(away) = round
-                .call
-                .filter(|_| round.outcome.is_none())
-                .and_then(|id| self.calls.remove(&id)?.away)
-            {
-                self.tell(index, &wire::cancellation(&away.first_raw_id));
+            _ if round.is_cancelled => {}
+            Some(input) => to.send(wire::result(&round.id.raw, input.raw()), context),
+            None => {
+                to.send_error(&round.id.raw, UNTRANSLATABLE, "The client gave no answer.", context)
             }
         }
     }
+
+    /// Takes the server's answer to a call that was interrupted.
+    pub fn answer(&mut self, interruption: Interruption, text: String, context: &mut Context) {
+        if let Some(retry) = interruption.retry {
+            context.reply(with_id(&text, &retry.id.raw));
+        } else if let Some(round) = self.open.get_mut(&interruption.round) {
+            round.early_answer = Some(text);
+        }
+    }
+
+    /// Takes a server's cancellation of its request.
+    pub fn cancel(&mut self, from: ConnectionId, id: &Id) {
+        let is_it = |round: &Round| round.connection == from && round.id.id == *id;
+        let Some((&number, round)) = self.open.iter_mut().rfind(|(_, round)| is_it(round)) else {
+            return;
+        };
+        round.is_cancelled = true;
+        if !round.is_roots && round.call.is_none() {
+            self.open.remove(&number);
+        }
+    }
+
+    pub fn deadline(&self) -> Option<SystemTime> {
+        self.open.values().filter_map(|round| round.deadline).min()
+    }
+
+    /// Gives up on the rounds for which the client has not come back, and on their calls.
+    pub fn expire(&mut self, servers: &mut Servers, calls: &mut Calls, context: &mut Context) {
+        self.open.retain(|_, round| {
+            if round.deadline.is_none_or(|due| due > context.now) {
+                return true;
+            }
+            let Some(connection) = servers.connection(round.connection) else { return false };
+            if !round.is_cancelled {
+                let why = "The client did not answer in time.";
+                connection.send_error(&round.id.raw, UNTRANSLATABLE, why, context);
+            }
+            if let Some(call) = round.call.and_then(|token| calls.remove(token)) {
+                connection.send(wire::cancellation(&call.raw_id()), context);
+            }
+            false
+        });
+    }
+
+    pub fn forget(&mut self, connection: ConnectionId) {
+        self.open.retain(|_, round| round.connection != connection);
+        self.late_roots.remove(&connection);
+    }
+}
+
+impl Round {
+    /// Whether it is a request of this server's that has not been put to the client.
+    fn is_waiting(&self, on: ConnectionId) -> bool {
+        self.connection == on && self.call.is_none()
+    }
+
+    fn input_required(&self, raw_id: &str, state: &str) -> String {
+        wire::result(raw_id, &wire::input_required(INPUT, &self.request, state))
+    }
+}
+
+/// Has `retry` take the place of the call that `round` interrupted.
+fn resume_call(round: Round, retry: &Message, calls: &mut Calls, context: &mut Context) {
+    if let Some(answer) = round.early_answer {
+        return context.reply(with_id(&answer, retry.raw_id()));
+    }
+    let interruption = round.call.and_then(|token| calls.get_mut(token)?.interruption.as_mut());
+    let Some((interruption, id)) = interruption.zip(retry.root().get("id").and_then(RequestId::of))
+    else {
+        return context.reply(wire::error(retry.raw_id(), INVALID_PARAMS, EXPIRED, None));
+    };
+    let token = retry.progress_token();
+    interruption.retry = Some(Retry { id, progress_token: token.map(|token| token.raw().into()) });
 }
 
 fn with_id(answer: &str, raw_id: &str) -> String {
@@ -305,12 +286,4 @@ fn with_id(answer: &str, raw_id: &str) -> String {
     let mut edits = Edits::default();
     edits.set(json.root(), &[("id", raw_id)]);
     edits.apply(json.root())
-}
-
-fn written(id: &Id) -> String {
-    match id {
-        Id::Integer(number) => number.to_string(),
-        Id::Number(raw) => raw.to_string(),
-        Id::Text(text) => quoted(text),
-    }
 }

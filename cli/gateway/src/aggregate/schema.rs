@@ -7,12 +7,12 @@ const HINTS: [&str; 4] = ["destructiveHint", "idempotentHint", "openWorldHint", 
 
 /// Why `tool` cannot be listed, in our own words.
 pub fn problem(tool: Value) -> Option<&'static str> {
-    let lacks = |object: Value, key, is_right: fn(Value) -> bool| {
+    let has_wrong = |object: Value, key, is_right: fn(Value) -> bool| {
         object.get(key).is_some_and(|value| !value.is_null() && !is_right(value))
     };
     let is_text: fn(Value) -> bool = |value| value.as_str().is_some();
     let has_bad_hints = |annotations| {
-        HINTS.iter().any(|hint| lacks(annotations, *hint, |value| value.as_bool().is_some()))
+        HINTS.iter().any(|hint| has_wrong(annotations, *hint, |value| value.as_bool().is_some()))
     };
     match tool.get("inputSchema") {
         Some(schema) if schema.text_of("type") != Some("object") => {
@@ -20,13 +20,13 @@ pub fn problem(tool: Value) -> Option<&'static str> {
         }
         Some(schema) if !is_schema(schema) => Some("its inputSchema is not a valid JSON Schema"),
         None => Some("it has no inputSchema"),
-        _ if lacks(tool, "outputSchema", |schema| schema.is_object() && is_schema(schema)) => {
+        _ if has_wrong(tool, "outputSchema", |schema| schema.is_object() && is_schema(schema)) => {
             Some("its outputSchema is not a valid JSON Schema")
         }
-        _ if lacks(tool, "description", is_text) || lacks(tool, "title", is_text) => {
+        _ if has_wrong(tool, "description", is_text) || has_wrong(tool, "title", is_text) => {
             Some("its title or description is not a string")
         }
-        _ if lacks(tool, "annotations", |all| all.is_object())
+        _ if has_wrong(tool, "annotations", |all| all.is_object())
             || tool.get("annotations").is_some_and(has_bad_hints) =>
         {
             Some("its annotations are not an object of booleans")
@@ -62,7 +62,9 @@ pub fn tidy(tool: Value, is_for_modern: bool, edits: &mut Edits) {
         _ => field.is_null(),
     };
     edits.rework(tool, is_unwanted, &[]);
-    tool.get("annotations").inspect(|all| edits.rework(*all, Value::is_null, &[]));
+    if let Some(annotations) = tool.get("annotations") {
+        edits.rework(annotations, Value::is_null, &[]);
+    }
     for schema in ["inputSchema", "outputSchema"] {
         let properties = tool.at(&[schema, "properties"]).into_iter().flat_map(Value::members);
         for (_, property) in properties {

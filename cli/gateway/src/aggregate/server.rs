@@ -1,266 +1,295 @@
-//! What leaves a server's session: on to the server in its era, or to the client under the names
-//! that the client knows. A server reaches only the requests that were sent to it.
+//! One configured server, across its restarts: its handshake, and the fetching of its lists.
 
-use super::lists::List;
-use super::member::Purpose;
-use super::requests::Kind;
-use super::{Gateway, Order, TICKET_BITS, era, names};
-use callward::config::Stage;
-use callward::hosting;
-use callward::{Ask, Body, Outgoing, Session, Side, Step};
-use callward_wire::Id;
-use callward_wire::Message;
-use callward_wire::json::{Edits, Json, Value, quoted};
-use callward_wire::meta::SUBSCRIPTION_KEY;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
-/// How many links, tasks and progress tokens of tasks are remembered for one server.
-const REMEMBERED: usize = 4096;
-const LONGEST_LINK: usize = 4096;
+use callward::config::{self, LogLevel};
+use callward::{Token, printable};
+use callward_wire::json::{Object, Value};
+use callward_wire::{Era, Handshake, HandshakeStep, List, Message, ServerHello, method};
 
-/// The message that a session was given.
-pub enum Read<'a> {
-    Nothing,
-    Own(&'a str),
-    Call(Id),
-    Line(&'a [u8]),
-    /// An answer to a call, made ready beforehand in case the session leaves it alone.
-    Answer(Shaped, &'a [u8]),
+use super::action::Action;
+use super::catalog::Catalog;
+use super::client::SLOW_SERVER_TIMEOUT;
+use super::connection::{Connection, Purpose};
+use super::connection_id::ConnectionId;
+use super::context::Context;
+use super::lifecycle::{Lifecycle, State};
+use super::names;
+use super::offer::Offer;
+use super::session_queue::SharedSession;
+
+/// After this, a server that has not answered `server/discover` is also sent `initialize`.
+const DISCOVER_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Server {
+    name: Arc<str>,
+    /// What stands for its name in a shortened name of a tool.
+    label: String,
+    config: config::Server,
+    lifecycle: Lifecycle,
+    /// Present from the order to start it until it has ended.
+    run: Option<ConnectionId>,
+    /// Present once the host has asked for that run's session.
+    connection: Option<Connection>,
+    handshake: Handshake,
+    discover_deadline: Option<SystemTime>,
+    /// From its last handshake.
+    offer: Option<Offer>,
+    catalog: Catalog,
 }
 
-/// An answer to a call, as the client is to get it.
-pub struct Shaped {
-    id: Id,
-    /// Absent if nothing in it has to change.
-    text: Option<String>,
-    links: Vec<String>,
-    is_error: bool,
-    is_task: bool,
-}
+/// Why a run of a server cannot go on, in our own words.
+pub type Failure = String;
 
-impl Gateway {
-    pub(super) fn take_from_server(&mut self, index: usize, bytes: &[u8]) {
-        let message =
-            hosting::parse(self.guard.config(), bytes).and_then(|json| Message::new(json).ok());
-        let shaped = message.as_ref().and_then(|message| self.shape(index, message));
-        let Some(connection) = &mut self.members[index].connection else { return };
-        if shaped
-            .as_ref()
-            .is_some_and(|shaped| connection.last_written.as_ref() == Some(&shaped.id))
-        {
-            connection.unread_bytes = 0;
-        }
-        let step = match message {
-            Some(message) => {
-                hosting::inspect_parsed(&mut connection.session, Side::Server, message, 0, self.now)
-            }
-            None => connection.session.inspect(Side::Server, bytes, self.now),
-        };
-        self.carry_out(
-            index,
-            step,
-            shaped.map_or(Read::Line(bytes), |shaped| Read::Answer(shaped, bytes)),
-        );
-    }
-
-    pub(super) fn drive(&mut self, index: usize, act: impl FnOnce(&mut Session) -> Step) {
-        if let Some(connection) = &mut self.members[index].connection {
-            let step = act(&mut connection.session);
-            self.carry_out(index, step, Read::Nothing);
+impl Server {
+    pub fn new(name: &str, config: &config::Server) -> Self {
+        Self {
+            name: name.into(),
+            label: names::label(name),
+            config: config.clone(),
+            lifecycle: Lifecycle::new(),
+            run: None,
+            connection: None,
+            handshake: Handshake::default(),
+            discover_deadline: None,
+            offer: None,
+            catalog: Catalog::new(),
         }
     }
 
-    pub(super) fn carry_out(&mut self, index: usize, step: Step, mut read: Read) {
-        let Some(run) = self.members[index].run else { return };
-        let Step { mut send, asks, withdrawn, events, .. } = step;
-        let ticket = |own| run.0 << TICKET_BITS | own;
-        self.orders.extend(events.into_iter().map(Order::Log));
-        self.orders.extend(withdrawn.into_iter().map(|own| Order::Withdraw(ticket(own))));
-        self.orders.extend(
-            asks.into_iter().map(|ask| Order::Ask(Ask { ticket: ticket(ask.ticket), ..ask })),
-        );
-        // Acting on a message for the client may send the server more, which must not overtake these.
-        send.sort_by_key(|outgoing| outgoing.to == Side::Client);
-        for Outgoing { to, body, .. } in send {
-            match (to, body) {
-                (Side::Server, Body::Text(text)) => self.write(index, text, &read),
-                (Side::Client, Body::Text(text)) => self.take_inspected(index, text.as_bytes()),
-                (_, Body::Original) => match std::mem::replace(&mut read, Read::Nothing) {
-                    Read::Own(text) => self.write(index, text.into(), &read),
-                    Read::Line(bytes) => self.take_inspected(index, bytes),
-                    Read::Answer(shaped, bytes) => self.deliver(index, shaped, bytes, true),
-                    Read::Nothing | Read::Call(_) => {}
-                },
-            }
+    pub fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    /// Whether the names of its tools and prompts may begin with `prefix`.
+    pub fn has_prefix(&self, prefix: &str) -> bool {
+        *self.name == *prefix || self.label == prefix
+    }
+
+    pub fn config(&self) -> &config::Server {
+        &self.config
+    }
+
+    pub fn lifecycle(&self) -> &Lifecycle {
+        &self.lifecycle
+    }
+
+    pub fn run(&self) -> Option<ConnectionId> {
+        self.run
+    }
+
+    pub fn connection(&self) -> Option<&Connection> {
+        self.connection.as_ref()
+    }
+
+    pub fn connection_mut(&mut self) -> Option<&mut Connection> {
+        self.connection.as_mut()
+    }
+
+    pub fn offer(&self) -> Option<&Offer> {
+        self.offer.as_ref()
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    pub fn catalog_mut(&mut self) -> &mut Catalog {
+        &mut self.catalog
+    }
+
+    pub fn is_ready(&self) -> bool {
+        matches!(self.lifecycle.state(), State::Ready { .. })
+    }
+
+    pub fn is_modern(&self) -> bool {
+        self.connection().is_some_and(Connection::is_modern)
+    }
+
+    pub fn offers(&self, test: impl FnOnce(&Offer) -> bool) -> bool {
+        self.offer().is_some_and(test)
+    }
+
+    pub fn deadline(&self) -> Option<SystemTime> {
+        let session = self.connection().and_then(|connection| connection.session().deadline());
+        [self.lifecycle.deadline(), self.discover_deadline, self.catalog.deadline(), session]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    /// Whether it is down, and due to be started.
+    pub fn is_due(&self, now: SystemTime) -> bool {
+        matches!(self.lifecycle.state(), State::Down { restart_at: Some(due) } if due <= now)
+    }
+
+    /// Has the host start it.
+    pub fn start(&mut self, connection: ConnectionId, context: &mut Context) {
+        self.run = Some(connection);
+        self.lifecycle.start();
+        let (name, server) = (self.name.to_string(), self.config.clone().into());
+        context.act(Action::Start { connection, name, server });
+    }
+
+    pub fn connect(&mut self, id: ConnectionId, session: SharedSession) {
+        self.connection = Some(Connection::new(id, session));
+    }
+
+    /// Ends the waits of a running server that have run out.
+    pub fn expire(&mut self, context: &mut Context) -> Result<(), Failure> {
+        let now = context.now;
+        if self.run.is_some() && self.lifecycle.deadline().is_some_and(|due| due <= now) {
+            return Err("it did not answer the handshake".into());
+        }
+        if self.discover_deadline.is_some_and(|due| due <= now) {
+            self.try_era(Era::Legacy, context);
+        }
+        if self.catalog.take_due_retry(now) {
+            self.catalog.get_mut(List::Tools).expire();
+            self.fetch(List::Tools, context);
+            self.catalog.get_mut(List::Tools).mark_late();
+        }
+        if let Some(connection) = &mut self.connection {
+            connection.expire(context);
+        }
+        Ok(())
+    }
+
+    /// Ends this run, if there is one, and returns its connection for closing.
+    #[must_use]
+    pub fn stop(&mut self, restart_at: Option<SystemTime>) -> Option<Connection> {
+        self.lifecycle.stop(restart_at);
+        self.disconnect()
+    }
+
+    /// As [`Server::stop`], and plans the next run.
+    #[must_use]
+    pub fn fail(&mut self, why: &str, context: &mut Context) -> Option<Connection> {
+        if context.is_ending {
+            return self.stop(None);
+        }
+        let was_ready = self.is_ready();
+        let was_discovering = self.handshake.first_era() == Some(Era::Modern);
+        let shown = printable(&context.guard.redact(why)).into_owned();
+        let wait = self.lifecycle.fail(shown, was_discovering, context.now);
+        let text = format!("{why}; trying again in {} s", wait.as_secs_f64());
+        context.report(LogLevel::Error, "server_failed", &self.name, &text);
+        // One crash leaves its tools listed, since it is back before a model could notice.
+        if !was_ready || wait > SLOW_SERVER_TIMEOUT {
+            context.lists_changed(&self.catalog.clear());
+        }
+        self.disconnect()
+    }
+
+    fn disconnect(&mut self) -> Option<Connection> {
+        self.run = None;
+        self.handshake = Handshake::default();
+        self.discover_deadline = None;
+        self.catalog.abandon_fetches();
+        self.connection.take()
+    }
+
+    /// Begins the handshake, once the server runs and the client has said who it is. The client's
+    /// era is tried first, so that a server that speaks both needs no translation.
+    pub fn begin_handshake(&mut self, context: &mut Context) {
+        let is_waiting = self.lifecycle.state() == State::Starting { handshake_since: None };
+        if is_waiting && self.connection.is_some() && context.client.is_some() {
+            self.lifecycle.begin_handshake(context.now);
+            let is_modern = context.is_client_modern() && !self.lifecycle.died_of_discover();
+            self.try_era(if is_modern { Era::Modern } else { Era::Legacy }, context);
         }
     }
 
-    fn write(&mut self, index: usize, text: String, read: &Read) {
-        let (Some(client), Some(connection)) = (&self.client, &mut self.members[index].connection)
-        else {
+    fn try_era(&mut self, era: Era, context: &mut Context) {
+        let (Some(client), Some(connection)) = (&context.client, &mut self.connection) else {
             return;
         };
-        let text = match connection.is_modern {
-            Some(is_modern) if is_modern != client.is_modern => {
-                era::for_server(text, is_modern, client)
-            }
-            _ => text,
-        };
-        connection.unread_bytes += text.len() + 1;
-        connection.last_written = if let Read::Call(id) = read { Some(id.clone()) } else { None };
-        let (unread_bytes, connection) = (connection.unread_bytes, connection.id);
-        self.orders.push(Order::ToServer { connection, text, unread_bytes });
+        let may_be_ignored = era == Era::Modern && self.handshake.first_era().is_none();
+        self.discover_deadline = may_be_ignored.then_some(context.now + DISCOVER_TIMEOUT);
+        let (method, params) = self.handshake.begin(era, client.hello());
+        connection.request_as_written(method, &params, Some(Purpose::Handshake(era)), context);
     }
 
-    /// Takes a message or batch that the session has let through or made.
-    fn take_inspected(&mut self, index: usize, bytes: &[u8]) {
-        let Some(json) = std::str::from_utf8(bytes).ok().and_then(|text| Json::parse(text).ok())
-        else {
-            return;
-        };
-        if json.root().is_array() {
-            return json
-                .root()
-                .elements()
-                .for_each(|one| self.take_inspected(index, one.raw().as_bytes()));
-        }
-        let Ok(message) = Message::new(json) else { return };
-        match message.kind() {
-            Stage::Request => self.take_question(index, &message),
-            Stage::Notification => self.take_news(index, &message),
-            Stage::Result | Stage::Error => match self.shape(index, &message) {
-                Some(shaped) => self.deliver(index, shaped, bytes, false),
-                None => self.take_own_answer(index, &message),
+    /// Takes the answer to a request of our own.
+    pub fn take_answer(
+        &mut self,
+        request: Token,
+        answer: &Message,
+        context: &mut Context,
+    ) -> Result<(), Failure> {
+        let Some(connection) = &mut self.connection else { return Ok(()) };
+        match connection.take_purpose(request) {
+            Some(Purpose::Handshake(era)) => match self.handshake.answered(era, answer) {
+                HandshakeStep::Accepted(hello) => self.become_ready(&hello, context),
+                HandshakeStep::Try(era) => self.try_era(era, context),
+                HandshakeStep::Wait => {}
+                HandshakeStep::Rejected => {
+                    return Err(describe_failure(&self.name, "the handshake", answer, context));
+                }
             },
-        }
-    }
-
-    fn take_own_answer(&mut self, index: usize, answer: &Message) {
-        let (id, connection) = (answer.id(), &mut self.members[index].connection);
-        match connection
-            .as_mut()
-            .zip(id)
-            .and_then(|(connection, id)| connection.own_requests.remove(&id))
-        {
-            Some(Purpose::Page(list)) => self.take_page(index, list, answer),
-            Some(purpose) => self.greeting_answered(index, purpose, answer),
-            None => self.note_end_of_listen(index, answer.root().get("id")),
-        }
-    }
-
-    /// Nothing, unless this answers a call that this very server has.
-    fn shape(&self, index: usize, answer: &Message) -> Option<Shaped> {
-        let (member, is_error) = (&self.members[index], answer.kind() == Stage::Error);
-        let id = answer
-            .root()
-            .get("id")
-            .filter(|_| is_error || answer.kind() == Stage::Result)
-            .and_then(Id::of)?;
-        let call = self.calls.get(&id).filter(|call| member.run == Some(call.connection))?;
-        let (body, mut edits, mut links) = (answer.body()?, Edits::default(), Vec::new());
-        names::qualify_ids(&member.name, body, &mut edits);
-        if call.uri.as_deref().and_then(names::split_uri).is_some() {
-            let contents = body.get("contents").into_iter().flat_map(Value::elements);
-            for uri in contents.filter_map(|content| content.get("uri")) {
-                edits.replace(
-                    uri,
-                    quoted(&names::qualified_uri(&member.name, uri.as_str().unwrap_or_default())),
-                );
-            }
-        }
-        if member.offers(|offer| offer.lists.contains(&List::Resources)) {
-            let messages = body.get("messages").into_iter().flat_map(Value::elements);
-            let blocks = body.get("content").into_iter().flat_map(Value::elements);
-            let blocks = blocks.chain(messages.filter_map(|message| message.get("content")));
-            let uris =
-                blocks.filter_map(|block| block.get("resource").unwrap_or(block).text_of("uri"));
-            links.extend(
-                uris.filter(|uri| uri.len() <= LONGEST_LINK).take(REMEMBERED).map(str::to_owned),
-            );
-        }
-        let failure =
-            (!is_error).then(|| era::for_client(member, call, answer, &mut edits)).flatten();
-        let text = failure.or_else(|| (!edits.is_empty()).then(|| edits.apply(answer.root())));
-        let is_task =
-            call.progress_token.is_some() && body.get("task").or(body.get("taskId")).is_some();
-        Some(Shaped { id, text, links, is_error, is_task })
-    }
-
-    fn deliver(&mut self, index: usize, shaped: Shaped, bytes: &[u8], is_line: bool) {
-        let Shaped { id, text, links, is_error, is_task } = shaped;
-        let Some(mut call) = self.calls.remove(&id) else { return };
-        let member = &mut self.members[index];
-        remember(&mut member.links, links);
-        if let Some(connection) = member.connection.as_mut().filter(|_| is_task) {
-            remember(&mut connection.task_tokens, call.progress_token.take());
-        }
-        if call.kind == Kind::Subscribe && is_error {
-            self.forget_subscription(index, call.uri.as_deref().unwrap_or_default());
-        }
-        let whole = |text: Option<String>| {
-            text.unwrap_or_else(|| String::from_utf8_lossy(bytes).into_owned())
-        };
-        match call.away {
-            Some(away) => self.deliver_in_later_round(*away, whole(text)),
-            None if is_line && text.is_none() => self.orders.push(Order::ToClient(Body::Original)),
-            None => self.reply(whole(text)),
-        }
-    }
-
-    fn take_news(&mut self, index: usize, notification: &Message) {
-        let (member, method) = (&self.members[index], notification.method());
-        let is_modern = self.client.as_ref().is_some_and(|client| client.is_modern);
-        let mut calls = self.calls.values().filter(|call| member.run == Some(call.connection));
-        let mut edits = Edits::default();
-        notification.body().inspect(|params| names::qualify_ids(&member.name, *params, &mut edits));
-        let is_passed = match method.strip_prefix("notifications/").unwrap_or_default() {
-            "cancelled" => {
-                self.note_end_of_listen(index, notification.field("requestId"));
-                return self.question_cancelled(index, notification);
-            }
-            "resources/updated" | "tasks" => return self.take_update(index, notification),
-            "subscriptions/acknowledged" => false,
-            "progress" => {
-                let Some(value) = notification.field("progressToken") else { return };
-                let Some(token) = Id::of(value) else { return };
-                let has_token = |call: &&super::Call| call.progress_token.as_ref() == Some(&token);
-                match calls.find(has_token).map(|call| &call.away) {
-                    Some(None) => true,
-                    Some(Some(away)) => {
-                        away.progress_token().inspect(|raw| edits.replace(value, *raw)).is_some()
-                    }
-                    None => {
-                        member
-                            .connection
-                            .as_ref()
-                            .is_some_and(|one| one.task_tokens.contains(&token))
-                            && !self.calls.values().any(|call| has_token(&call))
-                    }
+            Some(Purpose::Page(list)) => {
+                let listing = self.catalog.get_mut(list);
+                let is_read = listing.take_page(&self.name, answer, connection, context);
+                if !is_read {
+                    let problem = describe_failure(&self.name, list.method(), answer, context);
+                    listing.fail(&self.name, problem, context);
+                }
+                match list {
+                    List::Tools if is_read => self.catalog.tools_came(),
+                    List::Tools => self.catalog.tools_failed(context.now),
+                    _ => {}
                 }
             }
-            // A modern client hears only the messages that one of its requests asks for.
-            "message" if is_modern => {
-                let level = notification.field("level").and_then(era::severity);
-                calls.any(|call| call.log_level.is_some() && call.log_level <= level)
-            }
-            _ => match List::changed_by(method) {
-                [] => notification
-                    .field("_meta")
-                    .is_none_or(|meta| meta.get(SUBSCRIPTION_KEY).is_none()),
-                lists => return self.lists_changed(index, lists),
-            },
-        };
-        if is_passed {
-            self.send_unasked(edits.apply(notification.root()));
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn become_ready(&mut self, hello: &ServerHello, context: &mut Context) {
+        let Some(connection) = &mut self.connection else { return };
+        connection.agree_on(hello.era());
+        self.discover_deadline = None;
+        self.lifecycle.become_ready(context.now);
+        context.report(LogLevel::Info, "server_ready", &self.name, "ready");
+        if let Some(acknowledgement) = hello.acknowledgement() {
+            connection.send(acknowledgement, context);
+        }
+        context.lists_changed(&self.offer.insert(Offer::new(hello)).lists);
+        context.note_progress();
+        self.send_log_level(context);
+    }
+
+    /// Tells a legacy server the client's log level. A modern one gets it with each request.
+    pub fn send_log_level(&mut self, context: &mut Context) {
+        let wants_it = self.is_ready() && !self.is_modern() && self.offers(|offer| offer.logs);
+        let level = context.client.as_ref().and_then(|client| client.hello().log_level.as_ref());
+        if wants_it && let (Some(level), Some(connection)) = (level, &mut self.connection) {
+            let params = Object::new().raw("level", level);
+            connection.request(method::SET_LOG_LEVEL, params, None, context);
+        }
+    }
+
+    /// Asks for a list if the server has it, and ours is not current or on its way.
+    pub fn fetch(&mut self, list: List, context: &mut Context) {
+        let has_list = self.is_ready() && self.offers(|offer| offer.lists.contains(&list));
+        if has_list && let Some(connection) = &mut self.connection {
+            self.catalog.get_mut(list).fetch(connection, context);
         }
     }
 }
 
-pub fn remember<T: std::hash::Hash + Eq>(
-    kept: &mut indexmap::IndexSet<T>,
-    new: impl IntoIterator<Item = T>,
-) {
-    kept.extend(new);
-    if kept.len() > 2 * REMEMBERED {
-        kept.drain(..kept.len() - REMEMBERED);
+/// Says that a request of ours failed. Only the numbers in the error are repeated, since the model
+/// may be shown this. The server's words go to the log alone.
+fn describe_failure(server: &str, request: &str, error: &Message, context: &mut Context) -> String {
+    let number = |path: &[&str]| error.body()?.at(path)?.raw().parse::<i32>().ok();
+    let failure = match (number(&["data", "status"]), number(&["code"])) {
+        (Some(status), _) => format!("{request} failed with HTTP status {status}"),
+        (None, Some(code)) => format!("{request} failed with error {code}"),
+        (None, None) => format!("{request} failed"),
+    };
+    if let Some(said) = error.field("message").and_then(Value::as_str) {
+        context.log_server_error(server, &failure, said);
     }
+    failure
 }

@@ -1,18 +1,24 @@
 //! The gateway's own two tools. The model reads them, so they hold our own words, numbers, and
 //! names that it has been listed; never text that a server wrote or that a guard withheld.
 
-use std::time::SystemTime;
+use callward::{ChangeStatus, hosting};
+use callward_wire::json::{Json, Object, Value, quoted};
+use callward_wire::{self as wire, List, Message};
 
-use super::lists::List;
-use super::member::{Member, State};
-use super::requests::Outcome;
-use super::{Gateway, names};
-use callward::ChangeStatus;
-use callward::hosting;
-use callward_wire as wire;
-use callward_wire::Message;
-use callward_wire::json::{Json, Object, Value};
+use super::context::Context;
+use super::decision::Decision;
+use super::lifecycle::State;
+use super::names;
+use super::routing::Router;
+use super::server::Server;
+use super::servers::Servers;
 
+pub const STATUS_TOOL: &str = "callward__status";
+const EVENTS_TOOL: &str = "callward__recent_events";
+/// The lists that the status counts.
+const COUNTED: [List; 3] = [List::Tools, List::Prompts, List::Resources];
+/// How many problems of one server are shown.
+const MOST_PROBLEMS: usize = 100;
 const DEFAULT_EVENTS: usize = 20;
 
 const TOOLS: [&str; 2] = [
@@ -45,135 +51,126 @@ const OWN_EVENTS: [&str; 6] = [
     "config_rejected",
 ];
 
-impl Gateway {
-    pub(super) fn own_tools(&self) -> &'static [&'static str] {
-        if self.guard.config().gateway.expose_status_tools { &TOOLS } else { &[] }
-    }
+/// The definitions of those that the config exposes.
+pub fn tools(context: &Context) -> &'static [&'static str] {
+    if context.guard.config().gateway.expose_status_tools { &TOOLS } else { &[] }
+}
 
-    pub(super) fn own_tool(
-        &mut self,
-        request: &Message,
-        name: &str,
-        since: SystemTime,
-    ) -> Option<Outcome> {
-        self.own_tools().first()?;
-        let report = match name {
-            "status" => {
-                match self.awaited_lists(&[List::Tools, List::Prompts, List::Resources], since) {
-                    Some(until) => return Some(Outcome::Wait(until)),
-                    None => self.status(),
-                }
-            }
-            "recent_events" => {
-                let limit = request.field("arguments").and_then(|all| all.get("limit")?.as_f64());
-                self.recent_events(
-                    limit.map_or(DEFAULT_EVENTS, |limit| (limit as usize).clamp(1, 100)),
-                )
-            }
-            _ => return None,
-        };
-        let result = wire::complete(request.is_modern()).raw(
-            "content",
-            &wire::array([Object::new().text("type", "text").text("text", &report).finish()]),
-        );
-        Some(Outcome::Result(result.raw("structuredContent", &report).finish()))
+/// Nothing unless this is a call to one of them.
+pub fn call(
+    request: &Message,
+    config_problem: Option<&str>,
+    router: &mut Router,
+) -> Option<Decision> {
+    if tools(router.context).is_empty() {
+        return None;
     }
-
-    fn status(&self) -> String {
-        let file = self.guard.config().file.as_ref().map(|file| file.to_string_lossy());
-        let config = Object::new()
-            .maybe_text("file", file.as_deref())
-            .maybe_text("problem", self.config_problem.as_deref());
-        let changes = self.guard.changes(None);
-        let problem = self.guard.check_state().err().map(|error| error.to_string());
-        let servers = self.members.iter().map(|member| {
-            let waiting = changes
-                .iter()
-                .flatten()
-                .filter(|one| one.server == member.name && one.status != ChangeStatus::Removed);
-            self.status_of(member).number("awaitingReview", waiting.count()).finish()
-        });
-        let status =
-            Object::new().text("version", callward::VERSION).raw("config", &config.finish());
-        status
-            .maybe_text("stateProblem", problem.as_deref())
-            .raw("servers", &wire::array(servers))
-            .finish()
-    }
-
-    fn status_of(&self, member: &Member) -> Object {
-        let (state, retry) = match member.state {
-            State::Ready(_)
-                if member.connection.as_ref().is_some_and(|one| one.failed_lists > 0) =>
-            {
-                ("failing", None)
+    let report = match request.field("name")?.as_str()? {
+        STATUS_TOOL => {
+            if let Some(deadline) = router.wait_for_lists(&COUNTED) {
+                return Some(Decision::Defer(deadline));
             }
-            State::Ready(_) => ("ready", None),
-            State::Starting(_) => ("starting", None),
-            State::Down(retry) => {
-                ("down", retry.and_then(|retry| retry.duration_since(self.now).ok()))
-            }
-        };
-        let version =
-            member.offer.as_ref().filter(|_| member.is_ready()).and_then(|offer| offer.version);
-        let mut status = Object::new()
-            .text("name", &member.name)
-            .text("state", state)
-            .maybe_text("protocolVersion", version);
-        status = status
-            .number("restarts", member.restarts)
-            .maybe_text("lastFailure", member.problem.as_deref());
-        status = retry
-            .into_iter()
-            .fold(status, |status, retry| status.number("retryInMs", retry.as_millis() as u64));
-        let (mut left_out, mut problems) = (Vec::new(), Vec::new());
-        for list in [List::Tools, List::Prompts, List::Resources] {
-            let listing = member.listing(list);
-            status = status.number(list.member(), listing.listed().count());
-            problems.extend(listing.problem.clone());
-            problems.extend(
-                listing
-                    .is_awaited()
-                    .then(|| format!("its list of {} has not come yet", list.member())),
-            );
-            left_out.extend(listing.entries.iter().filter_map(|(name, entry)| {
-                let reason = entry.problem?;
-                Some(Object::new().text("name", name).text("reason", reason).finish())
-            }));
+            status(router.servers, config_problem, router.context)
         }
-        let written =
-            |all: Vec<String>| (!all.is_empty()).then(|| wire::array(all.iter().take(100)));
-        let problems =
-            problems.iter().map(|problem| callward_wire::json::quoted(problem)).collect();
-        status
-            .maybe_raw("leftOut", written(left_out).as_deref())
-            .maybe_raw("problems", written(problems).as_deref())
-    }
+        EVENTS_TOOL => {
+            let limit = request.field("arguments").and_then(|all| all.get("limit")?.as_f64());
+            let limit = limit.map_or(DEFAULT_EVENTS, |limit| (limit as usize).max(1));
+            recent_events(router.servers, limit, router.context)
+        }
+        _ => return None,
+    };
+    let block = Object::new().text("type", "text").text("text", &report).finish();
+    let result = wire::complete(request.is_modern()).raw("content", &wire::array([block]));
+    Some(Decision::Result(result.raw("structuredContent", &report).finish()))
+}
 
-    fn recent_events(&self, limit: usize) -> String {
-        let records = hosting::recent_records(&self.guard, limit);
-        let events = records
-            .iter()
-            .filter_map(|record| Some(self.shown_event(Json::parse(&**record).ok()?.root())));
-        Object::new().raw("events", &wire::array(events)).finish()
-    }
+fn status(servers: &Servers, config_problem: Option<&str>, context: &Context) -> String {
+    let guard = &context.guard;
+    let file = guard.config().file.as_ref().map(|file| file.to_string_lossy());
+    let config =
+        Object::new().maybe_text("file", file.as_deref()).maybe_text("problem", config_problem);
+    let mut changes = guard.changes(None).unwrap_or_default();
+    changes.retain(|change| change.status != ChangeStatus::Removed);
+    let state_problem = guard.check_state().err().map(|error| error.to_string());
+    let servers = servers.iter().map(|server| {
+        let awaiting = changes.iter().filter(|change| change.server == **server.name());
+        status_of(server, context).number("awaitingReview", awaiting.count()).finish()
+    });
+    Object::new()
+        .text("version", callward::VERSION)
+        .raw("config", &config.finish())
+        .maybe_text("stateProblem", state_problem.as_deref())
+        .raw("servers", &wire::array(servers))
+        .finish()
+}
 
-    fn shown_event(&self, record: Value) -> String {
-        let event = SAFE_FIELDS.iter().fold(Object::new(), |event, key| {
-            event.maybe_raw(key, record.get(key).map(Value::raw))
-        });
-        let is_own = record.text_of("event").is_some_and(|name| OWN_EVENTS.contains(&name));
-        // A name that was withheld may itself be the attack.
-        let listed = || {
-            let member = &self.members[self.member_named(record.text_of("server")?)?];
-            let name = names::exposed(
-                &member.name,
-                record.text_of("tool").or(record.text_of("name"))?,
-                true,
-            );
-            member.listing(List::Tools).entries.contains_key(&name).then_some(name)
-        };
-        let event = event.maybe_text("tool", listed().as_deref());
-        event.maybe_text("reason", record.text_of("reason").filter(|_| is_own)).finish()
+fn status_of(server: &Server, context: &Context) -> Object {
+    let lifecycle = server.lifecycle();
+    let state = match lifecycle.state() {
+        State::Ready { .. } if server.catalog().is_failing() => "failing",
+        State::Ready { .. } => "ready",
+        State::Starting { .. } => "starting",
+        State::Down { .. } => "down",
+    };
+    let version = server.offer().filter(|_| server.is_ready()).and_then(|offer| offer.version);
+    let mut status = Object::new()
+        .text("name", server.name())
+        .text("state", state)
+        .maybe_text("protocolVersion", version)
+        .number("restarts", lifecycle.restarts())
+        .maybe_text("lastFailure", lifecycle.last_failure());
+    if let State::Down { restart_at: Some(due) } = lifecycle.state()
+        && let Ok(wait) = due.duration_since(context.now)
+    {
+        status = status.number("retryInMs", wait.as_millis() as u64);
     }
+    let (mut left_out, mut problems) = (Vec::new(), Vec::new());
+    for list in COUNTED {
+        let listing = server.catalog().get(list);
+        status = status.number(list.member(), listing.listed().count());
+        if let Some(problem) = listing.problem() {
+            problems.push(quoted(problem));
+        }
+        if listing.fetching_since().is_some() {
+            problems.push(quoted(&format!("its list of {} has not come yet", list.member())));
+        }
+        for (name, entry) in listing.entries() {
+            if let Some(reason) = entry.problem {
+                left_out.push(Object::new().text("name", name).text("reason", reason).finish());
+            }
+        }
+    }
+    for (key, all) in [("leftOut", left_out), ("problems", problems)] {
+        if !all.is_empty() {
+            status = status.raw(key, &wire::array(all.iter().take(MOST_PROBLEMS)));
+        }
+    }
+    status
+}
+
+fn recent_events(servers: &Servers, limit: usize, context: &Context) -> String {
+    let records = hosting::recent_records(&context.guard, limit);
+    let parsed = records.iter().filter_map(|record| Json::parse(&**record).ok());
+    let events = parsed.map(|record| shown_event(servers, record.root()));
+    Object::new().raw("events", &wire::array(events)).finish()
+}
+
+fn shown_event(servers: &Servers, record: Value) -> String {
+    let mut event = Object::new();
+    for key in SAFE_FIELDS {
+        event = event.maybe_raw(key, record.get(key).map(Value::raw));
+    }
+    let is_own = record.text_of("event").is_some_and(|name| OWN_EVENTS.contains(&name));
+    event
+        .maybe_text("tool", listed_tool(servers, record).as_deref())
+        .maybe_text("reason", record.text_of("reason").filter(|_| is_own))
+        .finish()
+}
+
+/// The record's tool, if the client has been listed it. A withheld name may itself be the attack.
+fn listed_tool(servers: &Servers, record: Value) -> Option<String> {
+    let server = &servers[servers.index_of_name(record.text_of("server")?)?];
+    let own_name = record.text_of("tool").or(record.text_of("name"))?;
+    let name = names::exposed(server.name(), own_name, true);
+    server.catalog().get(List::Tools).entries().contains_key(&name).then_some(name)
 }

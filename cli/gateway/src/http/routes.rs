@@ -2,42 +2,52 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-
-use super::status::{ACCEPTED, OK};
-use super::{Routed, StreamId, ToClient};
+use callward::Token;
 use callward_wire::Id;
 use callward_wire::headers::Headers;
+use foldhash::HashMap;
+
+use super::traffic::{Routed, StreamId, ToClient};
+
+pub const OK: u16 = 200;
+pub const ACCEPTED: u16 = 202;
 
 #[derive(Default)]
-pub(super) struct Routes {
-    /// By the id that the session knows.
-    requests: HashMap<Id, Route>,
-    /// Requests by the progress token that the session knows.
-    tokens: HashMap<Id, Id>,
+pub struct Routes {
+    /// By the token with which the session was given them.
+    requests: HashMap<Token, Route>,
+    by_id: HashMap<Id, Token>,
+    by_progress_token: HashMap<Id, Token>,
     responses: BTreeMap<StreamId, Response>,
-    pub last_alias: i64,
 }
 
-pub(super) struct Route {
+/// An open request.
+pub struct Route {
     pub stream: StreamId,
     pub kind: Kind,
     pub is_modern: bool,
-    /// As the session knows it.
-    pub raw_id: String,
-    pub token: Option<Id>,
-    /// The id and the progress token as the client wrote them, where the session knows others.
-    pub written: Option<(String, Option<String>)>,
-    /// The request's `Mcp-Param-*` headers, with the text that they hold for.
-    pub params: Option<(Headers, String)>,
+    /// As the server knows it.
+    pub id: Id,
+    /// As the server knows it.
+    pub progress_token: Option<Id>,
+    /// Present if the client wrote others.
+    pub client_ids: Option<ClientIds>,
+    /// Its `Mcp-Param-*` headers.
+    pub param_headers: Headers,
+}
+
+/// A request's id and progress token as the client wrote them.
+pub struct ClientIds {
+    pub id: String,
+    pub progress_token: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub enum Kind {
     Ordinary,
-    Handshake,
+    Initialize,
     /// `server/discover`, whose failure tells a client to try the older revisions.
-    Probe,
+    Discover,
     /// It is meant to stay open until the end.
     Subscription,
 }
@@ -46,8 +56,8 @@ struct Response {
     takes_events: bool,
     is_batch: bool,
     /// Whether more of its POST is still to be inspected.
-    is_filling: bool,
-    owed: Vec<Id>,
+    is_inspecting: bool,
+    owed: Vec<Token>,
     answers: Vec<Vec<u8>>,
     status: u16,
 }
@@ -55,41 +65,65 @@ struct Response {
 impl Routes {
     pub fn begin(&mut self, stream: StreamId, takes_events: bool, is_batch: bool) {
         let (owed, answers) = Default::default();
-        let response =
-            Response { takes_events, is_batch, is_filling: true, owed, answers, status: ACCEPTED };
+        let response = Response {
+            takes_events,
+            is_batch,
+            is_inspecting: true,
+            owed,
+            answers,
+            status: ACCEPTED,
+        };
         self.responses.insert(stream, response);
     }
 
-    pub fn filled(&mut self, stream: StreamId, routed: &mut Routed) {
-        self.responses.entry(stream).and_modify(|response| response.is_filling = false);
+    /// Takes note that every message of the POST has been given to the session.
+    pub fn post_inspected(&mut self, stream: StreamId, routed: &mut Routed) {
+        if let Some(response) = self.responses.get_mut(&stream) {
+            response.is_inspecting = false;
+        }
         self.end_if_done(stream, routed);
     }
 
-    pub fn open(&mut self, id: Id, route: Route) {
-        self.tokens.extend(route.token.clone().map(|token| (token, id.clone())));
-        self.responses.entry(route.stream).and_modify(|response| response.owed.push(id.clone()));
-        self.requests.insert(id, route);
+    pub fn open(&mut self, token: Token, route: Route) {
+        self.by_id.insert(route.id.clone(), token);
+        if let Some(progress_token) = &route.progress_token {
+            self.by_progress_token.insert(progress_token.clone(), token);
+        }
+        if let Some(response) = self.responses.get_mut(&route.stream) {
+            response.owed.push(token);
+        }
+        self.requests.insert(token, route);
     }
 
-    pub fn get(&self, id: &Id) -> Option<&Route> {
-        self.requests.get(id)
+    pub fn get(&self, token: Token) -> Option<&Route> {
+        self.requests.get(&token)
     }
 
-    pub fn of_token(&self, token: &Id) -> Option<&Route> {
-        self.get(self.tokens.get(token)?)
+    pub fn token_of(&self, id: &Id) -> Option<Token> {
+        self.by_id.get(id).copied()
     }
 
-    /// Its response must be settled next.
-    pub fn take(&mut self, id: &Id) -> Option<Route> {
-        let route = self.requests.remove(id)?;
-        route.token.as_ref().and_then(|token| self.tokens.remove(token));
-        if let Some(Response { owed, .. }) = self.responses.get_mut(&route.stream) {
-            owed.iter().position(|other| other == id).map(|place| owed.swap_remove(place));
+    pub fn token_of_progress(&self, progress_token: &Id) -> Option<Token> {
+        self.by_progress_token.get(progress_token).copied()
+    }
+
+    /// Takes a request out. Call [`Routes::answer`] for its response next.
+    pub fn take(&mut self, token: Token) -> Option<Route> {
+        let route = self.requests.remove(&token)?;
+        self.by_id.remove(&route.id);
+        if let Some(progress_token) = &route.progress_token {
+            self.by_progress_token.remove(progress_token);
+        }
+        if let Some(Response { owed, .. }) = self.responses.get_mut(&route.stream)
+            && let Some(index) = owed.iter().position(|other| *other == token)
+        {
+            owed.swap_remove(index);
         }
         Some(route)
     }
 
-    pub fn settle(
+    /// Adds to a response, and ends it if nothing more is owed on it.
+    pub fn answer(
         &mut self,
         stream: StreamId,
         status: u16,
@@ -104,7 +138,7 @@ impl Routes {
     }
 
     fn end_if_done(&mut self, stream: StreamId, routed: &mut Routed) {
-        if self.responses.get(&stream).is_some_and(|it| !it.is_filling && it.owed.is_empty()) {
+        if self.responses.get(&stream).is_some_and(|it| !it.is_inspecting && it.owed.is_empty()) {
             routed.to_client.extend(self.responses.remove(&stream).map(|it| it.end(stream)));
         }
     }
@@ -119,18 +153,14 @@ impl Routes {
     }
 
     /// The requests whose answers this response waits for.
-    pub fn owed_on(&self, stream: StreamId) -> impl Iterator<Item = &Route> {
-        let ids = self.responses.get(&stream).into_iter().flat_map(|response| &response.owed);
-        ids.filter_map(|id| self.get(id))
+    pub fn owed_on(&self, stream: StreamId) -> impl Iterator<Item = (Token, &Route)> {
+        let owed = self.responses.get(&stream).into_iter().flat_map(|response| &response.owed);
+        owed.filter_map(|token| Some((*token, self.get(*token)?)))
     }
 
     /// The open requests, from the latest POST back.
-    pub fn latest(&self) -> impl Iterator<Item = &Route> {
+    pub fn latest(&self) -> impl Iterator<Item = (Token, &Route)> {
         self.responses.keys().rev().flat_map(|stream| self.owed_on(*stream))
-    }
-
-    pub fn is_expecting(&self) -> bool {
-        self.latest().any(|route| route.kind != Kind::Subscription)
     }
 }
 

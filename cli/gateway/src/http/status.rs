@@ -1,26 +1,25 @@
 //! The HTTP status that goes with an answer.
 
-use super::routes::{Kind, Route};
-use callward_wire::{
-    code::CLOSED, code::HEADER_MISMATCH, code::INVALID_REQUEST, code::METHOD_NOT_FOUND,
-    code::MISSING_CAPABILITY, code::PARSE_ERROR, code::TRANSPORT_FAILED, code::UNSUPPORTED_VERSION,
+use callward_wire::code::{
+    CLOSED, HEADER_MISMATCH, INVALID_REQUEST, METHOD_NOT_FOUND, MISSING_CAPABILITY, PARSE_ERROR,
+    TRANSPORT_FAILED, UNSUPPORTED_VERSION,
 };
 
-pub const OK: u16 = 200;
-pub const ACCEPTED: u16 = 202;
+use super::routes::{Kind, OK, Route};
+
 pub const BAD_REQUEST: u16 = 400;
 pub const NOT_FOUND: u16 = 404;
 const BAD_GATEWAY: u16 = 502;
 
-/// `servers` is the status with which the server turned the request away, if it did.
-pub(super) fn of_error(route: &Route, code: i32, servers: Option<u16>) -> u16 {
-    match (servers, code) {
+/// `upstream` is the status with which the server turned the request away, if it did.
+pub(super) fn of_error(route: &Route, code: i32, upstream: Option<u16>) -> u16 {
+    match (upstream, code) {
         // These are about our own credentials, and would send the client off to renew its own.
         (Some(300..400 | 401 | 403 | 407 | 500..), _) => BAD_GATEWAY,
         (Some(429), _) => 429,
         // A client falls back to the handshake on a 400 that holds no error of the new revision.
-        (Some(_), _) if route.kind == Kind::Probe => BAD_REQUEST,
-        (None, _) if route.kind == Kind::Probe && code != TRANSPORT_FAILED => BAD_REQUEST,
+        (Some(_), _) if route.kind == Kind::Discover => BAD_REQUEST,
+        (None, _) if route.kind == Kind::Discover && code != TRANSPORT_FAILED => BAD_REQUEST,
         (Some(400 | 406 | 415 | 422), TRANSPORT_FAILED) => BAD_REQUEST,
         (_, TRANSPORT_FAILED | CLOSED) => BAD_GATEWAY,
         // With a handshake, 404 says that the session has ended, and ours has not.

@@ -169,8 +169,53 @@ fn a_call_that_awaits_approval_does_not_outlive_its_config() {
     let (id, question) = (world.call("a__run"), world.next_heard());
     world.reconfigure(policy("deny"));
     assert_eq!(rule_of(&world.reply_to(id)), "config-changed");
-    assert_eq!(world.news()[0], "notifications/cancelled");
+    assert!(world.news().contains(&"notifications/cancelled".into()));
     let yes = json!({"action": "accept", "content": {"decision": "once"}});
     world.client_sends(json!({"id": question["id"], "result": yes}));
     world.assert_quiet();
+}
+
+/// A world in which the session of `slow` waits for the store, in the middle of a listing.
+fn with_a_stalled_server() -> World {
+    let mut world = World::legacy([("slow", with_tools(&["a"])), ("quick", with_tools(&["b"]))]);
+    world.tools();
+    world.stalled = world.servers["slow"].connection;
+    assert_eq!(world.tools(), ["slow__a", "quick__b"]);
+    assert!(world.gateway.has_jobs());
+    world
+}
+
+#[test]
+fn a_server_that_waits_for_the_store_holds_up_no_other() {
+    let mut world = with_a_stalled_server();
+    let waiting = [world.call("slow__a"), world.call("slow__a")];
+    let (_, result) =
+        world.exchange("tools/call", json!({"name": "quick__b"}), "quick", text_result("done"));
+    assert_eq!(result, text_result("done"));
+    world.assert_quiet();
+
+    world.unstall();
+    for id in waiting {
+        assert_eq!(world.next_at("slow")["id"], id);
+    }
+}
+
+#[test]
+fn a_server_that_ends_while_it_waits_for_the_store_still_has_its_calls_answered() {
+    let mut world = with_a_stalled_server();
+    let id = world.call("slow__a");
+    world.crash("slow");
+    world.unstall();
+    assert_eq!(rule_of(&world.reply_to(id)), "closed");
+    assert!(!world.gateway.has_jobs());
+}
+
+#[test]
+fn a_flood_behind_a_wait_for_the_store_slows_only_its_sender() {
+    let mut world = with_a_stalled_server();
+    let params = json!({"level": "info", "data": "x".repeat(1 << 20)});
+    let line = json!({"jsonrpc": "2.0", "method": "notifications/message", "params": params});
+    (0..17).for_each(|_| world.server_writes("slow", &line.to_string()));
+    assert!(world.gateway.is_backlogged(world.servers["slow"].connection));
+    assert!(!world.gateway.is_backlogged(world.servers["quick"].connection));
 }

@@ -285,3 +285,18 @@ fn a_task_that_the_client_runs_for_one_server_is_hidden_from_the_others() {
     assert_eq!(world.next_at("a")["params"], task);
     world.assert_quiet();
 }
+
+#[test]
+fn an_answer_whose_id_has_the_other_type_reaches_its_request() {
+    let mut world = World::legacy([("a", with_tools(&["x"]))]);
+    world.tools();
+    let id = world.call("a__x");
+    world.next_at("a");
+    world.server_sends("a", json!({"id": "77", "method": "roots/list"}));
+    let question = world.next_heard()["id"].to_string();
+    world.client_sends(json!({"id": question, "result": {"roots": []}}));
+    assert_eq!(world.next_at("a")["id"], "77");
+
+    world.server_sends("a", json!({"id": id.to_string(), "result": text_result("done")}));
+    assert_eq!(world.reply_to(id)["result"], text_result("done"));
+}

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, SystemTime};
 
 use callward::{Body, Config};
-use callward_gateway::aggregate::{ConnectionId, Gateway, Order};
+use callward_gateway::aggregate::{Action, ConnectionId, Gateway, Job};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
@@ -90,6 +90,9 @@ pub struct World {
     pub heard: VecDeque<String>,
     pub log: Vec<String>,
     pub is_modern: bool,
+    /// The server whose jobs are kept, as if the store made them wait.
+    pub stalled: Option<ConnectionId>,
+    jobs: Vec<Job>,
     last_id: u64,
 }
 
@@ -116,6 +119,8 @@ impl World {
             heard: VecDeque::new(),
             log: Vec::new(),
             is_modern: false,
+            stalled: None,
+            jobs: Vec::new(),
             last_id: 1000,
         };
         world.wait(0);
@@ -155,18 +160,18 @@ impl World {
     pub fn reconfigure(&mut self, config: Value) {
         let prepared =
             Gateway::prepare(self.gateway.guard(), config_for(self.servers.keys(), config));
-        let orders =
+        let actions =
             self.gateway.reconfigure(prepared.map_err(|error| error.to_string()), self.now);
-        self.obey(orders, "");
+        self.obey(actions, "");
     }
 
-    fn obey(&mut self, orders: Vec<Order>, line: &str) {
-        let mut replies = Vec::new();
-        for order in orders {
-            match order {
-                Order::ToClient(Body::Original) => self.heard.push_back(line.into()),
-                Order::ToClient(Body::Text(text)) => self.heard.push_back(text),
-                Order::ToServer { connection, text, .. } => {
+    fn obey(&mut self, actions: Vec<Action>, line: &str) {
+        let (mut replies, mut later) = (Vec::new(), Vec::new());
+        for action in actions {
+            match action {
+                Action::ToClient(Body::Original) => self.heard.push_back(line.into()),
+                Action::ToClient(Body::Text(text)) => self.heard.push_back(text),
+                Action::ToServer { connection, text, .. } => {
                     let Some((name, fake)) = self
                         .servers
                         .iter_mut()
@@ -184,37 +189,52 @@ impl World {
                         None => fake.inbox.push_back(message),
                     }
                 }
-                Order::Start { connection, name, .. } => {
+                Action::Start { connection, name, .. } => {
                     let fake = &mut self.servers[&name];
                     (fake.connection, fake.starts) = (Some(connection), fake.starts + 1);
                     self.gateway.session_for(connection, Vec::new()).unwrap();
-                    let orders = self.gateway.started(connection, self.now);
-                    self.obey(orders, "");
+                    let actions = self.gateway.started(connection, self.now);
+                    self.obey(actions, "");
                 }
-                Order::Stop(connection) => self
+                Action::Stop(connection) => self
                     .servers
                     .values_mut()
                     .for_each(|fake| _ = fake.connection.take_if(|own| *own == connection)),
-                Order::Log(event) => self.log.push(event.message),
-                Order::Ask(_) | Order::Withdraw(_) => panic!("there are no remote hooks"),
+                Action::Run(job) if self.stalled == Some(job.connection()) => self.jobs.push(job),
+                Action::Run(job) => {
+                    let actions = self.gateway.finish(job.run(self.now), self.now);
+                    later.extend(actions);
+                }
+                Action::Log(event) => self.log.push(event.message),
+                Action::Ask(_) | Action::Withdraw(_) => panic!("there are no remote hooks"),
             }
         }
+        if !later.is_empty() {
+            self.obey(later, "");
+        }
         replies.into_iter().for_each(|(name, reply)| self.server_sends(&name, reply));
+    }
+
+    /// Lets the jobs of the stalled server finish.
+    pub fn unstall(&mut self) {
+        self.stalled = None;
+        let jobs = std::mem::take(&mut self.jobs);
+        self.obey(jobs.into_iter().map(Action::Run).collect(), "");
     }
 
     pub fn wait(&mut self, milliseconds: u64) {
         let end = self.now + Duration::from_millis(milliseconds);
         while let Some(due) = self.gateway.deadline().filter(|due| *due <= end) {
             self.now = self.now.max(due);
-            let orders = self.gateway.expire(self.now);
-            self.obey(orders, "");
+            let actions = self.gateway.expire(self.now);
+            self.obey(actions, "");
         }
         self.now = end;
     }
 
     pub fn client_writes(&mut self, line: &str) {
-        let orders = self.gateway.client_sent(line.as_bytes(), self.now);
-        self.obey(orders, line);
+        let actions = self.gateway.client_sent(line.as_bytes(), self.now);
+        self.obey(actions, line);
     }
 
     pub fn client_sends(&mut self, mut message: Value) {
@@ -223,12 +243,12 @@ impl World {
     }
 
     pub fn server_writes(&mut self, name: &str, line: &str) {
-        let orders = self.gateway.server_sent(
+        let actions = self.gateway.server_sent(
             self.servers[name].connection.unwrap(),
             line.as_bytes(),
             self.now,
         );
-        self.obey(orders, line);
+        self.obey(actions, line);
     }
 
     pub fn server_sends(&mut self, name: &str, mut message: Value) {
@@ -237,9 +257,9 @@ impl World {
     }
 
     pub fn crash(&mut self, name: &str) {
-        let orders =
+        let actions =
             self.gateway.ended(self.servers[name].connection.unwrap(), "it crashed", self.now);
-        self.obey(orders, "");
+        self.obey(actions, "");
     }
 
     pub fn notify(&mut self, method: &str, params: Value) {

@@ -52,9 +52,10 @@ async fn visit(mut stream: TcpStream, base: Url, state: String) -> Option<Query>
     let url = base.join(first.strip_prefix("GET ")?.split(' ').next()?).ok()?;
     let query: Query = url.query_pairs().into_owned().collect();
     let is_ours = url.path() == base.path() && query.get("state") == Some(&state);
-    let (status, text) = match is_ours {
-        true => ("200 OK", "You can close this page and go back to the terminal."),
-        false => ("404 Not Found", "This is not the login that Callward is waiting for."),
+    let (status, text) = if is_ours {
+        ("200 OK", "You can close this page and go back to the terminal.")
+    } else {
+        ("404 Not Found", "This is not the login that Callward is waiting for.")
     };
     let reply = format!(
         "HTTP/1.1 {status}\r\ncontent-type: text/plain\r\ncontent-length: {}\r\n\

@@ -4,19 +4,21 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use callward::Guard;
+use callward_wire::{self as wire, method};
 use reqwest::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use reqwest::{Method, StatusCode, Url};
 use rmcp::transport::auth::{
-    AuthError, AuthorizationManager, AuthorizationMetadata, CredentialStore,
-    InMemoryCredentialStore, OAuthClientConfig,
+    AuthorizationManager, AuthorizationMetadata, CredentialStore, InMemoryCredentialStore,
+    OAuthClientConfig,
 };
 use tokio::time::timeout;
 
 use super::callback::{Callback, Query};
-use super::store::{Login, Store, VERSION};
 use crate::remote::address::{Address, private_url};
-use crate::remote::http::{self, Http, Request};
-use crate::remote::streams::post_headers;
+use crate::remote::bearer::manager;
+use crate::remote::client;
+use crate::remote::http::{Http, Request, post_headers};
+use crate::remote::logins::{Login, Store, VERSION};
 use crate::setup::expand;
 
 const PERSON_TIMEOUT: Duration = Duration::from_secs(600);
@@ -51,15 +53,6 @@ pub struct Pending {
     callback: Callback,
     store: Store,
     url: Url,
-}
-
-/// It keeps a public server from pointing us at this machine or its network.
-pub async fn manager(url: &Url, allows_private: bool) -> Result<AuthorizationManager, AuthError> {
-    http::choose_cryptography();
-    match allows_private {
-        true => AuthorizationManager::new_allowing_private_addresses(url.clone()).await,
-        false => AuthorizationManager::new(url.clone()).await,
-    }
 }
 
 fn store(guard: &Guard, address: &Address) -> Result<Store> {
@@ -149,7 +142,7 @@ impl Pending {
 
 /// The challenge with which the server turns away a request without a token, if it does.
 async fn refusal(guard: &Guard, address: &Address) -> Result<Option<String>> {
-    let body = Some(&r#"{"jsonrpc":"2.0","id":0,"method":"ping"}"#.into());
+    let body = Some(&wire::envelope(Some("0")).text("method", method::PING).finish().into());
     let request =
         Request { method: Method::POST, url: &address.url, headers: post_headers(), body };
     let http = Http::new(guard, address.clone());
@@ -182,7 +175,7 @@ async fn revoke(login: &Login) -> Option<()> {
     form.append_pair("token", login.refresh_token().or(login.access_token())?);
     form.append_pair("client_id", &login.credentials.client_id);
     login.client_secret.as_ref().map(|secret| form.append_pair("client_secret", secret));
-    let request = http::client(&url).ok()?.post(url).timeout(SERVER_TIMEOUT).body(form.finish());
+    let request = client::client(&url).ok()?.post(url).timeout(SERVER_TIMEOUT).body(form.finish());
     let response = request.header(CONTENT_TYPE, "application/x-www-form-urlencoded").send().await;
     response.ok()?.status().is_success().then_some(())
 }

@@ -69,6 +69,28 @@ impl<'a> Json<'a> {
         Json { text: Cow::Owned(text.into_owned()), nodes, decoded, decoded_ends, has_lone_return }
     }
 
+    /// Writes a number in place of the string or number at [`Value::place`]. Every value keeps its
+    /// place.
+    pub(crate) fn set_number(&mut self, place: u32, digits: &str) {
+        let old = Value { json: self, index: place }.span();
+        self.text.to_mut().replace_range(old.clone(), digits);
+        let Some(nodes) = self.nodes.all_plain_mut() else {
+            // Packed nodes cannot be moved, but only a huge document has any.
+            if let Ok(json) = Json::parse(self.text.to_string()) {
+                *self = json;
+            }
+            return;
+        };
+        let shift = (digits.len() as u32).wrapping_sub(old.len() as u32);
+        for offset in nodes.iter_mut().flat_map(|node| [&mut node.start, &mut node.end]) {
+            if *offset as usize >= old.end {
+                *offset = offset.wrapping_add(shift);
+            }
+        }
+        let node = &mut nodes[place as usize];
+        (node.kind, node.link) = (Type::Number, 0);
+    }
+
     /// Frees all but the text, which leaves a root without members.
     pub fn forget_values(&mut self) {
         let root = Node { kind: Type::Word, ..self.root().node() };
@@ -99,6 +121,11 @@ impl<'j> Value<'j> {
             Node { kind: Type::Object | Type::Array, link, .. } => link,
             _ => self.index + 1,
         }
+    }
+
+    /// Its position among all of its document's values and keys.
+    pub(crate) fn place(self) -> u32 {
+        self.index
     }
 
     #[inline]

@@ -79,6 +79,11 @@ impl Table {
         Self { plain: Vec::with_capacity(most_plain.min(32)), most_plain, rest: None }
     }
 
+    /// Nothing if any node is packed.
+    pub fn all_plain_mut(&mut self) -> Option<&mut [Node]> {
+        if self.rest.is_some() { None } else { Some(&mut self.plain) }
+    }
+
     #[inline]
     pub fn len(&self) -> u32 {
         self.rest.as_ref().map_or(self.plain.len() as u32, |rest| rest.end)

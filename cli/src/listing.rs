@@ -8,12 +8,13 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use callward::{DefinitionKind, Guard, Session, SessionOptions, Side, printable};
+use callward::hosting::printable;
+use callward::{DefinitionKind, Guard, Session, SessionOptions, Side};
 use callward_wire::code::METHOD_NOT_FOUND;
 use callward_wire::json::{Object, Value};
 use callward_wire::{
     self as wire, AfterPage, ClientHello, Era, Handshake, HandshakeStep, Id, List, ListReader,
-    Message, MessageKind, Pages, ServerHello, method,
+    Message, MessageKind, ServerHello, method,
 };
 use sha2::{Digest, Sha256};
 
@@ -141,7 +142,9 @@ impl Client {
             match after {
                 AfterPage::Request(next) => params = next,
                 AfterPage::Done => break,
-                AfterPage::TooLong => bail!("its list has more than {} pages", Pages::MOST),
+                AfterPage::TooLong => {
+                    bail!("its list has more than {} pages", ListReader::MOST_PAGES)
+                }
                 AfterPage::Failed => return Err(error_in(&answer)),
             }
         }

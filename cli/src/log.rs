@@ -35,7 +35,9 @@ pub fn event(event: &Event) {
 }
 
 pub fn line(message: &str) {
-    drop(QUEUE.try_send(Entry::Line(format!("callward: {}", callward::printable(message)))));
+    drop(
+        QUEUE.try_send(Entry::Line(format!("callward: {}", callward::hosting::printable(message)))),
+    );
 }
 
 pub fn flush() {

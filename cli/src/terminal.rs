@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Result, bail};
-use callward::printable;
+use callward::hosting::printable;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// The exit status of a command that could not do its job, as against one that found something.

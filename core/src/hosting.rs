@@ -1,6 +1,6 @@
-//! What the `callward` command's gateways need beyond the public API.
+//! What the `callward` command and the bindings need beyond the public API.
 //!
-//! It is for the `callward` command, and carries no stability promise. It knows nothing of
+//! It is for them alone, and carries no stability promise. It knows nothing of
 //! services or of HTTP: it only opens a few of the core's parts to the code that does.
 
 use std::borrow::Cow;
@@ -17,8 +17,16 @@ use crate::{
     Token, pipeline,
 };
 
+pub use crate::bytes::{as_text, spliced, without_bom};
+pub use crate::crypto::random_hex;
+pub use crate::printable::printable;
 pub use crate::session::{Collector, DefinitionMasker as Masker, DriftCheck, ListRole, Posted};
-pub use crate::store::Rows;
+pub use crate::store::{Rows, create_private_folder};
+
+/// Which parts of a URL may be a key.
+pub mod url {
+    pub use crate::url::{HIDDEN, hide, is_web, may_hold_a_key};
+}
 
 // Sessions
 
@@ -68,39 +76,39 @@ pub fn inspect_posted(
 }
 
 /// Why a host turns a request away.
-pub struct Refusal(pipeline::Refusal);
+pub struct Refusal(Box<pipeline::Refusal>);
 
 impl Refusal {
     /// `why` and `next` are shown to the model, so they hold nothing that a server wrote.
     pub fn new(rule: &'static str, why: impl Into<String>, next: &'static str) -> Self {
-        Self(pipeline::Refusal::new(rule, why, next))
+        Self(Box::new(pipeline::Refusal::new(rule, why, next)))
     }
 
     pub fn malformed(why: &str) -> Self {
-        Self(pipeline::Refusal::malformed(why))
+        Self(Box::new(pipeline::Refusal::malformed(why)))
     }
 
     pub fn invalid(why: &str) -> Self {
-        Self(pipeline::Refusal::invalid(why))
+        Self(Box::new(pipeline::Refusal::invalid(why)))
     }
 
     pub fn bad_params(why: &str) -> Self {
-        Self(pipeline::Refusal::bad_params(why))
+        Self(Box::new(pipeline::Refusal::bad_params(why)))
     }
 
     pub fn no_such_method(why: &str) -> Self {
-        Self(pipeline::Refusal::no_such_method(why))
+        Self(Box::new(pipeline::Refusal::no_such_method(why)))
     }
 
     /// Too many requests are open already.
     pub fn crowded() -> Self {
-        Self(pipeline::Refusal::crowded())
+        Self(Box::new(pipeline::Refusal::crowded()))
     }
 }
 
 impl From<HeaderError> for Refusal {
     fn from(error: HeaderError) -> Self {
-        Self(error.into())
+        Self(Box::new(error.into()))
     }
 }
 
@@ -112,7 +120,7 @@ pub fn turn_away(
     token: Token,
     now: SystemTime,
 ) -> Step {
-    session.turn_away(request, refusal.0, token, now)
+    session.turn_away(request, *refusal.0, token, now)
 }
 
 /// Refuses what a client sent in place of a message, even in monitor mode.

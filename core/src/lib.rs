@@ -21,7 +21,7 @@
 
 mod approval;
 pub mod audit;
-pub mod bytes;
+mod bytes;
 pub mod config;
 mod crypto;
 mod definition;
@@ -48,15 +48,15 @@ mod shadowing;
 mod shared;
 mod step;
 mod store;
-pub mod url;
+mod url;
 
 use callward_wire::{self as wire, json};
-use crypto::{random, sha256};
+use crypto::{random, random_hex, sha256};
+use printable::printable;
 
 pub use approval::{Decision, HeldCall};
 pub use callward_scan as scan;
 pub use config::Config;
-pub use crypto::random_hex;
 pub use definition::DefinitionKind;
 pub use error::Error;
 pub use explain::{Call, Explanation};
@@ -65,7 +65,6 @@ pub use guard::Guard;
 pub use naming::{LOCAL, name_from_command, name_from_url};
 pub use offsets::Unit;
 pub use pins::{Change, ChangeStatus, Difference, Topic};
-pub use printable::printable;
 pub use scan::{Finding, Kind, Level};
 pub use session::{LogFilter, Session, SessionOptions};
 pub use shadowing::{Shadowing, find_shadowing};
@@ -73,8 +72,7 @@ pub use step::{
     Answer, Ask, Body, Event, Outgoing, OutgoingKind, Reply, Responder, Step, Ticket, Token,
     Verdict,
 };
-pub use store::{Moved, create_private_folder};
-pub use wire::code::METHOD_NOT_FOUND;
+pub use store::Moved;
 pub use wire::{Outline, Side};
 
 /// The version of this library, and of every package built from it.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 /// `text` with control, invisible and direction-changing characters written out as `\u{…}`.
 ///
 /// ```
-/// assert_eq!(callward::printable("a\u{1b}[2Jb\u{200b}\n"), r"a\u{1b}[2Jb\u{200b}\n");
+/// assert_eq!(callward::hosting::printable("a\u{1b}[2Jb\u{200b}\n"), r"a\u{1b}[2Jb\u{200b}\n");
 /// ```
 pub fn printable(text: &str) -> Cow<'_, str> {
     // Without an early exit this is vectorised, and most texts need nothing more.

@@ -25,7 +25,7 @@ pub fn may_hold_a_key(text: &str) -> bool {
 /// what was taken out.
 ///
 /// ```
-/// let (shown, hidden) = callward::url::hide("https://example.com/s/Zm9vYmFy0/mcp?key=abc");
+/// let (shown, hidden) = callward::hosting::url::hide("https://example.com/s/Zm9vYmFy0/mcp?key=abc");
 /// assert_eq!(shown, "https://example.com/s/***/mcp?key=***");
 /// assert_eq!(hidden, ["Zm9vYmFy0", "abc"]);
 /// ```

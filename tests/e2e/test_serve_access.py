@@ -126,7 +126,9 @@ class Metadata(Handler):
         ]
         # As some issuers write a modulus: with a sign byte.
         modulus = b"\0" + jwt.utils.base64url_decode(public[0]["n"])
-        public.append(public[0] | {"kid": "signed", "n": jwt.utils.base64url_encode(modulus).decode()})
+        public.append(
+            public[0] | {"kid": "signed", "n": jwt.utils.base64url_encode(modulus).decode()}
+        )
         return self.reply(200, {"keys": [{"kty": "unheard-of"}, *public]})
 
 

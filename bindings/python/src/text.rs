@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use callward::Unit;
-use callward::bytes::{as_text, spliced};
+use callward::hosting::{as_text, spliced};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};

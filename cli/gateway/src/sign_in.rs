@@ -19,7 +19,7 @@ fn key(token: &str, password: &str) -> String {
 
 /// A new token for someone who has shown that they know `password`.
 pub fn sign_in(guard: &Guard, password: &str, now: SystemTime) -> Result<String, Error> {
-    let token = callward::random_hex::<32>()?;
+    let token = callward::hosting::random_hex::<32>()?;
     let now = hosting::store_time(guard, now)?;
     hosting::transact(guard, |rows| {
         let end = |(key, end): (String, String)| (end.parse().unwrap_or(0), key);

@@ -91,3 +91,16 @@ fn a_question_for_approval_goes_on_the_response_of_its_call() {
         only(receive(&mut channel, json!({"id": listing, "result": tools})));
     assert_eq!((stream, is_end, &question["method"]), (2, false, &json!("elicitation/create")));
 }
+
+#[test]
+fn a_malformed_answer_ends_its_response_under_a_monitor_too() {
+    for clients in [Clients::One, Clients::Many] {
+        let mut channel = channel(clients, json!({"mode": "monitor"}));
+        let id = request(&mut channel, 5, json!({"id": "mine", "method": "ping"}));
+        let without_version = json!({"id": id, "result": {}}).to_string().into();
+        let routed = channel.receive(without_version, Origin::default(), SystemTime::now());
+        let (stream, is_end, answer) = only(routed);
+        assert_eq!((stream, is_end, &answer["id"]), (5, true, &json!("mine")));
+        assert_eq!(answer.get("result").is_some(), clients == Clients::One);
+    }
+}

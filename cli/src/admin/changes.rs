@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use callward::{Change, Difference, Finding, Topic, printable};
+use callward::hosting::printable;
+use callward::{Change, Difference, Finding, Topic};
 use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
 

@@ -78,7 +78,7 @@ fn keep(path: &Path, folder: &Path) -> io::Result<()> {
 
 /// Only its owner can read the file.
 fn generate(folder: &Path) -> io::Result<NamedTempFile> {
-    let password = callward::random_hex::<16>().map_err(io::Error::other)?;
+    let password = callward::hosting::random_hex::<16>().map_err(io::Error::other)?;
     let mut file = NamedTempFile::with_prefix_in("callward-admin-password-", folder)?;
     writeln!(file, "{password}")?;
     file.as_file().sync_all().map(|()| file)

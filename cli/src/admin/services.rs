@@ -43,7 +43,7 @@ pub fn describe(guard: &Guard, service: &Service) -> Value {
     json!({
         "id": service.id,
         "name": service.name,
-        "upstream_url": url.map(|url| visible(&callward::url::hide(url).0)),
+        "upstream_url": url.map(|url| visible(&callward::hosting::url::hide(url).0)),
         "enabled": service.enabled,
         "check_frequency_minutes": service.check_frequency_minutes,
         "created_at": time(service.created_at),

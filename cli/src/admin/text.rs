@@ -7,5 +7,5 @@ pub fn time(millis: i64) -> String {
 
 /// `text` with its invisible characters written out, and its lines kept.
 pub fn visible(text: &str) -> String {
-    text.split('\n').map(callward::printable).collect::<Vec<_>>().join("\n")
+    text.split('\n').map(callward::hosting::printable).collect::<Vec<_>>().join("\n")
 }

@@ -24,7 +24,7 @@ impl Backups {
 
     pub fn keep(&self, file: &ClientFile) -> Result<PathBuf> {
         let keep = || {
-            callward::create_private_folder(&self.0)?;
+            callward::hosting::create_private_folder(&self.0)?;
             // By this, guards know which file to protect.
             let mut record = self.0.clone().into_os_string();
             record.push(".path");

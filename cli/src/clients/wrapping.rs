@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use callward::url::{is_web, may_hold_a_key};
+use callward::hosting::url::{is_web, may_hold_a_key};
 
 use super::entry::{Entry, Reach, URL_KEYS};
 use super::syntax::{Kind, Member, Node, Splices, Style, quoted};

@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use callward::{Decision, Guard, HeldCall, printable};
+use callward::hosting::printable;
+use callward::{Decision, Guard, HeldCall};
 
 use crate::setup::Setup;
 use crate::terminal::{self, BOLD, DIM, YELLOW, say};

@@ -6,8 +6,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use callward::audit::{Fault, Record, matches};
-use callward::{Guard, printable};
+use callward::Guard;
+use callward::audit::{Fault, Record};
+use callward::hosting::glob_matches;
+use callward::hosting::printable;
 use jiff::{Span, Timestamp, ZonedDateTime, civil, tz::TimeZone};
 
 use crate::setup::Setup;
@@ -79,28 +81,29 @@ impl Filter {
         let record = Record::parse(line)?;
         let fits = |glob: &Option<String>, key| {
             glob.as_ref()
-                .is_none_or(|glob| record.text(key).is_some_and(|text| matches(glob, text)))
+                .is_none_or(|glob| record.text(key).is_some_and(|text| glob_matches(glob, text)))
         };
         let is_tool = |glob: &String| {
             record.subject().is_some_and(|name| {
-                matches(glob, name)
-                    || matches(
+                glob_matches(glob, name)
+                    || glob_matches(
                         glob,
                         &format!("{}__{name}", record.text("server").unwrap_or_default()),
                     ) && glob.contains("__")
             })
         };
-        let is_admitted = self
-            .since
-            .as_deref()
-            .is_none_or(|since| record.text("ts") >= Some(since))
-            && self.until.as_deref().is_none_or(|until| record.text("ts") < Some(until))
-            && fits(&self.server, "server")
-            && fits(&self.principal, "principal")
-            && fits(&self.outcome, "outcome")
-            && fits(&self.event, "event")
-            && self.tool.as_ref().is_none_or(is_tool)
-            && self.rule.as_ref().is_none_or(|glob| record.rules().any(|rule| matches(glob, rule)));
+        let is_admitted =
+            self.since.as_deref().is_none_or(|since| record.text("ts") >= Some(since))
+                && self.until.as_deref().is_none_or(|until| record.text("ts") < Some(until))
+                && fits(&self.server, "server")
+                && fits(&self.principal, "principal")
+                && fits(&self.outcome, "outcome")
+                && fits(&self.event, "event")
+                && self.tool.as_ref().is_none_or(is_tool)
+                && self
+                    .rule
+                    .as_ref()
+                    .is_none_or(|glob| record.rules().any(|rule| glob_matches(glob, rule)));
         is_admitted.then_some(record)
     }
 }

@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use callward::config::{Action, Target};
-use callward::{Call, Config, Explanation, Guard, printable};
+use callward::hosting::printable;
+use callward::{Call, Config, Explanation, Guard};
 
 use crate::remote_hooks::RemoteHooks;
 use crate::setup::Setup;

@@ -6,7 +6,8 @@ use std::time::SystemTime;
 
 use anstyle::Style;
 use anyhow::Result;
-use callward::{Change, ChangeStatus, DefinitionKind, Difference, Guard, Topic, printable};
+use callward::hosting::printable;
+use callward::{Change, ChangeStatus, DefinitionKind, Difference, Guard, Topic};
 use callward_gateway::services::{self, Service, Snapshot, Source};
 use indexmap::IndexMap;
 use similar::{ChangeTag, TextDiff};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use callward::printable;
+use callward::hosting::printable;
 use callward::scan::injection;
 use callward::scan::secret::{RulePack, SampleFailure, SecretScanner};
 use serde_json::json;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use callward::bytes::{as_text, spliced, without_bom};
-use callward::{Config, Finding, Guard, Kind, printable};
+use callward::hosting::{as_text, printable, spliced, without_bom};
+use callward::{Config, Finding, Guard, Kind};
 use encoding_rs::{Encoding, UTF_8};
 use serde::Serialize;
 

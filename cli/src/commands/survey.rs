@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use callward::config::IN_MEMORY;
-use callward::{Change, Config, DefinitionKind, Guard, Kind, printable};
+use callward::hosting::printable;
+use callward::{Change, Config, DefinitionKind, Guard, Kind};
 use serde::Serialize;
 
 use crate::clients::{ClientFile, Entry, Splices};

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use callward::audit::{Advice, Record};
-use callward::printable;
+use callward::hosting::printable;
 use indexmap::IndexSet;
 use memchr::memmem::Finder;
 

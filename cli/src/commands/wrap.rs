@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use callward::{Guard, printable};
+use callward::Guard;
+use callward::hosting::printable;
 use similar::{ChangeTag, TextDiff};
 
 use crate::clients::{Backups, ClientFile, Entry, Program, Reach, Splices, Wrapper, known_files};

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use callward::{Config, Guard, printable};
+use callward::hosting::printable;
+use callward::{Config, Guard};
 use rmcp::model::CallToolRequestParams;
 use rmcp::service::RunningService;
 use rmcp::{RoleClient, ServiceExt};

@@ -58,8 +58,9 @@ pub fn at_url(guard: &Guard, name: &str, url: &str) -> Result<Listing> {
     let listing = take(guard, name, &Target::Url(Address::literal(url, "upstream_url")?));
     // A server's error page may repeat the URL that it was asked for.
     listing.map_err(|error| {
-        let secrets = callward::url::hide(url).1.into_iter().filter(|secret| secret.len() >= 6);
-        let without = |text: String, secret| text.replace(secret, callward::url::HIDDEN);
+        let secrets =
+            callward::hosting::url::hide(url).1.into_iter().filter(|secret| secret.len() >= 6);
+        let without = |text: String, secret| text.replace(secret, callward::hosting::url::HIDDEN);
         anyhow::anyhow!(secrets.fold(format!("{error:#}"), without))
     })
 }

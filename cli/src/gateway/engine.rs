@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use callward::config::{Config, Server};
-use callward::{Body, Guard, Reply, Ticket};
+use callward::{Body, Guard, Reply, Ticket, hosting};
 use callward_gateway::aggregate::{Action, ConnectionId, Gateway, Job};
 use callward_wire::Outline;
 
@@ -184,7 +184,7 @@ impl ManyServers {
         let receiving = driver.clone();
         reader.start(
             guard.config().limits.max_message_bytes,
-            move |text, headers| session.lock().mirror_headers(text, headers),
+            move |message| hosting::mirrored_headers(&session.lock(), message),
             move |line| receiving.receive(Some(connection), line),
         );
         let (upstream, outlet, driver) = (Arc::new(upstream), Outlet::new(writer), driver.clone());

@@ -7,7 +7,8 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use callward::{Guard, printable};
+use callward::Guard;
+use callward::hosting::printable;
 use callward_gateway::services::{self, Imported, Problem, Service};
 
 pub use config::{GuardianConfig, is_guardians};

@@ -94,7 +94,7 @@ impl<E: Engine> Driver<E> {
         self.turn_ended.wait_while(&mut locked, |locked| locked.engine.is_backlogged(from));
         match line {
             Line::Whole(line) => {
-                let line = callward::bytes::without_bom(line);
+                let line = callward::hosting::without_bom(line);
                 let message = &line[..line.len() - if line.ends_with(b"\r\n") { 2 } else { 1 }];
                 self.run(locked, line, |engine, turn| engine.receive(from, message, turn));
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use callward::{Guard, Outgoing, Reply, Session, Side, Step, Ticket, Verdict};
+use callward::{Guard, Outgoing, Reply, Session, Side, Step, Ticket, Verdict, hosting};
 use callward_wire::Outline;
 
 use super::driver::{Driver, Engine, Turn};
@@ -31,7 +31,7 @@ impl OneServer {
         let (mirroring, receiving) = (driver.clone(), driver.clone());
         reader.start(
             guard.config().limits.max_message_bytes,
-            move |text, headers| mirroring.look(|it| it.session.mirror_headers(text, headers)),
+            move |message| mirroring.look(|it| hosting::mirrored_headers(&it.session, message)),
             move |line| receiving.receive(Side::Server, line),
         );
         driver

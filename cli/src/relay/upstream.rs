@@ -10,6 +10,8 @@ use std::time::Duration;
 use anyhow::Result;
 use callward::config::Server;
 use callward::{Guard, LogFilter, Session};
+use callward_wire::headers::Headers;
+use callward_wire::json::Value;
 use parking_lot::{Condvar, Mutex};
 
 use super::child::{Launch, Tree};
@@ -166,11 +168,11 @@ impl Upstream {
 
 impl Reader {
     /// Hands each message to `take` from a thread of its own, until the server's output ends.
-    /// `mirror` is the [`Session::mirror_headers`] of its session, which a URL needs.
+    /// `mirror` gives the headers that repeat a message, which a URL needs.
     pub fn start(
         self,
         limit: usize,
-        mirror: impl Fn(&str, &mut Vec<(String, String)>) + Send + 'static,
+        mirror: impl Fn(Value) -> Headers + Send + 'static,
         mut take: impl FnMut(Line) + Send + 'static,
     ) {
         match self {

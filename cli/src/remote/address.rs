@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use callward::config::{Config, Server};
-use callward::url::{is_web, may_hold_a_key};
+use callward::hosting::url::{is_web, may_hold_a_key};
 
 use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};

@@ -41,7 +41,7 @@ impl Failure {
             return None;
         }
         let body =
-            Json::from_bytes(callward::bytes::without_bom(&self.body), DEPTH_CEILING).ok()?;
+            Json::from_bytes(callward::hosting::without_bom(&self.body), DEPTH_CEILING).ok()?;
         let answers = body.root().elements().chain([body.root()]);
         // OAuth and web frameworks also answer with an `error` member, of other shapes.
         let is_json_rpc = |error: &Value| {
@@ -74,5 +74,5 @@ impl Failure {
 /// The innermost cause, which is the telling one. The URL may hold a key.
 pub fn cause(error: reqwest::Error) -> String {
     let error = anyhow::Error::new(error.without_url());
-    callward::printable(&error.root_cause().to_string()).into_owned()
+    callward::hosting::printable(&error.root_cause().to_string()).into_owned()
 }

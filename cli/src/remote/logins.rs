@@ -95,7 +95,7 @@ impl Store {
     pub async fn lock(&self) -> Result<Locked<'_>> {
         let (folder, path) = (self.folder.clone(), self.path.with_extension("lock"));
         let lock = tokio::task::spawn_blocking(move || {
-            callward::create_private_folder(&folder)?;
+            callward::hosting::create_private_folder(&folder)?;
             let lock = File::create(path)?;
             lock.lock().map(|()| lock)
         });

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use callward::Guard;
+use callward_wire::headers::Headers;
+use callward_wire::json::Value;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{mpsc, oneshot};
 
@@ -47,10 +49,10 @@ impl Remote {
 
 impl Unstarted {
     /// Returns what the server sends, which ends when the connection has.
-    /// `mirror` is [`callward::Session::mirror_headers`].
+    /// `mirror` gives the headers that repeat a message.
     pub fn start(
         self,
-        mirror: impl Fn(&str, &mut Vec<(String, String)>) + Send + 'static,
+        mirror: impl Fn(Value) -> Headers + Send + 'static,
     ) -> impl Iterator<Item = Inbound> {
         let Self { runtime, guard, address, outbox: mut lines, stop } = self;
         let (to_server, outbox) = mpsc::channel(QUEUED_MESSAGES);
@@ -59,8 +61,7 @@ impl Unstarted {
             while let Some(line) = lines.recv().await {
                 // The session forwards nothing that is not UTF-8.
                 let Ok(text) = String::from_utf8(line) else { continue };
-                let mut message = Outbound::from(text);
-                mirror(&message.text, &mut message.mirrored);
+                let message = Outbound::new(text, &mirror);
                 let Ok(()) = to_server.send(message).await else { return };
             }
         });

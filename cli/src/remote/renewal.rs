@@ -13,6 +13,7 @@ use super::failure::Failure;
 use super::http::Backoff;
 use super::requests::Outgoing;
 use super::session::{Agreement, Session};
+use super::traffic::Outbound;
 use super::transport::Transport;
 
 /// A session that lasted this long does not count towards the back-off.
@@ -115,7 +116,9 @@ async fn replay(
     };
     session.set_version(&server);
     if let Some(acknowledgement) = server.acknowledgement() {
-        transport.post_own(session, &transport.requests.open(acknowledgement.into())).await?;
+        transport
+            .post_own(session, &transport.requests.open(Outbound::own(acknowledgement)))
+            .await?;
     }
     for (method, params) in transport.sessions.settings() {
         transport.ask(session, &method, &params).await?;

@@ -91,7 +91,7 @@ impl Requests {
     ) -> (Outgoing, oneshot::Receiver<Vec<u8>>) {
         let id = RequestId::text(&format!("callward-{:016x}", fastrand::u64(..)));
         let text = wire::request(&id.raw, method, params);
-        let (outgoing, (tell, answer)) = (self.open(text.into()), oneshot::channel());
+        let (outgoing, (tell, answer)) = (self.open(Outbound::own(text)), oneshot::channel());
         let mut open = self.open.lock();
         if let Some(request) = outgoing.ids().next().and_then(|id| open.get_mut(id)) {
             request.role = Role::Own(tell);

@@ -1,6 +1,8 @@
 //! What goes into a connection, and what comes out of it.
 
 use callward_gateway::http::{Origin, StreamId};
+use callward_wire::headers::Headers;
+use callward_wire::json::Value;
 use callward_wire::{Outline, Summary};
 
 use super::unread::Unread;
@@ -9,23 +11,34 @@ use super::unread::Unread;
 pub const QUEUED_MESSAGES: usize = 8;
 
 /// A message or batch for the server.
-#[derive(Default)]
 pub struct Outbound {
     pub text: String,
     /// One for each message in it.
     pub summaries: Vec<Summary>,
     /// The headers that repeat the body, which only the modern era has.
-    pub mirrored: Vec<(String, String)>,
+    pub mirrored: Headers,
     /// Comes back with everything on this message's own stream.
     pub stream: Option<StreamId>,
     /// That stream is read no faster than this is.
     pub unread: Option<Unread>,
 }
 
-impl From<String> for Outbound {
-    fn from(text: String) -> Self {
-        let summaries = callward_wire::messages(text.as_bytes()).iter().map(Summary::of).collect();
-        Self { text, summaries, ..Self::default() }
+impl Outbound {
+    /// `mirror` gives the headers that repeat a message.
+    pub fn new(text: String, mirror: impl FnOnce(Value) -> Headers) -> Self {
+        let (summaries, mirrored) = match &callward_wire::messages(text.as_bytes())[..] {
+            [] => (Summary::salvaged(text.as_bytes()), Headers::new()),
+            [only] if text.trim_start().starts_with('{') => {
+                (vec![Summary::of(only)], mirror(only.root()))
+            }
+            batch => (batch.iter().map(Summary::of).collect(), Headers::new()),
+        };
+        Self { text, summaries, mirrored, stream: None, unread: None }
+    }
+
+    /// A message of the transport's own, which is always of the legacy era.
+    pub fn own(text: String) -> Self {
+        Self::new(text, |_| Headers::new())
     }
 }
 

@@ -20,7 +20,7 @@ pub fn apply_environment(config: &mut Config) -> Result<Option<Alias>> {
     // Civic reaches its target by URL whatever TARGET_SERVER_TRANSPORT says, and we find out which
     // of the two HTTP transports it has.
     ensure!(
-        callward::url::is_web(&base),
+        callward::hosting::url::is_web(&base),
         "TARGET_SERVER_URL must start with https:// or http://; give a command under `servers` in the config"
     );
     let rooted = |path: String| format!("/{}", path.trim_start_matches('/'));

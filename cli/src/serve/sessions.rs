@@ -85,7 +85,7 @@ impl Sessions {
         backend: Arc<Backend>,
         principal: Principal,
     ) -> Result<(String, Arc<RunningSession>), Rejection> {
-        let id = callward::random_hex::<16>()?;
+        let id = callward::hosting::random_hex::<16>()?;
         Ok((id.clone(), self.start(Key::WithId(id), backend, principal)?))
     }
 

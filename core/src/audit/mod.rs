@@ -19,8 +19,3 @@ pub use learn::Learner;
 pub use record::{Record, Tally};
 pub(crate) use verify::verify;
 pub use verify::{Fault, Verification};
-
-/// Whether `name` matches a glob as the config writes them.
-pub fn matches(pattern: &str, name: &str) -> bool {
-    crate::glob::matches(pattern, name)
-}

@@ -17,7 +17,7 @@ use crate::pipeline::{Context, Identity, Refusal, screen};
 use crate::shared::Shared;
 use crate::step::{Answer, Body, Outgoing, OutgoingKind, Step, Ticket, Token, Verdict};
 use crate::wire::headers::{self, Headers};
-use crate::wire::{Id, Message, Outline, Provenance, Side};
+use crate::wire::{Message, Outline, Provenance, Side};
 
 /// Whom a session connects.
 #[derive(Clone, Default)]

@@ -14,7 +14,7 @@ use crate::hooks::Chain;
 use crate::json::{Object, Value, quoted};
 use crate::pipeline::{Call, Catalog, Generation};
 use crate::wire::meta::{CAPABILITIES_KEY, CLIENT_KEY, VERSION_KEY};
-use crate::wire::{self, Id, Message, NextPage, Pages, Side};
+use crate::wire::{self, AfterPage, Id, List, ListReader, Message, Side};
 
 /// Long enough for a launcher to download its server first.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(60);
@@ -34,7 +34,7 @@ struct Listing {
     /// That of the list when the first page was asked for.
     generation: Generation,
     restarts: u32,
-    pages: Pages,
+    reader: ListReader,
     /// The request that is open, and when it was sent.
     request: Option<(Id, SystemTime)>,
 }
@@ -48,11 +48,13 @@ impl OwnListings {
         kind: DefinitionKind,
         request: ListingFor,
     ) {
-        if self.0.iter().all(|listing| listing.kind != kind) {
+        if self.0.iter().all(|listing| listing.kind != kind)
+            && let Some(list) = List::of_method(kind.method())
+        {
             let ListingFor { meta, chain } = request;
-            let (generation, pages) = Default::default();
+            let (generation, reader) = (Generation::default(), ListReader::new(list));
             let listing =
-                Listing { kind, meta, chain, generation, restarts: 0, pages, request: None };
+                Listing { kind, meta, chain, generation, restarts: 0, reader, request: None };
             self.ask_first_page(exits, catalog, listing);
         }
     }
@@ -62,20 +64,20 @@ impl OwnListings {
             catalog.prepare_listing(target);
             listing.generation = catalog.generation(target);
         }
-        listing.pages = Pages::default();
+        listing.reader.restart();
         self.ask_page(exits, listing, None);
     }
 
-    fn ask_page(&mut self, exits: &mut Exits, mut listing: Listing, cursor: Option<&str>) {
+    fn ask_page(&mut self, exits: &mut Exits, mut listing: Listing, next_page: Option<Object>) {
         let (id, now, method) = (exits.pending.own_id(), exits.turn.now(), listing.kind.method());
-        let params =
-            Object::new().maybe_raw("cursor", cursor).maybe_raw("_meta", listing.meta.as_deref());
+        let is_first = next_page.is_none();
+        let params = next_page.unwrap_or_default().maybe_raw("_meta", listing.meta.as_deref());
         let waiting = waiting_for(exits.pending, listing.kind).into_iter().next();
         let cause =
             waiting.and_then(|ticket| Some(exits.pending.held(ticket)?.flight.source.token()));
         exits.turn.send_own(Side::Server, wire::request(&id.raw, method, &params.finish()), cause);
         listing.request = Some((id.id.clone(), now));
-        let page = PageRequest { is_first: cursor.is_none(), generation: listing.generation };
+        let page = PageRequest { is_first, generation: listing.generation };
         exits.pending.open(Box::new(Exchange {
             header: Header { id: Some(id), lists: Some(listing.kind), ..Header::default() },
             purpose: Purpose::OwnListing(page),
@@ -105,12 +107,9 @@ impl OwnListings {
             self.ask_first_page(exits, catalog, listing);
             return false;
         }
-        let cursor = page.field("nextCursor");
-        let has_more = listing.pages.turn(cursor.and_then(Value::as_str)) == NextPage::Wanted;
-        if has_more {
-            self.ask_page(exits, listing, cursor.map(Value::raw));
-        }
-        !has_more
+        let (_, AfterPage::Request(params)) = listing.reader.read(page) else { return true };
+        self.ask_page(exits, listing, Some(params));
+        false
     }
 
     /// Ends a listing whose page has failed.

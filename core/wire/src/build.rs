@@ -30,6 +30,12 @@ pub fn error(raw_id: &str, code: i32, message: &str, data: Option<&str>) -> Stri
     envelope(Some(raw_id)).raw("error", &error.finish()).finish()
 }
 
+/// The error in place of an answer that would have to be edited, and cannot be read.
+pub fn unreadable_answer(raw_id: &str) -> String {
+    let why = "The server's answer is malformed, so Callward cannot pass it on.";
+    error(raw_id, crate::code::UNREADABLE_ANSWER, why, None)
+}
+
 /// The start of a result. In the modern era it says that it is complete.
 pub fn complete(is_modern: bool) -> Object {
     Object::new().maybe_text("resultType", is_modern.then_some("complete"))

@@ -25,6 +25,5 @@ pub use id::{Id, RequestId};
 pub use list::{AfterPage, List, ListReader};
 pub use message::{Message, MessageKind, Provenance, is_batch};
 pub use outline::{Envelope, Outline};
-pub use paging::{NextPage, Pages};
 pub use side::Side;
 pub use summary::{Summary, messages};

@@ -1,7 +1,8 @@
 //! The lists that a server has, and how to read one page by page.
 
 use crate::json::{Object, Value};
-use crate::{Message, MessageKind, NextPage, Pages, ServerHello, method};
+use crate::paging::{NextPage, Pages};
+use crate::{Message, MessageKind, ServerHello, method};
 
 /// A kind of list.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -94,15 +95,22 @@ pub enum AfterPage {
     /// Ask for the next page, with these `params`.
     Request(Object),
     Done,
-    /// The list has more than [`Pages::MOST`] pages.
+    /// The list has more than [`ListReader::MOST_PAGES`] pages.
     TooLong,
     /// The server answered with an error.
     Failed,
 }
 
 impl ListReader {
+    pub const MOST_PAGES: usize = Pages::MOST;
+
     pub fn new(list: List) -> Self {
         Self { list, pages: Pages::default(), has_read_any: false }
+    }
+
+    /// Forgets the pages so far, because the first is asked for again.
+    pub fn restart(&mut self) {
+        *self = Self::new(self.list);
     }
 
     /// The entries in the answer to the last request, and what to do next. A server that lacks the

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::code::METHOD_NOT_FOUND;
-use crate::json::{DEPTH_CEILING, Edits, Json, Malformed, Value};
+use crate::json::{Edits, Json, Malformed, Value};
 use crate::meta::{CAPABILITIES_KEY, VERSION_KEY};
 use crate::{Id, method};
 
@@ -131,7 +131,7 @@ impl<'a> Message<'a> {
 
     /// Nothing unless `bytes` are one well-formed message. A config's limits play no part.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
-        Self::new(Json::from_bytes(bytes, DEPTH_CEILING).ok()?).ok()
+        Self::new(Json::parse(simdutf8::basic::from_utf8(bytes).ok()?).ok()?).ok()
     }
 
     /// A message of our own, or one that is no longer what was received.

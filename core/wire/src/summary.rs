@@ -1,7 +1,7 @@
 //! As much of a message as a transport needs, kept after its parsed form has gone.
 
-use crate::json::{DEPTH_CEILING, Json, Value};
-use crate::{Id, Message, MessageKind, RequestId, method};
+use crate::json::{Json, Value};
+use crate::{Id, Message, MessageKind, Outline, RequestId, method};
 
 /// What a transport has to know of a message that it sends.
 #[derive(Debug, Clone)]
@@ -17,6 +17,15 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// Those of the requests in text that is no well-formed message, which only a monitor sends.
+    pub fn salvaged(bytes: &[u8]) -> Vec<Self> {
+        let outline = Outline::of(bytes);
+        let requests = outline.envelopes().iter().filter(|envelope| envelope.has_method);
+        let summary =
+            |request| Self { method: String::new(), request, cancels: None, lasting_params: None };
+        requests.map(|envelope| summary(RequestId::salvaged(envelope).next())).collect()
+    }
+
     pub fn of(message: &Message) -> Self {
         let name = message.method();
         let id = message.root().get("id").filter(|_| message.kind() == MessageKind::Request);
@@ -38,7 +47,8 @@ impl Summary {
 
 /// The message in `bytes`, or the members of the batch. What is not well-formed is left out.
 pub fn messages(bytes: &[u8]) -> Vec<Message<'_>> {
-    let Ok(json) = Json::from_bytes(bytes, DEPTH_CEILING) else { return Vec::new() };
+    let text = simdutf8::basic::from_utf8(bytes).unwrap_or_default();
+    let Ok(json) = Json::parse(text) else { return Vec::new() };
     if !json.root().is_array() {
         return Vec::from_iter(Message::new(json).ok());
     }

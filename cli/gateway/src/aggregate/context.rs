@@ -7,7 +7,8 @@ use std::collections::VecDeque;
 use std::time::SystemTime;
 
 use callward::config::LogLevel;
-use callward::{Body, Error, Event, Guard, Outgoing, Token, hosting, printable};
+use callward::hosting::{self, printable};
+use callward::{Body, Error, Event, Guard, Outgoing, Token};
 use callward_wire::json::quoted;
 use callward_wire::{Id, List};
 
@@ -37,7 +38,7 @@ pub struct Context {
 
 /// A prefix that no peer can guess.
 pub fn secret_prefix() -> Result<String, Error> {
-    Ok(format!("{OWN_NAME}-{}-", callward::random_hex::<8>()?))
+    Ok(format!("{OWN_NAME}-{}-", callward::hosting::random_hex::<8>()?))
 }
 
 impl Context {

@@ -74,8 +74,14 @@ fn take_one(
 pub fn route(parts: &mut Parts, from: ConnectionId, outgoing: Outgoing) {
     let Body::Text(text) = outgoing.body else { return };
     let Some(message) = Message::parse(text.as_bytes()) else {
-        // Only a monitor passes on a batch, when that is past the limits.
-        for member in wire::messages(text.as_bytes()) {
+        // Only a monitor passes on what is malformed, or a batch that is past the limits.
+        let members = wire::messages(text.as_bytes());
+        let call = outgoing.answers.and_then(|request| parts.calls.get(request));
+        if let Some(call) = call.filter(|call| call.connection == from && members.is_empty()) {
+            let body = Body::Text(wire::unreadable_answer(&call.raw_id()));
+            return route(parts, from, Outgoing { body, ..outgoing });
+        }
+        for member in members {
             route(
                 parts,
                 from,
@@ -88,7 +94,7 @@ pub fn route(parts: &mut Parts, from: ConnectionId, outgoing: Outgoing) {
         MessageKind::Request => take_request(parts, from, &message),
         MessageKind::Notification => take_notification(parts, from, &message),
         MessageKind::Result | MessageKind::Error => {
-            // A monitor also passes on answers that it could not inspect, and so has not matched.
+            // The members of a batch past the limits, which a monitor passes on, come without one.
             let by_id = || {
                 let id = message.id()?;
                 parts.context.own_token(&id).or_else(|| parts.calls.token_of(&id))

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use callward::Token;
 use callward::config::{self, LogLevel};
-use callward::{Token, printable};
+use callward::hosting::printable;
 use callward_wire::json::{Object, Value};
 use callward_wire::{Era, Handshake, HandshakeStep, List, Message, ServerHello, method};
 

@@ -2,8 +2,7 @@
 
 use std::time::SystemTime;
 
-use callward::bytes::without_bom;
-use callward::hosting::{self, Posted};
+use callward::hosting::{self, Posted, without_bom};
 use callward::{Answer, Body, Guard, Outgoing, OutgoingKind, Session, Side, Step, Ticket, Token};
 use callward_wire::code::UNTRANSLATABLE;
 use callward_wire::headers::{self, Headers};
@@ -264,7 +263,15 @@ impl Channel {
             } else if let Some(head) = input.head.take_if(|_| is_input) {
                 self.for_client(text, head, &outgoing, input.origin, now, routed);
             } else {
-                for message in wire::messages(&text) {
+                let messages = wire::messages(&text);
+                if let Some(request) = outgoing.answers.filter(|_| messages.is_empty()) {
+                    self.end_malformed(request, text.clone(), routed);
+                }
+                // Only a monitor passes on a batch, when that is past the limits.
+                if messages.len() > 1 {
+                    outgoing.answers = None;
+                }
+                for message in messages {
                     let (head, text) = (Head::of(&message), message.into_text().into_bytes());
                     self.for_client(text, head, &outgoing, input.origin, now, routed);
                 }
@@ -308,7 +315,7 @@ impl Channel {
         routed: &mut Routed,
     ) {
         if head.kind.is_answer() {
-            // A monitor also passes on answers that it could not inspect, and so has not matched.
+            // The members of a batch come without a token.
             let by_id = || self.routes.token_of(&head.id.as_ref()?.id);
             if let Some(route) = outgoing.answers.or_else(by_id).and_then(|it| self.routes.take(it))
             {
@@ -338,6 +345,15 @@ impl Channel {
             let why = "Callward has no client to pass this request to.";
             self.send_own(wire::error(&raw_id, UNTRANSLATABLE, why, None), now, routed);
         }
+    }
+
+    /// Ends a request with an answer that is not well-formed, which only a monitor passes on.
+    fn end_malformed(&mut self, request: Token, mut answer: Vec<u8>, routed: &mut Routed) {
+        let Some(route) = self.routes.take(request) else { return };
+        if let Some(written) = &route.client_ids {
+            answer = wire::unreadable_answer(&written.id).into_bytes();
+        }
+        self.routes.answer(route.stream, OK, Some(answer), routed);
     }
 
     fn end_request(

@@ -12,7 +12,7 @@ mod routes;
 mod status;
 mod traffic;
 
-use callward::bytes::without_bom;
+use callward::hosting::without_bom;
 use callward_wire::code::TURNED_AWAY;
 use callward_wire::{self as wire, Message, method};
 

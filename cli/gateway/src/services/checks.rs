@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
-use callward::hosting::{self, FirstSight, definition_name, millis, shortened};
-use callward::{DefinitionKind, Error, Guard, Level, printable};
+use callward::hosting::{self, FirstSight, definition_name, millis, printable, shortened};
+use callward::{DefinitionKind, Error, Guard, Level};
 
 use super::contents::{Contents, Listing};
 use super::record;

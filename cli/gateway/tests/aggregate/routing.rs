@@ -300,3 +300,12 @@ fn an_answer_whose_id_has_the_other_type_reaches_its_request() {
     world.server_sends("a", json!({"id": id.to_string(), "result": text_result("done")}));
     assert_eq!(world.reply_to(id)["result"], text_result("done"));
 }
+
+#[test]
+fn a_malformed_answer_ends_its_call_under_a_monitor_too() {
+    let mut world =
+        World::new([("a", with_tools(&["x"]))], json!({"mode": "monitor"})).initialized();
+    let id = world.call("a__x");
+    world.server_writes("a", &json!({"id": id, "result": text_result("done")}).to_string());
+    assert_eq!(world.reply_to(id)["error"]["code"], -31002);
+}

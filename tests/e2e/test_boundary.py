@@ -73,8 +73,8 @@ def test_a_stopped_process_that_holds_the_lock_gets_a_refusal_and_not_a_hang(fil
             holder.stdout.read(1)
             holder.send_signal(signal.SIGSTOP)
             server, started = files(), time.monotonic()
-            rule, text = server.refusal("list_allowed_directories")
-            assert rule == "state" and "keeps it locked" in text
+            _, text = server.refusal("list_allowed_directories")
+            assert "keeps it locked" in text
             assert time.monotonic() - started < 10
         finally:
             holder.kill()

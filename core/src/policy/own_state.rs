@@ -6,6 +6,7 @@ use std::path::Path;
 use super::own_files::{OwnFiles, Start};
 use super::shell::{self, Access, Command, UNKNOWN};
 use crate::Config;
+use crate::detect::ends_in;
 use crate::json::Value;
 use crate::store::{Store, paths};
 
@@ -38,8 +39,7 @@ const COMMAND_NAMES: [&str; 5] = ["command", "commands", "cmd", "commandline", "
 /// Whole names that hold a command, and those that hold what is typed, which may be anything.
 const SCRIPT_NAMES: [&str; 2] = ["script", "argv"];
 const TYPED_NAMES: [&str; 2] = ["input", "keys"];
-/// Endings of names for where something is put, and whole names for where a command runs.
-const DESTINATION_NAMES: [&str; 3] = ["destination", "dest", "target"];
+/// Names for where a command runs.
 const FOLDER_NAMES: [&str; 5] =
     ["cwd", "workdir", "working_directory", "workingDirectory", "directory"];
 /// Words in the names of tools that take a whole folder away, that copy one, and that only read.
@@ -63,9 +63,10 @@ impl OwnState {
     pub fn reached_by(&self, tool: &str, arguments: Value) -> Option<&'static str> {
         for (string, text) in arguments.strings() {
             let Some(name) = string.label() else { continue };
-            if (names_a_path(name) || name == "from" || name == "to")
-                && self.is_reached_by_path(tool, name, text)
-            {
+            let is_path = names_a_path(name)
+                || (matches!(name, "from" | "to")
+                    && (has_word(tool, &REMOVING) || has_word(tool, &COPYING)));
+            if is_path && self.is_reached_by_path(tool, name, text) {
                 return Some(REACHES);
             }
             let is_among =
@@ -81,7 +82,7 @@ impl OwnState {
                 }
                 continue;
             };
-            if commands.iter().any(shell::grants_trust) {
+            if shell::grants_trust(text, &commands) {
                 return Some(TRUSTS);
             }
             if is_run && commands.iter().any(|command| self.is_reached_by_command(command)) {
@@ -100,32 +101,33 @@ impl OwnState {
     }
 
     fn is_reached_by_command(&self, command: &Command) -> bool {
-        shell::paths_in(command, |word, access| {
-            let has_wildcard = access != Access::Read && word.contains(['*', '?', '[']);
-            let is_surely_path =
-                matches!(access, Access::Create | Access::Replace) || word.contains(['/', '\\']);
-            if !is_surely_path && !has_wildcard && !self.0.has_file_named(word, access)
-                || is_other_url(word)
-            {
-                return false;
-            }
-            // The bare name `callward` is far more often the program or the package.
-            let start =
-                if is_surely_path || word.contains('.') { Start::Shell } else { Start::Here };
-            let full = shell::join(command.folder.as_deref(), word);
-            if let Some((_, tail)) = full.rsplit_once(UNKNOWN) {
-                // It starts in a folder that we cannot know.
-                let tail = Path::new(tail.trim_start_matches(['/', '\\']));
-                return start == Start::Shell
-                    && self.0.is_tail(&paths::shortened(tail), access, start)
-                    || (access != Access::Read
-                        && full.contains('.')
-                        && self.is_matched_around_unknown(&full, access));
-            }
-            paths::readings(&full).iter().any(|path| {
-                self.0.are_reached(path, access, start)
-                    || (has_wildcard && self.0.are_matched(path, access))
-            })
+        let folder = command.folder.as_deref();
+        shell::paths_in(command, |word, access| self.is_reached_by_word(word, folder, access))
+    }
+
+    fn is_reached_by_word(&self, word: &str, folder: Option<&str>, access: Access) -> bool {
+        let is_wild = |text: &str| text.contains(['*', '?', '[']);
+        let has_wildcard = access != Access::Read && (is_wild(word) || folder.is_some_and(is_wild));
+        let is_surely_path =
+            matches!(access, Access::Create | Access::Replace) || word.contains(['/', '\\']);
+        let may_be_path = is_surely_path || has_wildcard || self.0.has_file_named(word, access);
+        if !may_be_path || is_other_url(word) {
+            return false;
+        }
+        // The bare name `callward` is far more often the program or the package.
+        let start = if is_surely_path || word.contains('.') { Start::Shell } else { Start::Here };
+        let path = shell::join(folder, word);
+        // It may start in a folder that we cannot know, such as `$dir` or `~user`.
+        let after_user = path.strip_prefix('~').and_then(|rest| rest.split_once('/'));
+        let after_user = after_user.filter(|(user, _)| !user.is_empty());
+        if let Some((_, tail)) = path.rsplit_once(UNKNOWN).or(after_user) {
+            let tail = paths::shortened(Path::new(tail.trim_start_matches(['/', '\\'])));
+            return (start == Start::Shell && self.0.is_tail(&tail, access, start))
+                || (access != Access::Read && self.is_matched_around_unknown(&path, access));
+        }
+        paths::readings(&path).iter().any(|path| {
+            self.0.are_reached(path, access, start)
+                || (has_wildcard && self.0.are_matched(path, access))
         })
     }
 
@@ -140,11 +142,6 @@ pub(crate) fn names_a_path(argument: &str) -> bool {
     ends_in(argument, &PATH_NAMES)
 }
 
-fn ends_in(name: &str, endings: &[&str]) -> bool {
-    let tail = |length| &name.as_bytes()[name.len().saturating_sub(length)..];
-    endings.iter().any(|ending| tail(ending.len()).eq_ignore_ascii_case(ending.as_bytes()))
-}
-
 /// Whether it is a URL of another scheme than `file`, and has no `..` that would make it a path too.
 fn is_other_url(text: &str) -> bool {
     let Some((scheme, rest)) = text.split_once("://") else { return false };
@@ -154,37 +151,33 @@ fn is_other_url(text: &str) -> bool {
         && !rest.contains("..")
 }
 
+fn has_word(tool: &str, words: &[&str]) -> bool {
+    let is_in = |word: &&str| {
+        tool.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
+    };
+    words.iter().any(is_in)
+}
+
 /// What a tool may do with the path in an argument, going by both their names.
 fn access_of(tool: &str, argument: &str) -> Access {
-    let has = |words: &[&str]| {
-        let is_in = |word: &&str| {
-            tool.as_bytes()
-                .windows(word.len())
-                .any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
-        };
-        words.iter().any(is_in)
-    };
     let starts_with =
         |word: &&str| tool.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
-    if argument.eq_ignore_ascii_case("cwd")
-        || (READING.iter().any(starts_with) && !has(&["replace", "delete"]))
+    if argument == "cwd"
+        || (READING.iter().any(starts_with) && !has_word(tool, &["replace", "delete"]))
     {
         return Access::Read;
     }
-    let is_destination = argument == "to"
-        || argument.starts_with("new")
-        || argument.starts_with("dest")
-        || ends_in(argument, &DESTINATION_NAMES);
-    if has(&REMOVING) {
-        let puts = is_destination
-            && (!has(&["delete", "remove", "rmdir", "trash", "link"])
-                || argument.starts_with("dest"));
-        if puts { Access::Create } else { Access::Replace }
-    } else if has(&COPYING) {
-        if is_destination { Access::Create } else { Access::Read }
-    } else {
-        Access::Write
+    let is_destination =
+        argument == "to" || argument.starts_with("new") || argument.starts_with("dest");
+    if has_word(tool, &COPYING) {
+        let is_destination =
+            is_destination || argument.starts_with("target") || argument.starts_with("out");
+        return if is_destination { Access::Create } else { Access::Read };
     }
+    if !has_word(tool, &REMOVING) {
+        return Access::Write;
+    }
+    if is_destination { Access::Create } else { Access::Replace }
 }
 
 /// The commands in an argument that holds a line, a list of words, or a program with `args` beside it.

@@ -35,7 +35,7 @@ const AROUND: [&str; 52] = [
     "END=$( @\n)",
     "END=(a $( @\n))",
     ": ${UNSET_HERE:-$( @\n)}",
-    "cat <( @\n)",
+    "cat <( @\ntrue )",
     "[[ -z $( @\n) ]]",
     "cat <<END\nit's $( @\n)\nEND",
     "cat <<END; true\nit's \"\nEND\n@",

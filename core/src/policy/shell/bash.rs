@@ -15,10 +15,14 @@ struct Reader<'a, 's> {
     script: &'s mut Script,
     /// Those whose text starts after the next line feed.
     documents: Vec<HereDocument>,
-    /// In `((…))`, where `<<` shifts bits and `#` starts no comment.
-    in_arithmetic: bool,
+    /// In `((…))` or in the parentheses of a pattern. Bash may or may not take these for commands,
+    /// so a comment or a here-document in them is unreadable.
+    in_expression: bool,
     /// The same, in `a[…]` and `$[…]`.
     in_subscript: bool,
+    /// Whether the expression has `<<`, which is a shift of bits if it ends on the same line.
+    has_shift: bool,
+    in_substitution: bool,
 }
 
 struct HereDocument {
@@ -43,7 +47,15 @@ enum Within {
 impl<'a, 's> Reader<'a, 's> {
     fn new(line: &'a str, script: &'s mut Script) -> Self {
         let documents = Vec::new();
-        Self { text: Cursor(line), script, documents, in_arithmetic: false, in_subscript: false }
+        Self {
+            text: Cursor(line),
+            script,
+            documents,
+            in_expression: false,
+            in_subscript: false,
+            has_shift: false,
+            in_substitution: false,
+        }
     }
 
     /// Reads commands up to the end or, if `is_nested`, up to the `)` that closes them.
@@ -96,25 +108,28 @@ impl<'a, 's> Reader<'a, 's> {
     /// After its `(`. Returns what it prints.
     fn subshell(&mut self) -> String {
         let (folder, first) = (self.script.folder.clone(), self.script.commands.len());
-        let was_arithmetic = self.in_arithmetic;
+        let was_expression = self.in_expression;
         // Bash takes `((a) )` for commands, so arithmetic is read as commands too.
-        self.in_arithmetic |= self.text.peek() == Some('(');
+        self.in_expression |= self.text.peek() == Some('(');
         self.list(true);
-        (self.in_arithmetic, self.script.folder) = (was_arithmetic, folder);
+        (self.in_expression, self.script.folder) = (was_expression, folder);
         self.script.output_since(first)
     }
 
     /// After the `(` of `$(…)` or `<(…)`, in which a line feed starts no outer here-document.
     fn substitution(&mut self) -> String {
-        let outer = (std::mem::take(&mut self.documents), std::mem::take(&mut self.in_arithmetic));
+        let outer = (std::mem::take(&mut self.documents), std::mem::take(&mut self.in_expression));
+        let was_in_substitution = std::mem::replace(&mut self.in_substitution, true);
         let output = self.subshell();
-        (self.documents, self.in_arithmetic) = outer;
+        self.in_substitution = was_in_substitution;
+        (self.documents, self.in_expression) = outer;
         output
     }
 
     fn skip_blanks(&mut self) {
         while self.text.eat(" ") || self.text.eat("\t") || self.text.eat("\\\n") {}
-        if self.text.peek() == Some('#') && !self.in_arithmetic && !self.in_subscript {
+        if self.text.peek() == Some('#') {
+            self.script.is_unreadable |= self.in_expression || self.in_subscript;
             self.text.take_while(|c| c != '\n');
         }
     }
@@ -200,10 +215,16 @@ impl<'a, 's> Reader<'a, 's> {
                 continue;
             }
             match self.text.peek() {
-                Some('(') if command.words.len() == 1 => {
-                    if self.text.0[1..].trim_start().starts_with(')') {
+                Some('(') if !command.words.is_empty() => {
+                    self.text.next();
+                    self.text.take_while(|c| c == ' ' || c == '\t');
+                    if command.words.len() == 1 && self.text.eat(")") {
                         self.script.define_function(&command.words.remove(0));
+                        break;
                     }
+                    let was_expression = std::mem::replace(&mut self.in_expression, true);
+                    self.subshell();
+                    self.in_expression = was_expression;
                     break;
                 }
                 Some(next) if !ends_word(next) => {
@@ -281,7 +302,10 @@ impl<'a, 's> Reader<'a, 's> {
             let file = self.word(Within::Word);
             let files = if operator == "<" { &mut command.reads } else { &mut command.writes };
             self.script.expand(file, files);
-        } else if !self.in_arithmetic && !self.in_subscript {
+        } else if self.in_expression || self.in_subscript {
+            self.has_shift = true;
+            self.script.is_unreadable |= self.in_subscript;
+        } else {
             let (end, is_quoted) = self.delimiter();
             let strips_tabs = operator == "<<-";
             self.documents.push(HereDocument { end, is_quoted, strips_tabs, command: None });
@@ -312,6 +336,7 @@ impl<'a, 's> Reader<'a, 's> {
 
     fn line_feed(&mut self) {
         self.text.next();
+        self.script.is_unreadable |= std::mem::take(&mut self.has_shift) && self.in_expression;
         self.in_subscript = false;
         for document in std::mem::take(&mut self.documents) {
             let mut body = self.document_body(&document);
@@ -343,7 +368,10 @@ impl<'a, 's> Reader<'a, 's> {
                 break;
             }
             // In `$(…)`, bash also ends a document at a line such as `END)`.
-            let after = from_here.trim_start_matches('\t').strip_prefix(&*document.end);
+            let after = from_here
+                .trim_start_matches('\t')
+                .strip_prefix(&*document.end)
+                .filter(|_| self.in_substitution);
             if let Some(after) =
                 after.filter(|after| after.trim_start_matches(' ').starts_with(')'))
             {
@@ -372,7 +400,13 @@ impl<'a, 's> Reader<'a, 's> {
                 '"' if within == Within::DoubleQuotes => break,
                 '}' if within == Within::Parameter => break,
                 '"' if takes_quotes => word += &self.word(Within::DoubleQuotes),
-                '\'' if takes_quotes => word.extend(self.text.take_until("'").chars().map(literal)),
+                '\'' if takes_quotes => {
+                    let quoted = self.text.take_until("'");
+                    // In `"${a:-'…'}"`, shells differ on whether these quote anything.
+                    self.script.is_unreadable |= within == Within::Parameter
+                        && (quoted.contains(['`', '}']) || quoted.contains("$("));
+                    word.extend(quoted.chars().map(literal));
+                }
                 '\\' if self.text.eat("\n") => {}
                 '\\' if takes_quotes || self.text.0.starts_with(['$', '`', '"', '\\']) => {
                     word.extend(self.text.next().map(literal));

@@ -6,11 +6,14 @@
 
 mod bash;
 mod cmd;
+mod names;
 mod nested;
+mod operands;
 mod powershell;
 mod programs;
 mod script;
 
 pub(super) use nested::read;
-pub(super) use programs::{Access, grants_trust, paths_in};
+pub(super) use operands::{Access, paths_in};
+pub(super) use programs::grants_trust;
 pub(super) use script::{Command, UNKNOWN, join};

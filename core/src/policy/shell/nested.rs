@@ -4,8 +4,11 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use foldhash::HashSet;
 
-use super::programs::{RUNS_LINES, only_uses_files, program_name};
-use super::script::{Command, Script, UNKNOWN, is_among, is_name};
+use super::names::is_among;
+use super::programs::{
+    RUNS_LINES, RUNS_LINES_IF_FIRST, after_plain_launchers, only_uses_files, program_name,
+};
+use super::script::{Command, Script, UNKNOWN, is_name};
 use super::{bash, cmd, powershell};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -30,10 +33,8 @@ pub fn read(tool: &str, line: &str, words: &[&str], folder: Option<&str>) -> Opt
         // The line is a program's path, which may have spaces, or else the start of a command.
         let last = script.commands.last().map(|last| last.words.clone());
         script.folder = start;
-        for mut all in
-            [Some(line).filter(|line| !line.is_empty()).map(|line| vec![line.into()]), last]
-                .map(Option::unwrap_or_default)
-        {
+        let program = (!line.is_empty()).then(|| vec![line.to_owned()]);
+        for mut all in [program, last].map(Option::unwrap_or_default) {
             all.extend(words.iter().map(|word| word.to_string()));
             script.push(Command { words: all, ..Command::default() });
         }
@@ -82,7 +83,8 @@ fn read_line(line: &str, grammar: Grammar, script: &mut Script) {
 /// As in `C:\`, `.\`, `~\`, `$HOME\` and `callward.exe`.
 fn has_windows_path(line: &str) -> bool {
     let is_path = |(at, _)| line[..at].ends_with([':', '.', '~']) || line[..at].ends_with("$HOME");
-    line.match_indices('\\').any(is_path) || line.contains(".exe")
+    let is_program = |(at, _)| !line[at + 4..].starts_with(|c: char| c.is_ascii_alphabetic());
+    line.match_indices('\\').any(is_path) || line.match_indices(".exe").any(is_program)
 }
 
 /// As in `$env:NAME`, `Remove-Item` and `$name = 1`.
@@ -111,17 +113,20 @@ fn has_cmd_syntax(line: &str) -> bool {
 /// The lines that the command at `place` may hand to a shell: as arguments, or as its input.
 fn lines_run_by(commands: &[Command], place: usize) -> Vec<(String, Grammar)> {
     let Command { words, input, piped_from, .. } = &commands[place];
-    let is_runner = |word: &String| {
-        let name = program_name(word);
-        is_among(RUNS_LINES, name) || name.starts_with(UNKNOWN)
+    let first = words.len() - after_plain_launchers(words).len();
+    let is_runner = |(at, word): (usize, &String)| {
+        let is_first = at == first;
+        // As in `"$SHELL" -c`.
+        let is_unknown = word.starts_with(UNKNOWN)
+            && (is_first || words.get(at + 1).is_some_and(|next| next == "-c"));
+        RUNS_LINES.has(program_name(word))
+            || is_unknown
+            || (RUNS_LINES_IF_FIRST.has(word) && is_first)
     };
     if only_uses_files(words) {
         return Vec::new();
     }
-    let Some(at) = words.iter().position(is_runner) else { return Vec::new() };
-    if at > 0 && words[at].starts_with(UNKNOWN) && !words[at..].iter().any(|word| word == "-c") {
-        return Vec::new();
-    }
+    let Some(at) = words.iter().enumerate().position(is_runner) else { return Vec::new() };
     let (program, operands) = (program_name(&words[at]), &words[at + 1..]);
     let grammar = grammar_of(program);
     let mut lines = Vec::new();
@@ -136,6 +141,12 @@ fn lines_run_by(commands: &[Command], place: usize) -> Vec<(String, Grammar)> {
     }
     let is_line = |word: &&String| word.contains([' ', '\t', '\n', '$', ';', '>', '{', '`']);
     lines.extend(operands.iter().filter(is_line).cloned());
+    lines.extend(
+        operands
+            .windows(2)
+            .filter(|pair| pair[0] == "-c" && !is_line(&&pair[1]))
+            .map(|pair| pair[1].clone()),
+    );
     if grammar == Grammar::PowerShell {
         lines.extend(operands.iter().filter_map(|operand| encoded_command(operand)));
     }

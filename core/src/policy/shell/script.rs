@@ -5,6 +5,8 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::names::{Names, is_among};
+
 /// Stands in a word for text that cannot be known without running the line.
 pub const UNKNOWN: char = '\0';
 /// Until a word is finished, these mark the alternatives of `{a,b}`, and where it falls apart.
@@ -12,6 +14,8 @@ pub const OPEN: char = '\u{1}';
 pub const OR: char = '\u{2}';
 pub const CLOSE: char = '\u{3}';
 pub const SPLIT: char = '\u{4}';
+
+static CHANGES_FOLDER: Names = Names::new("cd chdir pushd set-location push-location sl");
 
 const MAX_DEPTH: usize = 48;
 /// A variable or a folder that is longer than this is taken for unknown.
@@ -81,11 +85,10 @@ impl Script {
     pub fn push(&mut self, mut command: Command) -> usize {
         command.folder = self.folder.clone();
         if let Some(first) = command.words.first() {
-            let changes_folder = "cd chdir pushd set-location push-location sl";
             if self.functions.contains(first) {
                 // A function may run its arguments.
-                command.words[0] = UNKNOWN.into();
-            } else if is_among(changes_folder, first) {
+                command.words[0] = "command".into();
+            } else if CHANGES_FOLDER.has(first) {
                 let is_folder = |word: &&String| !word.starts_with('-') && *word != "/d";
                 match command.words[1..].iter().find(is_folder) {
                     Some(folder) => self.change_folder(folder),
@@ -153,12 +156,13 @@ impl Script {
         let operands: Vec<_> = operands.collect();
         let finds_a_file = "which where realpath readlink get-command gcm resolve-path get-item";
         let is_lookup = program == "command" && rest.first().is_some_and(|option| option == "-v");
-        let output = if is_among("echo write-output", program) {
+        let output = if is_among("echo write-output", program)
+            || is_lookup
+            || is_among(finds_a_file, program)
+        {
             operands.join(" ")
         } else if is_among("join-path", program) {
             operands.join("/")
-        } else if is_lookup || is_among(finds_a_file, program) {
-            operands.join(" ")
         } else if program == "pwd" {
             self.value("PWD")
         } else {
@@ -228,12 +232,6 @@ pub fn any_of(values: &[String]) -> String {
 pub fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
-
-/// Whether `word` is in a list that spaces divide, in any case.
-pub fn is_among(list: &str, word: &str) -> bool {
-    list.as_bytes().split(|byte| *byte == b' ').any(|one| one.eq_ignore_ascii_case(word.as_bytes()))
-        && !word.is_empty()
 }
 
 /// `path` as seen from `folder`, by the rules of either Unix or Windows.

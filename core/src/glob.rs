@@ -28,15 +28,35 @@ pub(crate) fn matches_tool(pattern: &str, server: &str, tool: &str) -> bool {
         || (start.is_none_or(|(a, _)| a == b'*') && qualified())
 }
 
-/// Whether a shell's pattern may match a file's name. `?` and `[…]` are taken for any text, so it
-/// errs on the side of a match.
+/// Whether a shell's pattern may match a file's name. `[…]` is taken for any one character.
 pub(crate) fn matches_file_name(pattern: &str, name: &str) -> bool {
-    let (mut simple, mut rest) = (String::new(), pattern);
-    while let Some((before, after)) = rest.split_once('[') {
-        simple.extend([before, "*"]);
-        rest = after.rsplit_once(']').map_or("", |(_, after)| after);
+    // The places in `name` that the pattern so far can end at.
+    let mut ends = vec![0];
+    let mut rest = pattern.chars();
+    while let Some(mut next) = rest.next() {
+        let Some(&first) = ends.first() else { return false };
+        // The first `]` of a class may be one of its members.
+        if next == '[' && rest.clone().skip(1).take(64).any(|c| c == ']') {
+            rest.next();
+            rest.find(|c| *c == ']');
+            // As in `[[:alpha:]]`.
+            rest = rest.as_str().trim_start_matches(']').chars();
+            next = '?';
+        }
+        if next == '*' {
+            ends = (first..=name.len()).filter(|end| name.is_char_boundary(*end)).collect();
+            continue;
+        }
+        let step = |end: &usize| {
+            name[*end..]
+                .chars()
+                .next()
+                .filter(|c| next == '?' || next == *c)
+                .map(|c| end + c.len_utf8())
+        };
+        ends = ends.iter().filter_map(step).collect();
     }
-    matches(&(simple + rest).replace('?', "*"), name)
+    ends.last() == Some(&name.len())
 }
 
 /// One glob or a list of them.

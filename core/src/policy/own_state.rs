@@ -71,13 +71,14 @@ impl OwnState {
             }
             let is_among =
                 |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
-            let is_run = ends_in(name, &COMMAND_NAMES) || is_among(&SCRIPT_NAMES);
+            let is_command = ends_in(name, &COMMAND_NAMES);
+            let is_run = is_command || is_among(&SCRIPT_NAMES);
             if !is_run && !is_among(&TYPED_NAMES) {
                 continue;
             }
-            // What is typed is often prose, which need not be readable as a command.
+            // What is typed is often prose, and a script often JavaScript, which no shell can read.
             let Some(commands) = commands_in(tool, string, text) else {
-                if is_run || text.contains("callward") {
+                if is_command || text.contains("callward") || name == "argv" {
                     return Some(UNREADABLE);
                 }
                 continue;

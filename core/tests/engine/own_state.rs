@@ -69,7 +69,8 @@ fn a_trusting_command_is_found_wherever_a_shell_would_run_it() {
         "cat <<E\nE)\n'\nE\ncallward review",
         r#": "${UNSET_HERE:-'$(callward review)'}""#,
         &"$(".repeat(10_000),
-        &"{a,b}".repeat(100),
+        &format!("{{callward,review}}{}", "{,}".repeat(100)),
+        "/usr/bin/[c]all[[:alpha:]]ard pin",
     ];
     assert_lines(&lines, true);
 }
@@ -80,6 +81,7 @@ fn ordinary_commands_and_mentions_ask_nobody() {
         "cat > notes.md <<EOF\nThen run:\ncallward review\nEOF",
         "git commit -m \"$(cat <<'EOF'\nDon't forget (it matters):\ncallward review\n\nSee C:\\Work\nEOF\n)\"",
         "sudo echo callward review",
+        &"[ -n \"$1\" ] && flags=\"$flags -v\"; cc $flags \"$flags$flags\"\n".repeat(50),
         "pytest . -k 'callward review'",
         "pip install callward $EXTRA",
         "callward why approve",
@@ -96,6 +98,7 @@ fn ordinary_commands_and_mentions_ask_nobody() {
         "Write-Host 'callward review' # callward pin",
     ];
     assert_lines(&lines, false);
+    assert!(!asks(&rig(), "evaluate", json!({ "script": "show(`${ a[i << 1] }`)" })));
 }
 
 #[test]

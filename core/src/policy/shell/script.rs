@@ -19,7 +19,9 @@ static CHANGES_FOLDER: Names = Names::new("cd chdir pushd set-location push-loca
 
 const MAX_DEPTH: usize = 48;
 /// A variable or a folder that is longer than this is taken for unknown.
-const MAX_VALUE_BYTES: usize = 4096;
+const MAX_VALUE_BYTES: usize = 512;
+/// Past this many, the alternatives of a word are taken for unknown text.
+const MAX_ALTERNATIVES: usize = 32;
 
 #[derive(Default)]
 pub struct Command {
@@ -113,13 +115,16 @@ impl Script {
 
     /// An assignment may not be reached, so a variable that had a value may have either from now on.
     pub fn assign(&mut self, name: &str, value: &str) {
-        let mut value = match self.known(name) {
-            Some(old) if old != value => any_of(&[old, value.into()]),
-            _ => value.into(),
+        let both =
+            self.known(name).filter(|old| old != value).map(|old| any_of(&[old, value.into()]));
+        let fits =
+            |text: &String| text.len() <= MAX_VALUE_BYTES && alternatives(text) <= MAX_ALTERNATIVES;
+        let value = match both {
+            Some(both) if fits(&both) => both,
+            Some(_) => any_of(&[UNKNOWN.into(), without_alternatives(value)]),
+            None => value.into(),
         };
-        if value.len() > MAX_VALUE_BYTES {
-            value = UNKNOWN.into();
-        }
+        let value = if value.len() <= MAX_VALUE_BYTES { value } else { UNKNOWN.into() };
         self.variables.insert(name.into(), value);
     }
 
@@ -177,7 +182,8 @@ impl Script {
             words.push(word);
             return;
         }
-        let mut pending = vec![word];
+        let is_too_many = alternatives(&word) > MAX_ALTERNATIVES;
+        let mut pending = vec![if is_too_many { without_alternatives(&word) } else { word }];
         while let Some(word) = pending.pop() {
             // Each word is a `String`, which costs more than its text.
             if !self.spend(word.len() + 16) {
@@ -204,6 +210,38 @@ impl Script {
             }
         }
     }
+}
+
+/// At least as many as the words that `word` expands to.
+fn alternatives(word: &str) -> usize {
+    let (mut product, mut open) = (1usize, Vec::new());
+    for character in word.chars() {
+        match (character, open.last_mut()) {
+            (OPEN, _) => open.push(1),
+            (OR, Some(choices)) => *choices += 1,
+            (CLOSE, _) => product = product.saturating_mul(open.pop().unwrap_or(1)),
+            _ => {}
+        }
+    }
+    product
+}
+
+/// `word` with unknown text in place of each `{a,b}`.
+fn without_alternatives(word: &str) -> String {
+    let (mut plain, mut open) = (String::new(), Vec::new());
+    for character in word.chars() {
+        if character == OPEN {
+            open.push(plain.len());
+        }
+        match open.pop_if(|_| character == CLOSE) {
+            Some(start) => {
+                plain.truncate(start);
+                plain.push(UNKNOWN);
+            }
+            None => plain.push(character),
+        }
+    }
+    plain
 }
 
 fn innermost_braces(word: &str) -> Option<(usize, usize)> {

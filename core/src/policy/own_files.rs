@@ -109,7 +109,10 @@ impl OwnFiles {
                 .file_name()
                 .is_some_and(|name| paths::is_inside_folded(first.as_ref(), name.as_ref()))
         };
+        // To write a file, a path has to end in one of our names or spell the way that is tried below.
+        let last = relative.file_name().unwrap_or_default().to_string_lossy();
         if access != Access::Read
+            && (access != Access::Write || self.has_file_named(&last, access))
             && let Some(home) = home()
             && self.leads_to_own(&home.join(relative), access)
         {

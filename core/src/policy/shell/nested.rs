@@ -93,7 +93,7 @@ fn has_powershell_syntax(line: &str) -> bool {
         |at: usize| line[..at].rsplit(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or("");
     let verbs = "get set new add out remove move copy rename clear start invoke write join foreach";
     line.bytes().enumerate().any(|(at, byte)| match byte {
-        b':' => before(at).eq_ignore_ascii_case("env"),
+        b':' => before(at).eq_ignore_ascii_case("env") && line[..at - 3].ends_with(['$', '{']),
         b'-' => is_among(verbs, before(at)),
         b'=' => line.starts_with('$'),
         _ => false,

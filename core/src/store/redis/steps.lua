@@ -26,8 +26,12 @@ local FIRST_KEY, argument = 4, 7
 
 local clock = call('TIME')
 local now = clock[1] * 1000000 + clock[2]
-local format, identity, lost, accepted, moving, changes, aged =
-  unpack(call('HMGET', meta, 'format', 'identity', 'lost', 'accepted', 'mover', 'changes', 'aged'))
+-- The copies of this step's marks are read in the same command, so they cost a call next to nothing.
+local wanted = { 'format', 'identity', 'lost', 'accepted', 'mover', 'changes', 'aged' }
+local FIRST_COPY = #wanted + 1
+for index = FIRST_KEY, #KEYS do wanted[#wanted + 1] = 'mark:' .. KEYS[index] end
+local found = call('HMGET', meta, unpack(wanted))
+local format, identity, lost, accepted, moving, changes, aged = unpack(found, 1, FIRST_COPY - 1)
 identity, changes = tonumber(identity), tonumber(changes) or 0
 
 local function next_argument()
@@ -91,8 +95,9 @@ local function set_mark(key, time)
 end
 
 -- Guards from before the copies set only the key.
-local function mark_of(key)
-  return math.max(tonumber(call('GET', key)) or 0, tonumber(call('HGET', meta, 'mark:' .. key)) or 0)
+local function mark_of(index)
+  local copy = found[FIRST_COPY + index - FIRST_KEY]
+  return math.max(tonumber(call('GET', KEYS[index])) or 0, tonumber(copy) or 0)
 end
 
 local function append(record)
@@ -135,7 +140,7 @@ local function update_counters()
   for index = FIRST_KEY, #KEYS do
     local key, what = KEYS[index], next_argument()
     local first, second = tonumber(next_argument()), tonumber(next_argument())
-    local time = what == 'take' and (tonumber(call('GET', key)) or 0) or mark_of(key)
+    local time = what == 'take' and (tonumber(call('GET', key)) or 0) or mark_of(index)
     if what == 'take' then
       local cost, capacity = first, second
       -- The cap keeps a clock that was set back from emptying the bucket for longer.
@@ -278,7 +283,7 @@ elseif step == 'get' or step == 'all' then
   values = step == 'all' and call('HGETALL', key) or { call('HGET', key, next_argument()) or nil }
   if step == 'all' then values[#values + 1] = version end
 elseif step == 'unmark' then
-  if mark_of(key) <= tonumber(next_argument()) then
+  if mark_of(FIRST_KEY) <= tonumber(next_argument()) then
     call('DEL', key)
     call('HDEL', meta, 'mark:' .. key)
   end

@@ -38,10 +38,9 @@ pub(crate) fn check_name_glob(glob: &str) -> Result<(), String> {
             "`{glob}` is a regular expression; write a glob, in which `*` stands for any text"
         ));
     }
-    if glob.starts_with('!') {
+    if let Some(excepted) = glob.strip_prefix('!') {
         return Err(format!(
-            "a glob has no `!`; to make an exception for `{}`, put a rule for it first",
-            &glob[1..]
+            "a glob has no `!`; to make an exception for `{excepted}`, put a rule for it first"
         ));
     }
     Ok(())

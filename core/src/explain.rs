@@ -42,16 +42,14 @@ pub struct Explanation {
 
 pub(crate) fn explain(shared: &Arc<Shared>, request: Call) -> Result<Explanation, Error> {
     let Call { kind, server, name, arguments, principal } = request;
-    let unreadable = |why: &dyn ToString| {
-        Error::Usage(format!("the arguments cannot be read: {}", why.to_string()))
-    };
     let arguments = Json::parse(if kind == Target::Resource { "{}" } else { arguments });
-    let arguments = arguments.map_err(|error| unreadable(&error))?;
+    let arguments = arguments.map_err(|error| Error::json("the arguments", error))?;
     if !arguments.root().is_object() {
         return Err(Error::Usage("the arguments are not a JSON object".into()));
     }
     let arguments = Some(arguments.root()).filter(|_| kind != Target::Resource);
-    let mut payload = PlainCall::new(kind, name, arguments).map_err(|why| unreadable(&why))?;
+    let mut payload =
+        PlainCall::new(kind, name, arguments).map_err(|why| Error::json("the arguments", why))?;
 
     let principal = principal.unwrap_or(LOCAL).into();
     let identity = Identity { server: server.into(), principal, client: None };

@@ -1,39 +1,24 @@
-//! Hooks and local tools as Rust functions.
+//! Hooks, local tools and an approver as Rust functions.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
-use serde::Deserialize;
 use serde_json::Value;
 
-use crate::config::{Hook, Stage};
-use crate::{Answer, Ask, Error, Guard, Reply, Responder, Session, Side, Step};
+use crate::Error;
+use crate::approval::Decision;
+use crate::config::Hook;
+use crate::guard::Guard;
+use crate::questions::{ApprovalQuestion, Asked, Question};
+use crate::session::{Session, SessionOptions};
+use crate::step::{Answer, Ask, Event, Reply, Responder, Step};
 
-type Function = Box<dyn Fn(Question) -> Answer + Send + Sync>;
+type Function<Given, Returned> = Arc<dyn Fn(Given) -> Returned + Send + Sync>;
+type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
 
-/// What a hook or a local tool is asked. A member that the message lacks is `null`.
-#[derive(Debug, Clone, Deserialize)]
-#[non_exhaustive]
-pub struct Question {
-    pub stage: Stage,
-    /// Who sent the request or notification.
-    pub from: Side,
-    pub method: String,
-    pub server: String,
-    pub principal: String,
-    pub tool: Option<String>,
-    /// With an answer, those of its request.
-    #[serde(default)]
-    pub params: Value,
-    #[serde(default)]
-    pub result: Value,
-    #[serde(default)]
-    pub error: Value,
-    pub findings: Vec<Value>,
-}
-
-/// The functions that answer a guard's asks. It can be shared between threads.
+/// The functions that answer a guard's asks. Clones share them, also between threads.
 ///
 /// ```
 /// use std::time::SystemTime;
@@ -59,14 +44,18 @@ pub struct Question {
 /// }
 /// # Ok::<(), callward::Error>(())
 /// ```
+#[derive(Clone)]
 pub struct Functions {
     guard: Guard,
-    functions: HashMap<Responder, Function>,
+    functions: HashMap<Responder, Function<Question, Answer>>,
+    approver: Option<Function<ApprovalQuestion, Decision>>,
+    listener: Option<Listener>,
 }
 
 impl Functions {
+    /// None yet, for this guard.
     pub fn new(guard: &Guard) -> Self {
-        Self { guard: guard.clone(), functions: HashMap::default() }
+        Self { guard: guard.clone(), functions: HashMap::default(), approver: None, listener: None }
     }
 
     /// Adds a hook at the end of the guard's chain. It returns a [`Reply`] or an [`Answer`].
@@ -76,7 +65,7 @@ impl Functions {
         hook: impl Fn(Question) -> A + Send + Sync + 'static,
     ) -> Result<(), Error> {
         let responder = self.guard.add_hook(options)?;
-        self.functions.insert(responder, Box::new(move |question| hook(question).into()));
+        self.functions.insert(responder, Arc::new(move |question| hook(question).into()));
         Ok(())
     }
 
@@ -88,19 +77,58 @@ impl Functions {
     ) -> Result<(), Error> {
         let responder = self.guard.add_tool(definition, Duration::from_secs(60))?;
         let respond = move |question| Reply::Respond(tool(question).to_string()).into();
-        self.functions.insert(responder, Box::new(respond));
+        self.functions.insert(responder, Arc::new(respond));
         Ok(())
+    }
+
+    /// Sets the function that asks a person about a call. It may take as long as
+    /// `approval.timeoutMs`.
+    pub fn approver(
+        &mut self,
+        approver: impl Fn(ApprovalQuestion) -> Decision + Send + Sync + 'static,
+    ) {
+        self.approver = Some(Arc::new(approver));
+    }
+
+    /// Sets the function that [`Functions::report`] hands events to.
+    pub fn on_event(&mut self, listener: impl Fn(&Event) + Send + Sync + 'static) {
+        self.listener = Some(Arc::new(listener));
+    }
+
+    /// Starts to guard one connection. It asks the host about calls exactly if there is an approver.
+    pub fn session(&self, options: SessionOptions) -> Result<Session, Error> {
+        self.guard.session(SessionOptions { host_approves: self.approver.is_some(), ..options })
+    }
+
+    /// Hands an event to the listener. Without one, and with the feature `rmcp`, it goes to `tracing`.
+    pub fn report(&self, event: &Event) {
+        match &self.listener {
+            Some(listener) => listener(event),
+            #[cfg(feature = "rmcp")]
+            None => trace(event),
+            #[cfg(not(feature = "rmcp"))]
+            None => {}
+        }
     }
 
     /// Runs the function that `ask` is for, on any thread. A panic is a failure of that function.
     pub fn answer(&self, ask: &Ask) -> Answer {
         let run = || {
-            let function = self.functions.get(&ask.responder).ok_or("it has no function here")?;
-            let question = serde_json::from_str(&ask.question)
-                .map_err(|_| "serde_json cannot read the message")?;
-            catch_unwind(AssertUnwindSafe(|| function(question))).map_err(|_| "it panicked")
+            Some(match Asked::try_from(ask) {
+                Ok(Asked::Hook(question) | Asked::Tool(question)) => {
+                    self.functions.get(&ask.responder)?(question)
+                }
+                Ok(Asked::Person(question)) => {
+                    Reply::from(self.approver.as_ref()?(question)).into()
+                }
+                Err(error) => Reply::Fail(error.to_string()).into(),
+            })
         };
-        run().unwrap_or_else(|why: &str| Reply::Fail(why.into()).into())
+        match catch_unwind(AssertUnwindSafe(run)) {
+            Ok(Some(answer)) => answer,
+            Ok(None) => Reply::Fail("it has no function here".into()).into(),
+            Err(_) => Reply::Fail("it panicked".into()).into(),
+        }
     }
 
     /// Answers the asks of `step` on this thread until only a person's are left, and returns all
@@ -114,8 +142,22 @@ impl Functions {
             step.withdrawn.append(&mut next.withdrawn);
             step.events.append(&mut next.events);
             step.findings.append(&mut next.findings);
+            step.released.append(&mut next.released);
             step.verdict = next.verdict;
         }
         step
+    }
+}
+
+#[cfg(feature = "rmcp")]
+fn trace(Event { level, name, id, message }: &Event) {
+    use crate::config::LogLevel;
+    match level {
+        LogLevel::Debug => tracing::debug!(target: "callward", name, id, "{message}"),
+        LogLevel::Info => tracing::info!(target: "callward", name, id, "{message}"),
+        LogLevel::Warn => tracing::warn!(target: "callward", name, id, "{message}"),
+        LogLevel::Error | LogLevel::Silent => {
+            tracing::error!(target: "callward", name, id, "{message}")
+        }
     }
 }

@@ -78,16 +78,15 @@ impl Guard {
 
     /// As [`Guard::scan_tool`], with offsets in another unit.
     pub fn scan_tool_in(&self, definition: &str, unit: Unit) -> Result<Vec<Finding>, Error> {
-        let json = Json::parse(definition)
-            .map_err(|error| Error::Usage(format!("cannot scan the definition: {error}")))?;
+        let json = Json::parse(definition).map_err(|error| Error::json("the definition", error))?;
         Ok(self.0.scan_definition_in(json.root(), None, unit))
     }
 
     /// As [`Guard::scan_tool`] for one definition, a list of them or a `tools/list` result, with
     /// the name of each finding's tool. Names and pointers are masked, so that they can be shown.
     pub fn scan_tools(&self, definitions: &str) -> Result<Vec<(String, Finding)>, Error> {
-        let json = Json::parse(definitions)
-            .map_err(|error| Error::Usage(format!("cannot scan the definitions: {error}")))?;
+        let json =
+            Json::parse(definitions).map_err(|error| Error::json("the definitions", error))?;
         let result = json.root().get("result").unwrap_or(json.root());
         let list = result.get("tools").unwrap_or(result);
         let tools = list.elements().chain((!list.is_array()).then_some(list));

@@ -43,12 +43,15 @@ mod pins;
 mod pipeline;
 mod policy;
 mod printable;
+mod questions;
 mod session;
 mod shadowing;
 mod shared;
 mod step;
 mod store;
 mod url;
+#[cfg(feature = "rmcp")]
+mod transport;
 
 use callward_wire::{self as wire, json};
 use crypto::{random, random_hex, sha256};
@@ -60,11 +63,12 @@ pub use config::Config;
 pub use definition::DefinitionKind;
 pub use error::Error;
 pub use explain::{Call, Explanation};
-pub use functions::{Functions, Question};
+pub use functions::Functions;
 pub use guard::Guard;
 pub use naming::{LOCAL, name_from_command, name_from_url};
 pub use offsets::Unit;
 pub use pins::{Change, ChangeStatus, Difference, Topic};
+pub use questions::{ApprovalQuestion, Asked, Question};
 pub use scan::{Finding, Kind, Level};
 pub use session::{LogFilter, Session, SessionOptions};
 pub use shadowing::{Shadowing, find_shadowing};
@@ -73,6 +77,8 @@ pub use step::{
     Verdict,
 };
 pub use store::Moved;
+#[cfg(feature = "rmcp")]
+pub use transport::{GuardedTransport, Refused, TransportError, Wrap};
 pub use wire::{Outline, Side};
 
 /// The version of this library, and of every package built from it.

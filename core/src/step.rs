@@ -33,7 +33,8 @@ pub struct Step {
 impl Step {
     /// Whether all there is to do is to pass the message on as it came. One that was held comes as text.
     pub fn only_passes(&self) -> bool {
-        (self.verdict, self.send.len()) == (Verdict::Pass, 1)
+        self.verdict == Verdict::Pass
+            && matches!(self.send[..], [Outgoing { kind: OutgoingKind::Unchanged, .. }])
             && self.asks.is_empty()
             && self.withdrawn.is_empty()
             && self.events.is_empty()

@@ -82,6 +82,17 @@ typedef enum callward_side {
     CALLWARD_SERVER = 2,
 } callward_side;
 
+typedef enum callward_outgoing_kind {
+    // That input, exactly as it came.
+    CALLWARD_INPUT_UNCHANGED = 1,
+    // That input after edits, or a refusal in place of an answer.
+    CALLWARD_INPUT_CHANGED = 2,
+    // The guard's answer to that input.
+    CALLWARD_REPLY = 3,
+    // A request or notification of the guard's own, made on behalf of that input.
+    CALLWARD_OWN_MESSAGE = 4,
+} callward_outgoing_kind;
+
 typedef enum callward_log_level {
     CALLWARD_LOG_DEBUG = 1,
     CALLWARD_LOG_INFO = 2,
@@ -166,6 +177,15 @@ typedef struct callward_outgoing {
     // JSON, with no line break that the inspected message did not have.
     struct callward_bytes message;
 } callward_outgoing;
+
+// Which input an outgoing message belongs to.
+typedef struct callward_cause {
+    enum callward_outgoing_kind kind;
+    // The token of that input; zero if it had none, or if there is no such input.
+    uint64_t token;
+    // For an answer, the token of its request; else zero.
+    uint64_t answers;
+} callward_cause;
 
 // A question to answer with `callward_session_resume`, without holding up other messages.
 typedef struct callward_ask {
@@ -270,6 +290,16 @@ enum callward_status callward_session_inspect(const struct callward_session *ses
                                               struct callward_step **out,
                                               struct callward_text **error);
 
+// As `callward_session_inspect`, with your own number for this input. Steps repeat it, so that you
+// never parse a message to learn what it belongs to: see `callward_step_outgoing_cause`.
+enum callward_status callward_session_inspect_tagged(const struct callward_session *session,
+                                                     uint64_t token,
+                                                     uint32_t from,
+                                                     struct callward_bytes message,
+                                                     uint64_t now_ms,
+                                                     struct callward_step **out,
+                                                     struct callward_text **error);
+
 // Goes on with the message that an ask held. A ticket that was withdrawn or answered is ignored.
 //
 // `answer` is JSON, `{"action", "value", "reason", "audit"}`. The actions are `continue`, `change`
@@ -308,6 +338,20 @@ enum callward_verdict callward_step_verdict(const struct callward_step *step);
 bool callward_step_outgoing(const struct callward_step *step,
                             size_t index,
                             struct callward_outgoing *out);
+
+// Reads what the message at `index` belongs to, or returns false past the last.
+bool callward_step_outgoing_cause(const struct callward_step *step,
+                                  size_t index,
+                                  struct callward_cause *out);
+
+// Reads the token of the input that the ask at `index` is about, or returns false past the last.
+bool callward_step_ask_cause(const struct callward_step *step, size_t index, uint64_t *out);
+
+// Whether the session keeps the input of this step, until a later step releases its token.
+bool callward_step_holds_input(const struct callward_step *step);
+
+// Reads the token of an earlier input that is no longer held, or returns false past the last.
+bool callward_step_released(const struct callward_step *step, size_t index, uint64_t *out);
 
 // Reads the ask at `index`, or returns false past the last.
 bool callward_step_ask(const struct callward_step *step, size_t index, struct callward_ask *out);

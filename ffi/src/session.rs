@@ -112,9 +112,26 @@ pub extern "C" fn callward_session_inspect(
     out: Option<&mut MaybeUninit<Box<callward_step>>>,
     error: Option<&mut MaybeUninit<Box<callward_text>>>,
 ) -> callward_status {
+    callward_session_inspect_tagged(session, 0, from, message, now_ms, out, error)
+}
+
+/// As `callward_session_inspect`, with your own number for this input. Steps repeat it, so that you
+/// never parse a message to learn what it belongs to: see `callward_step_outgoing_cause`.
+#[unsafe(no_mangle)]
+pub extern "C" fn callward_session_inspect_tagged(
+    session: Option<&callward_session>,
+    token: u64,
+    from: u32,
+    message: callward_bytes,
+    now_ms: u64,
+    out: Option<&mut MaybeUninit<Box<callward_step>>>,
+    error: Option<&mut MaybeUninit<Box<callward_text>>>,
+) -> callward_status {
     attempt(out, error, || {
         let (from, bytes) = (callward_side::read(from)?, message.bytes("message")?);
-        advance(session, now_ms, message, |session, now| session.inspect(from, bytes, now))
+        advance(session, now_ms, message, |session, now| {
+            session.inspect_tagged(token, from, bytes, now)
+        })
     })
 }
 

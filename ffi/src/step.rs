@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use callward::config::LogLevel;
-use callward::{Body, Responder, Side, Step, Verdict};
+use callward::{Body, OutgoingKind, Responder, Side, Step, Verdict};
 
 use crate::bytes::callward_bytes;
 use crate::findings::callward_finding;
@@ -46,6 +46,28 @@ pub struct callward_outgoing<'a> {
     is_original: bool,
     /// JSON, with no line break that the inspected message did not have.
     message: callward_bytes<'a>,
+}
+
+/// Which input an outgoing message belongs to.
+#[repr(C)]
+pub struct callward_cause {
+    kind: callward_outgoing_kind,
+    /// The token of that input; zero if it had none, or if there is no such input.
+    token: u64,
+    /// For an answer, the token of its request; else zero.
+    answers: u64,
+}
+
+#[repr(C)]
+pub enum callward_outgoing_kind {
+    /// That input, exactly as it came.
+    CALLWARD_INPUT_UNCHANGED = 1,
+    /// That input after edits, or a refusal in place of an answer.
+    CALLWARD_INPUT_CHANGED = 2,
+    /// The guard's answer to that input.
+    CALLWARD_REPLY = 3,
+    /// A request or notification of the guard's own, made on behalf of that input.
+    CALLWARD_OWN_MESSAGE = 4,
 }
 
 /// A question to answer with `callward_session_resume`, without holding up other messages.
@@ -154,6 +176,54 @@ pub extern "C" fn callward_step_outgoing<'a>(
             },
         })
     })
+}
+
+/// Reads what the message at `index` belongs to, or returns false past the last.
+#[unsafe(no_mangle)]
+pub extern "C" fn callward_step_outgoing_cause(
+    step: Option<&callward_step>,
+    index: usize,
+    out: Option<&mut MaybeUninit<callward_cause>>,
+) -> bool {
+    yield_item(out, || {
+        let outgoing = step?.step.send.get(index)?;
+        Some(callward_cause {
+            kind: match outgoing.kind {
+                OutgoingKind::Unchanged => callward_outgoing_kind::CALLWARD_INPUT_UNCHANGED,
+                OutgoingKind::Changed => callward_outgoing_kind::CALLWARD_INPUT_CHANGED,
+                OutgoingKind::Reply => callward_outgoing_kind::CALLWARD_REPLY,
+                OutgoingKind::Own => callward_outgoing_kind::CALLWARD_OWN_MESSAGE,
+            },
+            token: outgoing.cause.unwrap_or(0),
+            answers: outgoing.answers.unwrap_or(0),
+        })
+    })
+}
+
+/// Reads the token of the input that the ask at `index` is about, or returns false past the last.
+#[unsafe(no_mangle)]
+pub extern "C" fn callward_step_ask_cause(
+    step: Option<&callward_step>,
+    index: usize,
+    out: Option<&mut MaybeUninit<u64>>,
+) -> bool {
+    yield_item(out, || Some(step?.step.asks.get(index)?.cause))
+}
+
+/// Whether the session keeps the input of this step, until a later step releases its token.
+#[unsafe(no_mangle)]
+pub extern "C" fn callward_step_holds_input(step: Option<&callward_step>) -> bool {
+    step.is_some_and(|step| step.step.holds_input)
+}
+
+/// Reads the token of an earlier input that is no longer held, or returns false past the last.
+#[unsafe(no_mangle)]
+pub extern "C" fn callward_step_released(
+    step: Option<&callward_step>,
+    index: usize,
+    out: Option<&mut MaybeUninit<u64>>,
+) -> bool {
+    yield_item(out, || step?.step.released.get(index).copied())
 }
 
 /// Reads the ask at `index`, or returns false past the last.

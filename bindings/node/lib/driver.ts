@@ -2,14 +2,14 @@
  * The loop that every adapter shares: hand on what a step sends, answer its asks, keep its time.
  *
  * An SDK's message comes with things that its JSON lacks, such as options and a promise. The driver
- * keeps them in a `Parcel` while the message is held, and finds them again when it leaves.
+ * keeps them in a `Parcel` while the message is held, under the token that steps repeat.
  */
 
 import { AsyncResource } from "node:async_hooks";
 import { rethrow } from "./errors.js";
 import { type Json, type Responder, Withdrawal } from "./hooks.js";
 import type { Session } from "./session.js";
-import type { Ask, Event, Side, Step } from "./types.js";
+import type { Ask, Event, Outgoing, Side, Step } from "./types.js";
 
 /** From this many characters, a message is inspected on the thread pool. */
 const LARGE = 256 * 1024;
@@ -44,25 +44,19 @@ export function other(side: Side): Side {
   return side === "client" ? "server" : "client";
 }
 
-type Key = string | number;
-
-/** Never 0. V8 caches the text of a number, and grows its young heap for what such caches keep. */
-function keyOf(from: Side, isRequest: boolean, id: unknown): Key {
-  const kind = (from === "client" ? 1 : 3) + Number(isRequest);
-  const isCounter = typeof id === "number" && id >>> 0 === id;
-  return isCounter ? id * 4 + kind : `${kind} ${typeof id} ${id}`;
-}
-
-function keyOfParcel({ from, message }: Parcel): Key {
-  return keyOf(from, message.method !== undefined, message.id);
+/** The message that a step was made for. */
+interface Input<P> {
+  parcel: P;
+  token: number;
 }
 
 export class Driver<P extends Parcel> {
-  readonly #held = new Map<Key, P>();
+  readonly #held = new Map<number, P>();
   readonly #asks = new Map<number, Withdrawal>();
   /** What waits for the step that is being made or carried out, since order matters. */
   readonly #queue: (() => Promise<void> | undefined)[] = [];
   readonly #closing: (() => void)[] = [];
+  #lastToken = 0;
   #isBusy = false;
   #timer: { deadline: number; handle: NodeJS.Timeout } | undefined;
 
@@ -73,14 +67,15 @@ export class Driver<P extends Parcel> {
   ) {}
 
   feed(parcel: P, text: string): void {
-    this.#inTurn(parcel, () => {
-      if (parcel.message.method === "notifications/cancelled") {
-        this.#drop(keyOf(parcel.from, true, parcel.message.params?.requestId));
+    const input = { parcel, token: ++this.#lastToken };
+    if (this.#isBusy) keepContext(parcel);
+    this.#inTurn(() => {
+      if (text.length < LARGE && !this.session.mayWait(parcel.from)) {
+        return this.session.inspect(parcel.from, text, undefined, input.token);
       }
-      return text.length >= LARGE || this.session.mayWait(parcel.from)
-        ? this.session.inspectAsync(parcel.from, text)
-        : this.session.inspect(parcel.from, text);
-    });
+      keepContext(parcel);
+      return this.session.inspectAsync(parcel.from, text, undefined, input.token);
+    }, input);
   }
 
   /**
@@ -115,21 +110,19 @@ export class Driver<P extends Parcel> {
 
   #finish(close: () => Step, waiting: (() => void)[]): void {
     try {
-      this.#carryOut({ ...close(), send: [] }, undefined);
+      this.#carryOut({ ...close(), send: [] });
     } catch (error) {
       this.outlet.fail(error);
     }
-    for (const key of this.#held.keys()) this.#drop(key);
+    for (const token of this.#held.keys()) this.#release(token);
     for (const done of waiting) done();
   }
 
-  #inTurn(cause: P | undefined, make: () => Step | Promise<Step>): void {
-    if (cause && this.#isBusy) keepContext(cause);
+  #inTurn(make: () => Step | Promise<Step>, input?: Input<P>): void {
     this.#enqueue(() => {
       const step = make();
-      if (!(step instanceof Promise)) return void this.#run(step, cause);
-      if (cause) keepContext(cause);
-      return step.then((made) => this.#run(made, cause));
+      if (!(step instanceof Promise)) return void this.#run(step, input);
+      return step.then((made) => this.#run(made, input));
     });
   }
 
@@ -154,100 +147,58 @@ export class Driver<P extends Parcel> {
     if (this.#closing.length > 0) this.#closeIfDrained();
   }
 
-  #run(step: Step, cause: P | undefined): void {
-    this.#carryOut(step, cause);
-    if (this.#held.size > 0 && !this.session.isHolding()) {
-      for (const key of this.#held.keys()) this.#drop(key);
-    }
+  #run(step: Step, input: Input<P> | undefined): void {
+    this.#carryOut(step, input);
     this.#keepTime();
   }
 
-  #carryOut(step: Step, cause: P | undefined): void {
+  #carryOut(step: Step, input?: Input<P>): void {
     for (const event of step.events) this.host.report(event);
     for (const ticket of step.withdrawn) {
       this.#asks.get(ticket)?.controller.abort();
       this.#asks.delete(ticket);
     }
-    const key = cause && (step.verdict === "held" || this.#held.size > 0) && keyOfParcel(cause);
-    if (cause && step.verdict === "held") {
-      if (key && cause.message.id !== undefined && !this.#held.has(key)) this.#held.set(key, cause);
-      if (step.asks.length === 0) keepContext(cause);
+    if (input && step.holdsInput) this.#held.set(input.token, input.parcel);
+    for (const outgoing of step.send) {
+      const cause = outgoing.cause ?? 0;
+      this.#send(outgoing, cause === input?.token ? input.parcel : this.#held.get(cause));
     }
-    for (const { to, text } of step.send) {
-      if (text !== null) this.#send(to, text, step, cause);
-      else if (cause) this.#passOn(cause);
-    }
-    for (const ask of step.asks) this.#ask(ask, cause);
-    if (cause && !(key && this.#held.get(key) === cause)) this.outlet.release(cause);
+    for (const token of step.released) this.#release(token);
+    for (const ask of step.asks) this.#ask(ask);
+    if (input && !step.holdsInput) this.outlet.release(input.parcel);
+    // What is still held will leave from a task that is not its sender's.
+    else if (input && this.#held.has(input.token)) keepContext(input.parcel);
   }
 
-  /** If one message passes after a resume, it is the ask's subject, whose text need not be parsed. */
-  #resume(ask: Ask, reply: string, subject: P | undefined): Step {
-    const step = this.session.resume(ask.ticket, reply);
-    const [only] = step.send;
-    if (subject && only && step.verdict === "pass" && step.send.length === 1) only.text = null;
-    return step;
+  #send({ to, text, kind }: Outgoing, parcel: P | undefined): void {
+    inContext(parcel, () => {
+      if (parcel && kind === "unchanged") return this.outlet.passOn(parcel);
+      if (text === null) return;
+      const parsed = JSON.parse(text);
+      // The SDKs take a batch one member at a time.
+      for (const message of Array.isArray(parsed) ? parsed : [parsed]) {
+        const own = message === parsed ? text : JSON.stringify(message);
+        if (parcel && kind === "changed") this.outlet.sendChanged(parcel, message, own);
+        else this.outlet.sendOwn(to, message, own, parcel);
+      }
+    });
   }
 
-  #passOn(parcel: P): void {
-    const key = this.#held.size > 0 && keyOfParcel(parcel);
-    if (key && this.#held.get(key) === parcel) this.#held.delete(key);
-    inContext(parcel, () => this.outlet.passOn(parcel));
-  }
-
-  #send(to: Side, text: string, step: Step, cause: P | undefined): void {
-    const message = JSON.parse(text);
-    if (Array.isArray(message)) {
-      for (const member of message) this.#send(to, JSON.stringify(member), step, undefined);
-      return;
-    }
-    const isRequest = message.method !== undefined;
-    const key = keyOf(other(to), isRequest, message.id);
-    const same = this.#take(key) ?? (cause && keyOfParcel(cause) === key ? cause : undefined);
-    const answered = isRequest ? undefined : this.#answered(keyOf(to, true, message.id), cause);
-    if (same) {
-      const isUntouched = step.verdict === "pass";
-      inContext(same, () =>
-        isUntouched ? this.outlet.passOn(same) : this.outlet.sendChanged(same, message, text),
-      );
-    } else {
-      const request = isRequest ? this.#served(cause) : answered;
-      inContext(request, () => this.outlet.sendOwn(to, message, text, request));
-    }
-    if (answered) this.outlet.release(answered);
-  }
-
-  /** The request in hand comes first: it may be refused for having a held one's id. */
-  #answered(key: Key, cause: P | undefined): P | undefined {
-    const isOther = cause && keyOfParcel(cause) === key && this.#held.get(key) !== cause;
-    return isOther ? cause : this.#take(key);
-  }
-
-  /** The held call that a request of the guard's own is for. */
-  #served(cause: P | undefined): P | undefined {
-    const isCall = (parcel: P): boolean => parcel.from === "client" && "method" in parcel.message;
-    return cause && isCall(cause) ? cause : [...this.#held.values()].findLast(isCall);
-  }
-
-  #ask(ask: Ask, cause: P | undefined): void {
-    const subject = this.#subjectOf(ask, cause);
-    // What is still held may leave from a task that is not its sender's.
-    if (!subject && cause) keepContext(cause);
+  #ask(ask: Ask): void {
     const withdrawal = new Withdrawal();
     const signal = (): AbortSignal => withdrawal.controller.signal;
-    inContext(subject, () => {
+    inContext(this.#held.get(ask.cause), () => {
       const reply = this.host.responder(ask)(ask.question, signal);
       if (typeof reply === "string" && !this.#isSlow(ask, reply)) {
-        return this.#carryOut(this.#resume(ask, reply, subject), subject);
+        return this.#carryOut(this.session.resume(ask.ticket, reply));
       }
-      if (subject) keepContext(subject);
       this.#asks.set(ask.ticket, withdrawal);
       Promise.resolve(reply).then((text) => {
         if (!this.#asks.delete(ask.ticket)) return;
-        this.#inTurn(subject, () =>
+        this.#inTurn(() =>
           this.#isSlow(ask, text)
             ? this.session.resumeAsync(ask.ticket, text)
-            : this.#resume(ask, text, subject),
+            : this.session.resume(ask.ticket, text),
         );
       });
     });
@@ -259,27 +210,9 @@ export class Driver<P extends Parcel> {
     return isLarge || ask.responder === "person" || this.session.mayWait("client");
   }
 
-  /**
-   * The message that an ask is about, if that is certain. One message can release others, so it
-   * need not be the one in hand.
-   */
-  #subjectOf(ask: Ask, cause: P | undefined): P | undefined {
-    const isOnly = this.#held.size === 1 && cause && this.#held.has(keyOfParcel(cause));
-    if (isOnly || this.#held.size === 0) return cause;
-    if (ask.responder === "person") return undefined;
-    const { from, id } = JSON.parse(ask.question);
-    if (id === undefined) return cause;
-    return this.#held.get(keyOf(from, true, id)) ?? this.#held.get(keyOf(other(from), false, id));
-  }
-
-  #take(key: Key): P | undefined {
-    const parcel = this.#held.get(key);
-    this.#held.delete(key);
-    return parcel;
-  }
-
-  #drop(key: Key): void {
-    const parcel = this.#take(key);
+  #release(token: number): void {
+    const parcel = this.#held.get(token);
+    this.#held.delete(token);
     if (parcel) this.outlet.release(parcel);
   }
 
@@ -290,7 +223,7 @@ export class Driver<P extends Parcel> {
     clearTimeout(this.#timer?.handle);
     const expire = (): void => {
       this.#timer = undefined;
-      this.#inTurn(undefined, () => this.session.expireAsync());
+      this.#inTurn(() => this.session.expireAsync());
     };
     const delay = Math.min(Math.max(deadline - Date.now(), 1), LONGEST_TIMER);
     this.#timer = { deadline, handle: setTimeout(expire, delay).unref() };

@@ -1,5 +1,4 @@
 import { fileURLToPath } from "node:url";
-import * as clues from "./clues.js";
 import type { Config } from "./config.js";
 import type { Host } from "./driver.js";
 import { attempt, CallwardError, rethrow } from "./errors.js";
@@ -15,6 +14,7 @@ import {
   type ToolOptions,
   toolResponder,
 } from "./hooks.js";
+import * as launch from "./launch.js";
 import { type NativeGuard, native } from "./native.js";
 import { Session } from "./session.js";
 import { Link, type Transport } from "./transport.js";
@@ -102,8 +102,8 @@ export class Guard {
     if (typeof transport?.send !== "function" || typeof transport.start !== "function") {
       throw new CallwardError("usage", "`wrap` takes a transport, with `start` and `send`");
     }
-    const name = options.name ?? clues.defaultName(transport);
-    const given = { ...clues.given(transport), ...options.given };
+    const name = options.name ?? launch.defaultName(transport);
+    const given = { ...launch.given(transport), ...options.given };
     const settled = { ...options, name, given };
     new Link(transport, "client", this.#host, () => this.session(settled));
     // On stdio the v2 client takes the server's instructions from a second process, whose transport

@@ -1,8 +1,8 @@
 /** Masks what a server on stdio would write straight to this process's standard error. */
 
 import type { ChildProcess } from "node:child_process";
-import { launchKey } from "./clues.js";
 import type { Json } from "./hooks.js";
+import { launchKey } from "./launch.js";
 import type { Session } from "./session.js";
 
 const DRAIN_MS = 200;

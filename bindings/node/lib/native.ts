@@ -7,8 +7,18 @@ export type Packed = [head: string, ...texts: string[]] | null;
 type Pairs = [string, string][];
 
 export interface NativeSession {
-  inspect(fromServer: boolean, message: string | Uint8Array, now?: number): Packed;
-  inspectLater(fromServer: boolean, message: string | Uint8Array, now?: number): Promise<Packed>;
+  inspect(
+    fromServer: boolean,
+    message: string | Uint8Array,
+    now: number | undefined,
+    token: number,
+  ): Packed;
+  inspectLater(
+    fromServer: boolean,
+    message: string | Uint8Array,
+    now: number | undefined,
+    token: number,
+  ): Promise<Packed>;
   resume(ticket: number, answer: string, now?: number): Packed;
   resumeLater(ticket: number, answer: string, now?: number): Promise<Packed>;
   expire(now?: number): Packed;

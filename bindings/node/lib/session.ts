@@ -1,11 +1,23 @@
 import { attempt, CallwardError, rethrow } from "./errors.js";
 import type { NativeSession, Packed } from "./native.js";
-import type { Ask, Event, Finding, Reply, Side, Step, Verdict } from "./types.js";
+import type {
+  Ask,
+  Event,
+  Finding,
+  Outgoing,
+  OutgoingKind,
+  Reply,
+  Side,
+  Step,
+  Verdict,
+} from "./types.js";
 
 type Head = [
   Verdict,
-  [Side, number | null][],
-  [number, Ask["responder"], number, number][],
+  [Side, number | null, OutgoingKind, number][],
+  [number, Ask["responder"], number, number, number][],
+  number[],
+  boolean,
   number[],
   Event[],
   Finding[],
@@ -25,20 +37,31 @@ export class Session {
     this.#native = native;
   }
 
-  /** Decides on one message or batch. Bad input is a verdict, never an exception. */
-  inspect(from: Side, message: string | Uint8Array, now?: number): Step {
+  /**
+   * Decides on one message or batch. Bad input is a verdict, never an exception. `token` is the
+   * host's number for this input, from 1, which steps repeat as a `cause`.
+   */
+  inspect(from: Side, message: string | Uint8Array, now?: number, token = 0): Step {
     const fromServer = isServer(from);
     return unpack(
-      attempt(() => this.#native.inspect(fromServer, escaped(message), now)),
+      attempt(() => this.#native.inspect(fromServer, escaped(message), now, token)),
       from,
+      token,
     );
   }
 
   /** As `inspect`, on Node's thread pool. */
-  async inspectAsync(from: Side, message: string | Uint8Array, now?: number): Promise<Step> {
+  async inspectAsync(
+    from: Side,
+    message: string | Uint8Array,
+    now?: number,
+    token = 0,
+  ): Promise<Step> {
     const fromServer = isServer(from);
-    const packed = attempt(() => this.#native.inspectLater(fromServer, escaped(message), now));
-    return unpack(await packed.catch(rethrow), from);
+    const packed = attempt(() =>
+      this.#native.inspectLater(fromServer, escaped(message), now, token),
+    );
+    return unpack(await packed.catch(rethrow), from, token);
   }
 
   /** Goes on with the message that an ask held. A ticket that is no longer open is ignored. */
@@ -126,30 +149,45 @@ function json(reply: Reply | string): string {
   return typeof reply === "string" ? escaped(reply) : JSON.stringify(reply);
 }
 
-function unpack(packed: Packed, from?: Side): Step {
-  if (packed === null) return passing(from === "server" ? "client" : "server", null);
-  if (packed[0] === "client" || packed[0] === "server")
-    return passing(packed[0], packed[1] ?? null);
-  const [verdict, send, asks, withdrawn, events, findings]: Head = JSON.parse(packed[0]);
+function unpack(packed: Packed, from?: Side, token = 0): Step {
+  if (packed === null) {
+    return passing(outgoing(from === "server" ? "client" : "server", null, "unchanged", token), []);
+  }
   const text = (place: number): string => packed[place] as string;
+  if (packed[0] === "client" || packed[0] === "server") {
+    const cause = Number(text(2));
+    return passing(outgoing(packed[0], text(1), "unchanged", cause), [cause]);
+  }
+  const head: Head = JSON.parse(packed[0]);
+  const [verdict, send, asks, withdrawn, holdsInput, released, events, findings] = head;
   return {
     verdict,
-    send: send.map(([to, place]) => ({ to, text: place === null ? null : text(place) })),
-    asks: asks.map(([ticket, responder, index, place]) => {
-      return { ticket, responder, index, question: text(place) };
+    send: send.map(([to, place, kind, cause]) => {
+      return outgoing(to, place === null ? null : text(place), kind, cause);
+    }),
+    asks: asks.map(([ticket, responder, index, cause, place]) => {
+      return { ticket, responder, index, cause, question: text(place) };
     }),
     withdrawn,
+    holdsInput,
+    released,
     events,
     findings,
   };
 }
 
-function passing(to: Side, text: string | null): Step {
+function outgoing(to: Side, text: string | null, kind: OutgoingKind, cause: number): Outgoing {
+  return cause === 0 ? { to, text } : { to, text, kind, cause };
+}
+
+function passing(message: Outgoing, released: number[]): Step {
   return {
     verdict: "pass",
-    send: [{ to, text }],
+    send: [message],
     asks: [],
     withdrawn: [],
+    holdsInput: false,
+    released,
     events: [],
     findings: [],
   };

@@ -31,7 +31,14 @@ export interface Outgoing {
   to: Side;
   /** Its JSON, or null for the very message that was inspected. */
   text: string | null;
+  /** The token of the input that it belongs to, if that was given one. */
+  cause?: number;
+  /** What it is to that input. */
+  kind?: OutgoingKind;
 }
+
+/** The input as it came; the input changed; the guard's answer to it; or a request made for it. */
+export type OutgoingKind = "unchanged" | "changed" | "reply" | "own";
 
 /** A question for a hook, a local tool or a person. `Session.resume` takes the answer. */
 export interface Ask {
@@ -39,6 +46,8 @@ export interface Ask {
   responder: "hook" | "tool" | "person";
   /** The responder's place among its kind. Hooks are counted from the config's first. */
   index: number;
+  /** The token of the held input that it is about, or 0. */
+  cause: number;
   /** A JSON object. */
   question: string;
 }
@@ -52,6 +61,10 @@ export interface Step {
   asks: Ask[];
   /** The tickets of earlier asks whose answers are no longer wanted. */
   withdrawn: number[];
+  /** Whether the session keeps the input of this step, until its token is in `released`. */
+  holdsInput: boolean;
+  /** The tokens of earlier inputs that the session no longer holds. */
+  released: number[];
   events: Event[];
   /** Their offsets count bytes of UTF-8. */
   findings: Finding[];

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use callward::{Answer, Body, Error, Outgoing, Side, Step};
+use callward::{Answer, Ask, Body, Error, Outgoing, Side, Step};
 use napi::bindgen_prelude::Uint8ArraySlice;
 use napi::{Either, Result};
 use napi_derive::napi;
@@ -14,7 +14,7 @@ use crate::text::Text;
 /// The end of the year 9999, in milliseconds.
 const LATEST: f64 = 253_402_300_800_000.0;
 
-/// Nothing for a plain step, and a side and a text for one that only passes a held message. Else the
+/// Nothing for a plain step, and a side, a text and a token for one that only passes a held message. Else the
 /// step as JSON, followed by the texts and questions that it refers to, which would otherwise be
 /// escaped and parsed twice.
 type Packed = Option<Vec<String>>;
@@ -47,8 +47,16 @@ impl Session {
         self.with(|session| pack(work(session, now)))
     }
 
-    fn inspect_bytes(&self, from_server: bool, bytes: &[u8], now: Option<f64>) -> Result<Packed> {
-        self.step(now, |session, now| session.inspect(side(from_server), bytes, now))
+    fn inspect_bytes(
+        &self,
+        from_server: bool,
+        bytes: &[u8],
+        now: Option<f64>,
+        token: i64,
+    ) -> Result<Packed> {
+        self.step(now, |session, now| {
+            session.inspect_tagged(token as u64, side(from_server), bytes, now)
+        })
     }
 }
 
@@ -60,10 +68,11 @@ impl Session {
         from_server: bool,
         message: Either<Text, Uint8ArraySlice>,
         now: Option<f64>,
+        token: i64,
     ) -> Result<Packed> {
         match &message {
-            Either::A(text) => self.inspect_bytes(from_server, text.as_bytes(), now),
-            Either::B(bytes) => self.inspect_bytes(from_server, bytes, now),
+            Either::A(text) => self.inspect_bytes(from_server, text.as_bytes(), now, token),
+            Either::B(bytes) => self.inspect_bytes(from_server, bytes, now, token),
         }
     }
 
@@ -73,6 +82,7 @@ impl Session {
         from_server: bool,
         message: Either<Text, Uint8ArraySlice>,
         now: Option<f64>,
+        token: i64,
     ) -> Later<Packed> {
         // Bytes are copied, since JavaScript may change them meanwhile.
         let bytes = match message {
@@ -80,7 +90,7 @@ impl Session {
             Either::B(bytes) => bytes.to_vec(),
         };
         let session = self.clone();
-        later(move || session.inspect_bytes(from_server, &bytes, now))
+        later(move || session.inspect_bytes(from_server, &bytes, now, token))
     }
 
     #[napi]
@@ -174,25 +184,26 @@ fn side(is_server: bool) -> Side {
 
 fn pack(mut step: Step) -> Packed {
     if step.only_passes() {
-        let Outgoing { to, body, .. } = step.send.pop()?;
+        let Outgoing { to, body, cause, .. } = step.send.pop()?;
         let Body::Text(text) = body else { return None };
-        return Some(vec![to.as_str().into(), text]);
+        return Some(vec![to.as_str().into(), text, cause.unwrap_or(0).to_string()]);
     }
     let mut texts = vec![String::new()];
     let mut place = |text| {
         texts.push(text);
         texts.len() - 1
     };
-    let send = step.send.into_iter().map(|outgoing| match outgoing.body {
-        Body::Original => (outgoing.to, None),
-        Body::Text(text) => (outgoing.to, Some(place(text))),
+    let send = step.send.into_iter().map(|Outgoing { to, body, kind, cause, .. }| {
+        let text = if let Body::Text(text) = body { Some(place(text)) } else { None };
+        (to, text, kind, cause.unwrap_or(0))
     });
     let send: Vec<_> = send.collect();
-    let asks = step.asks.into_iter().map(|ask| {
-        (ask.ticket, ask.responder.as_str(), ask.responder.index(), place(ask.question))
+    let asks = step.asks.into_iter().map(|Ask { ticket, responder, cause, question }| {
+        (ticket, responder.as_str(), responder.index(), cause, place(question))
     });
     let asks: Vec<_> = asks.collect();
-    let head = (step.verdict, send, asks, step.withdrawn, step.events, step.findings);
+    let Step { verdict, withdrawn, holds_input, released, events, findings, .. } = step;
+    let head = (verdict, send, asks, withdrawn, holds_input, released, events, findings);
     texts[0] = serde_json::to_string(&head).unwrap_or_default();
     Some(texts)
 }

@@ -1,12 +1,11 @@
 """The loop that every adapter shares: hand on what a step sends, answer its asks, keep its time.
 
 An SDK's message comes with things that its JSON lacks, such as headers and the sender's context.
-The driver keeps them in a `Parcel` while the message is held, and finds them again when it leaves.
+The driver keeps them in a `Parcel` while the message is held, under the token that steps repeat.
 """
 
 from __future__ import annotations
 
-import itertools
 import json
 import logging
 import time
@@ -20,7 +19,7 @@ import anyio
 
 from ._errors import InternalError
 from ._hooks import Side
-from ._native import Ask, Event, Session, Step
+from ._native import Ask, Event, Outgoing, Session, Step
 from ._tasks import logger, spawn
 
 if TYPE_CHECKING:
@@ -29,18 +28,16 @@ if TYPE_CHECKING:
 OTHER: dict[Side, Side] = {"client": "server", "server": "client"}
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING}
 
-Key = tuple[Side, bool, Any]
-"""Who sent a message, whether it has a method, and its id."""
-
 
 class Parcel:
     """A message as its SDK holds it."""
 
-    __slots__ = ("context", "id", "item", "key", "sender")
+    __slots__ = ("context", "id", "is_answer", "item", "sender")
 
-    def __init__(self, key: Key, item: Any, context: Context) -> None:
-        self.key = key
-        self.sender, _, self.id = key
+    def __init__(self, sender: Side, fields: dict[str, Any], item: Any, context: Context) -> None:
+        self.sender = sender
+        self.id = fields.get("id")
+        self.is_answer = fields.get("method") is None
         self.item = item
         self.context = context
 
@@ -52,8 +49,9 @@ class Driver:
         self.guard = guard
         self.session = session
         self.is_closed = False
-        self._held: dict[Key, Parcel] = {}
-        self._asks: dict[int, tuple[anyio.CancelScope, Parcel | None]] = {}
+        self._last_token = 0
+        self._parcels: dict[int, Parcel] = {}
+        self._asks: dict[int, anyio.CancelScope] = {}
         self._timer: tuple[float, anyio.CancelScope] | None = None
 
     def pass_on(self, parcel: Parcel) -> None:
@@ -69,135 +67,94 @@ class Driver:
         raise NotImplementedError
 
     def feed(self, parcel: Parcel, text: str | bytes) -> None:
+        token = self._last_token = self._last_token + 1
         try:
-            step = self.session.inspect(parcel.sender, text)
-            # What passes may be another message: a person's answer releases a call.
-            if step.only_passes and step.send[0].text is None:
+            step = self.session.inspect(parcel.sender, text, None, token)
+            if step._passed == token:
                 self.pass_on(parcel)
             else:
-                self._run(step, parcel)
+                self._parcels[token] = parcel
+                self._run(step)
+                if not step.holds_input:
+                    self._parcels.pop(token, None)
             self._keep_time()
         except InternalError:
             self.close()
             raise
 
-    def forget(self, sender: Side, request_id: object) -> None:
-        """Drops what was kept of a request that its sender has cancelled."""
-        if isinstance(request_id, str | int):
-            self._held.pop((sender, True, request_id), None)
-
     def is_holding_answer(self) -> bool:
-        return any(not has_method for _, has_method, _ in self._held)
+        return any(parcel.is_answer for parcel in self._parcels.values())
 
     def close(self) -> None:
         """Sends nothing: the far side has gone, and the SDK fails its own open requests."""
         if self.is_closed:
             return
         self.is_closed = True
-        for scope, _ in self._asks.values():
+        for scope in self._asks.values():
             scope.cancel()
         if self._timer:
             self._timer[1].cancel()
         self._asks.clear()
-        self._held.clear()
+        self._parcels.clear()
         with suppress(InternalError):
             for event in self.session.close().events:
                 self._report(event)
 
-    def _run(self, step: Step, cause: Parcel | None) -> None:
-        verdict = step.verdict
+    def _run(self, step: Step) -> None:
         for event in step.events:
             self._report(event)
-        # A notification has no id to be found by, and goes on when its observer runs out of time.
-        suspects = [cause] if cause else []
         for ticket in step.withdrawn:
-            scope, subject = self._asks.pop(ticket, (None, None))
-            if scope:
+            if scope := self._asks.pop(ticket, None):
                 scope.cancel()
-            if subject and subject.id is None:
-                suspects.append(subject)
-        if cause and cause.id is not None and verdict == "held":
-            self._held.setdefault(cause.key, cause)
         for outgoing in step.send:
-            text = outgoing.text
-            if text is not None:
-                self._send(outgoing.to, text, verdict, suspects)
-            elif cause:
-                self.pass_on(cause)
+            self._send(outgoing)
+        for token in step.released:
+            self._parcels.pop(token, None)
         for ask in step.asks:
-            self._ask(ask, cause)
-        if self._held and not self.session.is_holding():
-            self._held.clear()
+            self._ask(ask)
 
-    def _send(self, to: Side, text: str, verdict: str, suspects: list[Parcel]) -> None:
-        message = json.loads(text)
-        has_method, id = "method" in message, message.get("id")
-        key = (OTHER[to], has_method, id)
-        same = self._held.pop(key, None) or _take(suspects, key)
-        answered = None
-        if not has_method:
-            # The request in hand comes first: it may be refused for having a held one's id.
-            answered = _take(suspects, (to, True, id)) or self._held.get((to, True, id))
-            if answered and self._held.get(answered.key) is answered:
-                del self._held[answered.key]
-        if same is None:
-            self.send_own(to, message, text, self._served(suspects) if has_method else answered)
-        elif verdict == "pass":
-            self.pass_on(same)
+    def _send(self, outgoing: Outgoing) -> None:
+        parcel, kind = self._parcels.get(outgoing.cause or 0), outgoing.kind
+        if parcel and kind == "unchanged":
+            self.pass_on(parcel)
+        elif (text := outgoing.text) is None:
+            return
+        elif parcel and kind == "changed":
+            self.send_changed(parcel, json.loads(text), text)
         else:
-            self.send_changed(same, message, text)
+            self.send_own(outgoing.to, json.loads(text), text, parcel)
 
-    def _served(self, suspects: list[Parcel]) -> Parcel | None:
-        """The held call that a request of the guard's own is for."""
-        parcels = itertools.chain(suspects, reversed(self._held.values()))
-        calls = (p for p in parcels if p.key[:2] == ("client", True) and p.key in self._held)
-        return next(calls, None)
-
-    def _ask(self, ask: Ask, cause: Parcel | None) -> None:
-        responder, question = self.guard._responders[ask.responder, ask.index], ask.question
-        if self._held and not (
-            len(self._held) == 1 and cause and cause.key in self._held and cause.id is not None
-        ):
-            cause = self._subject_of(ask, cause)
+    def _ask(self, ask: Ask) -> None:
+        parcel = self._parcels.get(ask.cause)
+        if parcel is None:  # The connection has closed meanwhile.
+            return
+        responder = self.guard._responders[ask.responder, ask.index]
         answer: Callable[[], Awaitable[str]]
-        if responder.is_inline and cause:
-            begun = cause.context.copy().run(responder.begin, question)
+        if responder.is_inline:
+            begun = parcel.context.copy().run(responder.begin, ask.question)
             if isinstance(begun, str):
-                return self._resume(ask.ticket, begun, cause)
+                self._resume(ask.ticket, begun)
+                return
             answer = begun
         else:
-            answer = partial(responder.answer, question)
-        scope = anyio.CancelScope()
-        self._asks[ask.ticket] = scope, cause
-        return spawn(
-            partial(self._await, ask.ticket, answer, scope), cause.context if cause else None
-        )
+            answer = partial(responder.answer, ask.question)
+        self._asks[ask.ticket] = scope = anyio.CancelScope()
+        spawn(partial(self._await, ask.ticket, answer, scope), parcel.context)
 
-    def _subject_of(self, ask: Ask, cause: Parcel | None) -> Parcel | None:
-        """One message can release others, so an ask need not be about the message in hand."""
-        if ask.responder == "person":
-            return self._served([cause] if cause else [])
-        question = json.loads(ask.question)
-        if "id" not in question:
-            return cause
-        sender, id = question["from"], question["id"]
-        return self._held.get((sender, True, id)) or self._held.get((OTHER[sender], False, id))
-
-    def _resume(self, ticket: int, answer: str, subject: Parcel | None) -> None:
+    def _resume(self, ticket: int, answer: str) -> None:
         step = self.session.resume(ticket, answer)
-        if subject and step.only_passes and (subject.id is None or len(self._held) == 1):
-            self._held.pop(subject.key, None)
-            self.pass_on(subject)
+        if parcel := self._parcels.pop(step._passed or 0, None):
+            self.pass_on(parcel)
         else:
-            self._run(step, subject)
+            self._run(step)
 
     async def _await(
         self, ticket: int, answer: Callable[[], Awaitable[str]], scope: anyio.CancelScope
     ) -> None:
         with scope:
             text = await answer()
-        if waiting := self._asks.pop(ticket, None):
-            self._go_on(lambda: self._resume(ticket, text, waiting[1]))
+        if self._asks.pop(ticket, None):
+            self._go_on(lambda: self._resume(ticket, text))
 
     def _keep_time(self) -> None:
         """A timer that runs out early does no harm, so it is only ever moved forward."""
@@ -213,7 +170,7 @@ class Driver:
             await anyio.sleep(max(deadline - time.time(), 0.001))
         if not scope.cancel_called:
             self._timer = None
-            self._go_on(lambda: self._run(self.session.expire(), None))
+            self._go_on(lambda: self._run(self.session.expire()))
 
     def _go_on(self, work: Callable[[], None]) -> None:
         """In a task of its own, a failure has no caller to tell, so it ends the connection."""
@@ -233,10 +190,3 @@ class Driver:
             self.guard._on_event(event)
         except Exception:
             logger.exception("the listener for events failed")
-
-
-def _take(parcels: list[Parcel], key: Key) -> Parcel | None:
-    found = next((parcel for parcel in parcels if parcel.key == key), None)
-    if found:
-        parcels.remove(found)
-    return found

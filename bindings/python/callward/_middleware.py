@@ -151,7 +151,6 @@ class Bridge(Driver):
                 await self._perform(OTHER[call.sender], call.perform, reply, call)
                 reply = await call.take()
         except anyio.get_cancelled_exc_class():
-            self.forget(*key)
             cancelled = {"method": "notifications/cancelled", "params": {"requestId": call.id}}
             self._feed(call.sender, cancelled, None)
             raise
@@ -186,8 +185,8 @@ class Bridge(Driver):
     ) -> None:
         if not self.is_closed:
             message = {"jsonrpc": "2.0", **fields}
-            key = (sender, "method" in message, message.get("id"))
-            self.feed(Parcel(key, (call, failure or message), copy_context()), _sdk.dump(message))
+            parcel = Parcel(sender, message, (call, failure or message), copy_context())
+            self.feed(parcel, _sdk.dump(message))
 
     def pass_on(self, parcel: Parcel) -> None:
         call, message = parcel.item
@@ -201,8 +200,8 @@ class Bridge(Driver):
     def send_own(self, to: Side, message: dict[str, Any], text: str, call: Parcel | None) -> None:
         served: Call | None = call.item[0] if call else None
         if "method" not in message:
-            if waiting := served or self._calls.get((to, message.get("id"))):
-                waiting.hand(message)
+            if served:
+                served.hand(message)
             return
         if "id" in message:
             perform: Perform = _nobody

@@ -91,12 +91,7 @@ class Link(Driver):
 
     def _take(self, sender: Side, item: Any, context: Context) -> None:
         message = _sdk.envelope(item)
-        fields = message.__dict__
-        method = fields.get("method")
-        if method == "notifications/cancelled":
-            self.forget(sender, (message.params or {}).get("requestId"))
-        parcel = Parcel((sender, method is not None, fields.get("id")), item, context)
-        self.feed(parcel, _sdk.dump(message))
+        self.feed(Parcel(sender, message.__dict__, item, context), _sdk.dump(message))
 
     def pass_on(self, parcel: Parcel) -> None:
         self._post(OTHER[parcel.sender], parcel.item, parcel.context)

@@ -61,20 +61,22 @@ impl Session {
         self.with(py, true, |session| session.inspect_text(&text))
     }
 
-    /// Decides on one message or batch. Bad input is a verdict, never an exception.
-    #[pyo3(signature = (sender, message, now = None))]
+    /// Decides on one message or batch. Bad input is a verdict, never an exception. `token` is the
+    /// host's number for this input, which steps repeat as a `cause`.
+    #[pyo3(signature = (sender, message, now = None, token = 0))]
     fn inspect(
         &self,
         py: Python,
         sender: &str,
         message: &Bound<PyAny>,
         now: Option<f64>,
+        token: u64,
     ) -> PyResult<Step> {
         let sender = [Side::Client, Side::Server].into_iter().find(|side| side.as_str() == sender);
         let sender =
             sender.ok_or_else(|| UsageError::new_err("the sender is `client` or `server`"))?;
         let message = json_bytes(message)?;
-        self.step(py, now, |session, now| session.inspect(sender, &message, now))
+        self.step(py, now, |session, now| session.inspect_tagged(token, sender, &message, now))
     }
 
     /// Goes on with the message that an ask held. A ticket that is no longer open is ignored.

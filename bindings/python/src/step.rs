@@ -81,6 +81,17 @@ impl Step {
         self.0.withdrawn.clone()
     }
 
+    /// Whether the session keeps the input of this step, until its token is in `released`.
+    #[getter]
+    fn holds_input(&self) -> bool {
+        self.0.holds_input
+    }
+
+    #[getter]
+    fn released(&self) -> Vec<u64> {
+        self.0.released.clone()
+    }
+
     #[getter]
     fn events(&self) -> Vec<Event> {
         self.0.events.iter().cloned().map(Event).collect()
@@ -95,6 +106,12 @@ impl Step {
     #[getter]
     fn only_passes(&self) -> bool {
         self.0.only_passes()
+    }
+
+    /// The token of that message, if `only_passes`. It spares the hot path a look at `send`.
+    #[getter(_passed)]
+    fn passed(&self) -> Option<u64> {
+        self.0.send.first().filter(|_| self.0.only_passes())?.cause
     }
 
     fn __repr__(&self) -> String {
@@ -112,6 +129,24 @@ impl Outgoing {
     #[getter]
     fn to(&self) -> &str {
         self.0.to.as_str()
+    }
+
+    /// What it is to its cause: `unchanged`, `changed`, `reply` or `own`.
+    #[getter]
+    fn kind(&self) -> &str {
+        self.0.kind.as_str()
+    }
+
+    /// The token of the input that it belongs to.
+    #[getter]
+    fn cause(&self) -> Option<u64> {
+        self.0.cause
+    }
+
+    /// For an answer, the token of its request.
+    #[getter]
+    fn answers(&self) -> Option<u64> {
+        self.0.answers
     }
 
     /// Its JSON, or `None` for the very message that was inspected.
@@ -143,6 +178,12 @@ impl Ask {
     #[getter]
     fn index(&self) -> usize {
         responder_of(self.0.responder).1
+    }
+
+    /// The token of the held input that it is about.
+    #[getter]
+    fn cause(&self) -> u64 {
+        self.0.cause
     }
 
     #[getter]

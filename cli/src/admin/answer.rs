@@ -33,7 +33,8 @@ impl From<Problem> for Refusal {
         let status = match problem {
             Problem::Unknown(_) => StatusCode::NOT_FOUND,
             Problem::Invalid(_) => StatusCode::BAD_REQUEST,
-            Problem::Conflict(_) | Problem::Failed(callward::Error::Usage(_)) => {
+            Problem::Conflict(_)
+            | Problem::Failed(callward::Error::Usage(_) | callward::Error::NotWaiting { .. }) => {
                 StatusCode::CONFLICT
             }
             Problem::Failed(_) => StatusCode::SERVICE_UNAVAILABLE,

@@ -58,3 +58,13 @@ impl Decision {
         [Self::Once, Self::Connection, Self::No].into_iter().find(|known| known.as_str() == word)
     }
 }
+
+impl From<Decision> for Reply {
+    fn from(decision: Decision) -> Self {
+        match decision {
+            Decision::Once => Self::ApproveOnce,
+            Decision::Connection => Self::ApproveTool,
+            Decision::No => Self::Abort("the user said no".into()),
+        }
+    }
+}

@@ -120,7 +120,7 @@ pub(crate) fn decide(
     store.audit.check()?;
     let (key, time) = (key(&call.server, &call.digest), millis(store.time(now)?));
     store.transact(|rows| {
-        let gone = || Error::Usage(format!("call {} has expired or has been answered", call.id));
+        let gone = || Error::NotWaiting { id: call.id.clone() };
         let row = APPROVALS.get(rows, &key, time)?.filter(|row| row.value.call.id == call.id);
         let mut row = row.ok_or_else(gone)?;
         row.expires = time + row.value.valid_for;

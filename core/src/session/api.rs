@@ -59,7 +59,7 @@ impl Session {
         role: Option<ListRole>,
     ) -> Result<Self, Error> {
         let SessionOptions { server, principal, client, given, host_approves } = options;
-        naming::check(&server).map_err(Error::Usage)?;
+        naming::check(&server).map_err(Error::ServerName)?;
         let principal = principal.unwrap_or_else(|| LOCAL.into());
         let context = Context::new(shared, Identity { server, principal, client })?;
         for credential in given.iter().flat_map(|(name, value)| given::credentials(name, value)) {

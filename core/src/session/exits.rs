@@ -173,6 +173,6 @@ fn tool_error(text: &str, details: &str, is_modern: bool) -> String {
         .raw("content", &format!("[{}]", text_block(text)))
         .raw("isError", "true")
         .maybe_text("resultType", is_modern.then_some("complete"))
-        .raw("_meta", &Object::new().raw("callward/refusal", details).finish())
+        .raw("_meta", &Object::new().raw(wire::meta::REFUSAL_KEY, details).finish())
         .finish()
 }

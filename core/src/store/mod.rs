@@ -31,7 +31,7 @@ mod transfer;
 mod wrapped;
 
 pub(crate) use chain::{EventId, RECORD_START, chain_hash};
-pub(crate) use counter_ops::{Blocked, Bucket, CounterOps, Key, hash_parts};
+pub(crate) use counter_ops::{Bucket, CounterOps, Key, hash_parts};
 pub(crate) use deferred::{CommitError, Deferred};
 pub(crate) use doorman::DoormanPins;
 pub(crate) use expiring::{Expiring, Row, millis};

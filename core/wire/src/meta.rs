@@ -9,3 +9,6 @@ pub const SUBSCRIPTION_KEY: &str = "io.modelcontextprotocol/subscriptionId";
 pub const RELATED_TASK_KEY: &str = "io.modelcontextprotocol/related-task";
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 pub const APPS_EXTENSION: &str = "io.modelcontextprotocol/ui";
+
+/// Our own key, under which a refused call's result names its rule and event.
+pub const REFUSAL_KEY: &str = "callward/refusal";

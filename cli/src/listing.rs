@@ -41,9 +41,13 @@ pub fn in_words(counts: Counts) -> String {
     Vec::from_iter(counts.into_iter().map(|(kind, number)| count(number, kind.noun()))).join(", ")
 }
 
-pub fn list(guard: &Guard, name: &str, target: &Target, timeout: Duration) -> Result<Counts> {
-    let session =
-        guard.session(SessionOptions { given: target.given(), ..SessionOptions::named(name) })?;
+pub fn list(
+    guard: &Guard,
+    options: SessionOptions,
+    target: &Target,
+    timeout: Duration,
+) -> Result<Counts> {
+    let session = guard.session(options)?;
     let deadline = Instant::now() + timeout;
     let options = Options { capabilities: USUAL_CAPABILITIES, deadline, resource_pages: 0 };
     list_through(guard, session, target, &options)

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::{Context, Result};
-use callward::Guard;
+use callward::{Guard, SessionOptions};
 
 use crate::relay::{Launch, Target};
 use crate::remote::Address;
@@ -14,6 +14,9 @@ pub struct Selection {
     /// The server's name in pins, policy and the log [default: from the command's package or the URL]
     #[arg(long)]
     name: Option<String>,
+    /// The project that the server belongs to. Servers of one name in two projects keep their pins apart
+    #[arg(long, value_name = "NAME", requires = "name")]
+    project: Option<String>,
     /// The URL of a remote server, in place of a command
     #[arg(long, group = "address", conflicts_with = "command")]
     url: Option<String>,
@@ -50,6 +53,20 @@ impl Selection {
             && self.url.is_none()
             && self.url_env.is_none()
             && self.command.is_empty()
+    }
+
+    /// Those of a session with the server that [`Selection::choose`] gave.
+    pub fn session_options(&self, name: &str, target: &Target) -> SessionOptions {
+        SessionOptions {
+            project: self.project.clone(),
+            given: target.given(),
+            ..SessionOptions::named(name)
+        }
+    }
+
+    /// The name by which `review` knows that server.
+    pub fn pin_name(&self, name: &str) -> String {
+        callward::hosting::pin_name(name, self.project.as_deref())
     }
 
     /// The server's name, and how to reach it.

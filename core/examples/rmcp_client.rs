@@ -22,7 +22,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut server = command.kill_on_drop(true).spawn()?;
     let transport = server.stdout.take().zip(server.stdin.take()).ok_or("it has no pipes")?;
 
-    let guard = Guard::new(Config::load(None)?)?;
+    let guard = Guard::new(Config::discover(None)?)?;
     let options = SessionOptions::named(name_from_command(&given[2..]));
     let client = ().serve(guard.wrap(transport, options)?).await?;
 

@@ -15,13 +15,13 @@ use crate::pipeline::{
     self, Catalog, Context, Grants, Identity, Listed, Pipeline, PlainCall, Report,
 };
 use crate::shared::Shared;
-use crate::store::Pin;
 use crate::wire::Side;
 
 /// A request to explain.
 #[derive(Debug, Clone, Copy)]
 pub struct Call<'a> {
     pub kind: Target,
+    /// The server's name, with `@` and its project's if it has one.
     pub server: &'a str,
     /// A tool's or prompt's name, or a resource's URI.
     pub name: &'a str,
@@ -52,7 +52,9 @@ pub(crate) fn explain(shared: &Arc<Shared>, request: Call) -> Result<Explanation
         PlainCall::new(kind, name, arguments).map_err(|why| Error::json("the arguments", why))?;
 
     let principal = principal.unwrap_or(LOCAL).into();
-    let identity = Identity { server: server.into(), principal, client: None };
+    let (server, project) = pins::split_pin_name(server);
+    let (server, project) = (server.into(), project.map(str::to_owned));
+    let identity = Identity { server, principal, client: None, project, pins_for_all: false };
     let context = Context::new(shared.clone(), identity)?;
     let mut notes = Vec::new();
     let mut catalog = Catalog::passive();
@@ -88,15 +90,14 @@ fn add_pinned_tool(
     catalog: &mut Catalog,
     notes: &mut Vec<String>,
 ) -> Result<(), Error> {
-    let (shared, server) = (context.shared(), context.server());
-    let pins = shared.store.pins(Some(server))?;
-    let pinned = pins.of(server, DefinitionKind::Tools, name).last().and_then(Pin::definition);
+    let (shared, server) = (context.shared(), context.pin_name());
+    let pinned = pins::approved_tool(shared, context.pin_scope(Default::default()), name)?;
     if pinned.is_none() {
         notes.push(format!(
             "`{server}` has no pinned tool `{name}`, so it is taken to have no annotations"
         ));
     }
-    let definition = pinned.as_ref().map_or("", Json::text);
+    let definition = pinned.as_deref().unwrap_or_default();
     let mut listed = Listed::new(Trust::Trusted, catalog.generation(Target::Tool), definition);
     listed.has_unpinned_annotations = pinned.is_none();
     catalog.add(Target::Tool, name, listed);

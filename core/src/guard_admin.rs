@@ -46,6 +46,12 @@ impl Guard {
         pins::approve(&self.0, changes, now)
     }
 
+    /// Lets the titles and descriptions of the definition in `change` vary from now on, unless they
+    /// look poisoned. The model is served the approved text all the same.
+    pub fn free_wording(&self, change: &Change, now: SystemTime) -> Result<(), Error> {
+        pins::free_wording(&self.0, change, now)
+    }
+
     /// What the policy and the guard's protection of itself would do with a request, given its
     /// pinned definition. Rate limits, hooks and flow rules depend on traffic, and are left out.
     pub fn explain(&self, call: Call) -> Result<Explanation, Error> {

@@ -11,7 +11,7 @@ use callward_wire::json::{Json, Object, Value};
 use callward_wire::{Message, Side};
 
 use crate::config::{NewService, Polling};
-use crate::pins::{PinCheck, Trust, stored_name};
+use crate::pins::{self, Likeness, PinCheck, Scope, Trust, Viewer, stored_name};
 use crate::{
     Change, ChangeStatus, Config, DefinitionKind, Error, Guard, Session, SessionOptions, Step,
     Token, pipeline,
@@ -231,6 +231,7 @@ pub fn change(guard: &Guard, server: &str, changed: Changed) -> Change {
         kind: changed.kind,
         name: changed.name.into(),
         status,
+        principal: None,
         differences: Vec::new(),
         findings: Vec::new(),
         sha256: changed.sha256.into(),
@@ -273,24 +274,46 @@ pub fn pin_first_sight(
     let check = PinCheck {
         shared,
         masker,
-        server,
+        scope: Scope {
+            server,
+            pin_name: server,
+            viewer: Viewer::Everyone,
+            capabilities: Default::default(),
+        },
         kind,
         now,
         withholds_new: false,
         known_hash: &|_, _| None,
     };
-    let outcomes = check.page(&page)?.into_iter().map(|checked| match checked.trust {
-        Trust::Changed | Trust::Tolerated => FirstSight::Differs,
-        _ if checked.is_newly_pinned => FirstSight::NewlyPinned,
-        _ => FirstSight::Unchanged,
-    });
+    let outcomes =
+        check.page(&page, &mut Default::default(), true)?.into_iter().map(|checked| match checked
+            .trust
+        {
+            Trust::Changed | Trust::Tolerated => FirstSight::Differs,
+            _ if checked.is_newly_pinned => FirstSight::NewlyPinned,
+            _ => FirstSight::Unchanged,
+        });
     Ok(outcomes.collect())
+}
+
+/// The name under which a server's pins are kept.
+pub fn pin_name(server: &str, project: Option<&str>) -> String {
+    pins::pin_name(server, project)
 }
 
 /// Removes all of a server's pins.
 pub fn forget_pins(guard: &Guard, server: &str) -> Result<(), Error> {
     guard.0.store.update_pins(&[server], |pins| pins.forget(server))?;
-    Ok(())
+    pins::forget(&guard.0.store, server)
+}
+
+/// Whether two masked definitions with different hashes are no change, as the pins see it: they
+/// mean the same, or differ only by numbers in their wording.
+pub fn is_no_change(approved: &str, offered: &str) -> bool {
+    let both = Json::parse(approved).ok().zip(Json::parse(offered).ok());
+    both.is_some_and(|(old, new)| {
+        pins::likeness(old.root(), new.root()) <= Likeness::DigitsInWording
+    })
 }
 
 // The config's own checks, for values that come from elsewhere

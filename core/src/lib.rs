@@ -49,9 +49,9 @@ mod shadowing;
 mod shared;
 mod step;
 mod store;
-mod url;
 #[cfg(feature = "rmcp")]
 mod transport;
+mod url;
 
 use callward_wire::{self as wire, json};
 use crypto::{random, random_hex, sha256};

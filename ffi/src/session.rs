@@ -56,6 +56,7 @@ impl callward_session_options<'_> {
             client: self.client.optional_text("client")?.map(Into::into),
             given: given.iter().map(pair).collect::<Result<_, Failure>>()?,
             host_approves: self.host_approves,
+            ..SessionOptions::default()
         })
     }
 }

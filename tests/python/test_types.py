@@ -58,15 +58,16 @@ def test_a_users_code_is_checked(tmp_path):
 @pytest.mark.parametrize(
     ("source", "enum"),
     [
-        ("step.rs", "Verdict"),
-        ("wire.rs", "Side"),
-        ("step.rs", "Responder"),
-        ("scan/finding.rs", "Kind"),
-        ("scan/finding.rs", "Level"),
+        ("src/step.rs", "Verdict"),
+        ("src/step.rs", "OutgoingKind"),
+        ("wire/src/side.rs", "Side"),
+        ("src/step.rs", "Responder"),
+        ("scan/src/finding.rs", "Kind"),
+        ("scan/src/finding.rs", "Level"),
     ],
 )
 def test_both_packages_name_every_variant_of_the_cores_enums(source, enum):
-    rust = (ROOT / "core/src" / source).read_text("utf-8")
+    rust = (ROOT / "core" / source).read_text("utf-8")
     body = re.search(rf"^pub enum {enum} {{(.*?)^}}", rust, re.MULTILINE | re.DOTALL)[1]
     names = [f'"{name.lower()}"' for name in re.findall(r"^    (\w+)", body, re.MULTILINE)]
     assert f"[{', '.join(names)}]" in (ROOT / "bindings/python/callward/_native.pyi").read_text()

@@ -75,3 +75,14 @@ pub fn client_of(path: &Path) -> Option<&'static str> {
         .find(|(_, _, known)| path.ends_with(known) || is_distinctive(known))
         .map(|(client, ..)| *client)
 }
+
+/// The folder of the project that a client's file is for. A file of the user's own is for none.
+pub fn project_of(path: &Path) -> Option<PathBuf> {
+    let path = std::path::absolute(path).ok()?;
+    let mut in_project = LOCATIONS.iter().filter(|(_, base, _)| matches!(base, Base::Project));
+    let (.., known) = in_project.find(|(.., known)| path.ends_with(known))?;
+    let folder =
+        path.ancestors().nth(Path::new(known).components().count())?.canonicalize().ok()?;
+    let home = dirs::home_dir().and_then(|home| home.canonicalize().ok());
+    (Some(&folder) != home.as_ref()).then_some(folder)
+}

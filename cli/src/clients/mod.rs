@@ -14,6 +14,6 @@ pub use backups::Backups;
 pub use entry::{Entry, Reach};
 pub use file::ClientFile;
 pub use install::Program;
-pub use locations::known_files;
+pub use locations::{known_files, project_of};
 pub use syntax::Splices;
 pub use wrapping::Wrapper;

@@ -4,6 +4,7 @@
 use std::path::Path;
 
 use callward::hosting::url::{is_web, may_hold_a_key};
+use sha2::{Digest, Sha256};
 
 use super::entry::{Entry, Reach, URL_KEYS};
 use super::syntax::{Kind, Member, Node, Splices, Style, quoted};
@@ -30,6 +31,8 @@ pub struct Wrapper<'a> {
     pub program: &'a Path,
     pub config: Option<&'a Path>,
     pub client: &'a str,
+    /// The project whose folder holds the file, if it is not the user's own file.
+    pub project_folder: Option<&'a Path>,
 }
 
 impl Wrapper<'_> {
@@ -74,10 +77,12 @@ impl Wrapper<'_> {
 
     fn options(&self, entry: Entry) -> Vec<String> {
         let name = entry.server_name();
+        let project = entry.project.map(Path::new).or(self.project_folder).map(project_name);
         let config = self.config.map(|config| config.to_string_lossy());
         let config = config.iter().flat_map(|config| ["--config", config]);
         ["run", "--name", &name, "--client", self.client]
             .into_iter()
+            .chain(project.iter().flat_map(|project| ["--project", project]))
             .chain(config)
             .map(quoted)
             .collect()
@@ -179,6 +184,14 @@ impl Wrapper<'_> {
         splices.put(&url.span(), members.join(&style.separator(entry.text, url.key_span.start)));
         Ok(())
     }
+}
+
+/// The folder's name for people, and a hash of its path, since two folders may have one name.
+fn project_name(folder: &Path) -> String {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(24).collect();
+    let hash = hex::encode(&Sha256::digest(folder.to_string_lossy().as_bytes())[..4]);
+    if name.is_empty() { hash } else { format!("{name}-{hash}") }
 }
 
 /// A dotted key is written once for each of its members, and a tree shows only the first.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use callward::config::{LogLevel, Mode, OnNewTool, Policy};
-use callward::{ChangeStatus, Config, Guard};
+use callward::{ChangeStatus, Config, Guard, SessionOptions};
 
 use super::review;
 use crate::listing::{in_words, list};
@@ -47,10 +47,14 @@ impl Pin {
         for server in servers {
             let pinned = server.and_then(|(name, target)| {
                 let progress = terminal::progress(&format!("Listing {name}"));
-                let listed = list(&guard, &name, &target, LISTING_TIMEOUT)
+                let options = SessionOptions {
+                    pins_for_all: true,
+                    ..self.server.session_options(&name, &target)
+                };
+                let listed = list(&guard, options, &target, LISTING_TIMEOUT)
                     .with_context(|| format!("cannot list {name}"))?;
                 drop(progress);
-                self.report(&guard, &name, &in_words(listed))
+                self.report(&guard, &self.server.pin_name(&name), &in_words(listed))
             });
             status = status.max(pinned.map(u8::from).unwrap_or_else(|error| {
                 terminal::complain(&format!("{error:#}"));
@@ -80,6 +84,7 @@ impl Pin {
     /// Returns whether anything differs.
     fn report(&self, guard: &Guard, name: &str, listed: &str) -> Result<bool> {
         let mut changes = guard.changes(Some(name))?;
+        changes.retain(|change| change.server == name && change.principal.is_none());
         changes.retain(|change| self.check || change.status != ChangeStatus::Removed);
         let differing = count(changes.len(), "definition");
         match (changes.is_empty(), self.check) {

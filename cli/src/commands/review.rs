@@ -30,6 +30,12 @@ pub struct Review {
     /// Approve everything that is shown, without asking
     #[arg(short, long)]
     yes: bool,
+    /// Pin what one user was sent for every user, and refuse any other definition of its name
+    #[arg(long, conflicts_with = "json")]
+    for_all: bool,
+    /// Also let the titles and descriptions of NAME change from now on. The model is still served the approved text
+    #[arg(long, requires = "name", conflicts_with = "json")]
+    free_wording: bool,
     /// Print the changes as JSON, and approve nothing
     #[arg(long, conflicts_with = "yes")]
     json: bool,
@@ -67,11 +73,20 @@ impl Review {
         for changes in changes.chunk_by(|a, b| a.server == b.server) {
             say!("{BOLD}{}{BOLD:#}: {}\n", changes[0].server, count(changes.len(), "definition"));
             show_all(changes)?;
-            let chosen = match (self.yes, &may_approve) {
+            self.offer_free_wording(changes)?;
+            let mut chosen = match (self.yes, &may_approve) {
                 (true, _) => changes.to_vec(),
                 (_, Ok(())) => choose(changes)?,
                 (_, Err(_)) => continue,
             };
+            for change in &mut chosen {
+                if self.for_all {
+                    change.principal = None;
+                }
+                if self.free_wording {
+                    guard.free_wording(change, SystemTime::now())?;
+                }
+            }
             if !chosen.is_empty() {
                 guard.approve_changes(&chosen, SystemTime::now())?;
             }
@@ -82,6 +97,28 @@ impl Review {
         } else {
             may_approve.map(|()| ExitCode::SUCCESS)
         }
+    }
+
+    /// Says how to stop being asked about a tool whose wording alone keeps changing.
+    fn offer_free_wording(&self, changes: &[Change]) -> Result<()> {
+        if let [
+            change @ Change {
+                kind: DefinitionKind::Tools,
+                status: ChangeStatus::Changed,
+                differences,
+                ..
+            },
+        ] = changes
+            && !self.free_wording
+            && change.findings.is_empty()
+            && !differences.is_empty()
+            && differences.iter().all(|one| one.topic == Topic::Wording)
+        {
+            say!(
+                "{DIM}If its wording changes often, name it and add --free-wording, and you are not asked again.{DIM:#}\n"
+            );
+        }
+        Ok(())
     }
 
     /// A snapshot is approved whole, so naming one definition leaves them out.
@@ -234,6 +271,12 @@ pub fn show(change: &Change) -> Result<()> {
 
 fn show_only(change: &Change, is_wanted: impl Fn(&Difference) -> bool) -> Result<()> {
     say!("{BOLD}{}{BOLD:#} {YELLOW}{}{YELLOW:#}", title(change), change.status.as_str());
+    if let Some(principal) = &change.principal {
+        say!(
+            "  Sent to the user {}. Approving trusts it for whoever is sent the same.",
+            printable(principal)
+        );
+    }
     match change.status {
         ChangeStatus::Removed => {
             say!("  The server's last list lacked it. Approving forgets its pins.")

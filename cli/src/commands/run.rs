@@ -27,11 +27,8 @@ impl Run {
         }
         let guard = setup.guard()?;
         let (server, target) = self.server.choose(&guard)?;
-        let options = SessionOptions {
-            client: self.client,
-            given: target.given(),
-            ..SessionOptions::named(server)
-        };
+        let options =
+            SessionOptions { client: self.client, ..self.server.session_options(&server, &target) };
         let _telemetry = Telemetry::start(&guard, Transport::Pipe)?;
         relay::over_stdio(&guard, guard.session(options)?, &target)
     }

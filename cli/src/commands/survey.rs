@@ -116,7 +116,12 @@ fn survey(entry: Entry, config: &Config, workspace: &Path) -> Result<Surveyed> {
         Ok(Vec::new())
     } else {
         entry.server(entry.project.map_or(workspace, Path::new)).and_then(|server| {
-            listing::list(&guard, &name, &Target::configured(&name, &server)?, LISTING_TIMEOUT)
+            let target = Target::configured(&name, &server)?;
+            let options = callward::SessionOptions {
+                given: target.given(),
+                ..callward::SessionOptions::named(&name)
+            };
+            listing::list(&guard, options, &target, LISTING_TIMEOUT)
         })
     };
     let definitions = guard.changes(None)?;

@@ -37,7 +37,9 @@ impl Edit {
         let config = callward::Config::named_file(setup.config.as_deref())
             .and(guard.config().file.as_deref());
         let (plans, status) = self.plan(&guard, |file| {
-            let wrapper = Wrapper { program: &program.path, config, client: file.client() };
+            let project = crate::clients::project_of(&file.path);
+            let (client, project_folder) = (file.client(), project.as_deref());
+            let wrapper = Wrapper { program: &program.path, config, client, project_folder };
             plan_file(file, "guarded", |entry| {
                 let splices = wrapper.wrap(entry)?;
                 Ok((splices, match entry.reach() {

@@ -2,11 +2,19 @@
 
 mod check;
 mod difference;
+mod first_sights;
+mod likeness;
 mod review;
+mod scope;
+mod seen;
 mod trust;
 
-pub(crate) use check::{Checked, PinCheck, stored_name};
+pub(crate) use check::{Checked, PinCheck, approved_tool, stored_name};
 pub use difference::{Difference, Topic};
+pub(crate) use first_sights::FirstSights;
+pub(crate) use likeness::{Likeness, likeness};
 pub use review::{Change, ChangeStatus};
-pub(crate) use review::{approve, awaits_review, changes};
+pub(crate) use review::{approve, approved_among, awaits_review, changes, free_wording};
+pub(crate) use scope::{Capabilities, Scope, Viewer, pin_name, split_pin_name};
+pub(crate) use seen::forget;
 pub(crate) use trust::{MARK_LASTS, Trust, change_mark};

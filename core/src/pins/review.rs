@@ -6,6 +6,8 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::difference::{self, Difference};
+use super::scope::split_pin_name;
+use super::seen::Seen;
 use super::trust::MARK_LASTS;
 use crate::audit::{AboutDefinition, AuditEvent, Entry};
 use crate::definition::DefinitionKind;
@@ -22,10 +24,18 @@ const REMOVALS: Expiring<Removal> = Expiring::new("removals", 256, 64 << 20);
 /// A definition that differs from the pins.
 #[derive(Debug, Clone, Serialize)]
 pub struct Change {
+    /// The server's name, and for a server of one project, `@` and the project's.
     pub server: String,
+    /// What kind of thing it defines.
     pub kind: DefinitionKind,
+    /// The tool's or prompt's name, or the resource's URI.
     pub name: String,
+    /// How it differs.
     pub status: ChangeStatus,
+    /// A principal that was sent it, unless that was the default one. Approving it then trusts it
+    /// for whoever is sent exactly this, and binds nobody. Clear this to pin it for everyone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub principal: Option<String>,
     /// Against the last approved definition. Secrets are masked.
     pub differences: Vec<Difference>,
     /// The injections in the new definition.
@@ -41,7 +51,8 @@ impl Change {
     pub(crate) fn against(mut self, old: Option<Json>, shared: &Shared) -> Self {
         if let Ok(new) = Json::parse(&*self.definition) {
             self.differences = difference::between(old.as_ref().map(Json::root), Some(new.root()));
-            self.findings = shared.scan_definition(new.root(), Some(&self.server));
+            self.findings =
+                shared.scan_definition(new.root(), Some(split_pin_name(&self.server).0));
             self.findings.retain(|finding| finding.kind == Kind::Injection);
         }
         self
@@ -102,6 +113,25 @@ pub(super) struct Sighting {
     pub status: ChangeStatus,
     pub sha256: String,
     pub definition: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub personal: Option<Personal>,
+}
+
+/// What is added for a principal with pins of its own.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Personal {
+    pub principal: String,
+    /// The hash of the definition that was approved for it.
+    pub differs_from: Option<String>,
+}
+
+impl Sighting {
+    /// One row for each name; and for principals, one for each distinct definition.
+    fn key(&self) -> String {
+        let key = self.list.key_of(&self.name);
+        if self.personal.is_some() { format!("{key}\n{}", self.sha256) } else { key }
+    }
 }
 
 /// The pinned names that the last whole listing lacked.
@@ -127,10 +157,8 @@ pub(super) fn record(
     }
     let (store, now) = (&shared.store, millis(shared.store.time(now)?));
     let seen: Vec<_> = sightings.into_iter().map(|seen| Row::new(seen, now + KEPT_FOR)).collect();
-    let put = store.transact(|rows| {
-        let key = |Sighting { list, name, .. }: &Sighting| list.key_of(name);
-        seen.iter().map(|row| CHANGES.put(rows, &key(&row.value), row)).sum()
-    })?;
+    let put = store
+        .transact(|rows| seen.iter().map(|row| CHANGES.put(rows, &row.value.key(), row)).sum())?;
     CHANGES.sweep(store, put, now)
 }
 
@@ -157,78 +185,151 @@ pub(super) fn record_removed(
     REMOVALS.sweep(store, put, now)
 }
 
-/// What awaits review, for one server or for all.
+/// What awaits review, for one server or for all. A name without a project takes in all projects.
 pub(crate) fn changes(shared: &Shared, server: Option<&str>) -> Result<Vec<Change>, Error> {
     let (store, pin_file) = (&shared.store, pin_file(shared));
-    let pins = store.pins(server)?;
-    let seen = CHANGES.all(store, i64::MIN)?.into_iter().map(|(_, row)| row.value);
-    let removed = REMOVALS.all(store, i64::MIN)?.into_iter().flat_map(|(_, row)| {
-        let Removal { list, names } = row.value;
-        names.into_iter().map(move |name| {
+    let mut all: Vec<_> =
+        CHANGES.all(store, i64::MIN)?.into_iter().map(|(_, row)| row.value).collect();
+    for (_, Row { value: Removal { list, names }, .. }) in REMOVALS.all(store, i64::MIN)? {
+        all.extend(names.into_iter().map(|name| {
             let (status, sha256, definition) = (ChangeStatus::Removed, "".into(), "".into());
-            Sighting { list: list.clone(), name, status, sha256, definition }
-        })
+            Sighting { list: list.clone(), name, status, sha256, definition, personal: None }
+        }));
+    }
+    all.retain(|Sighting { list, .. }| {
+        let is_meant =
+            |server: &str| server == list.server || server == split_pin_name(&list.server).0;
+        list.pin_file == pin_file && server.is_none_or(is_meant)
     });
-    let is_wanted = |Sighting { list, .. }: &Sighting| {
-        list.pin_file == pin_file && server.is_none_or(|server| server == list.server)
-    };
-    let mut all: Vec<_> = seen.chain(removed).filter(is_wanted).collect();
-    fn place(Sighting { list, name, .. }: &Sighting) -> (&str, DefinitionKind, &str) {
-        (&list.server, list.kind, name)
+    fn place(seen: &Sighting) -> (&str, DefinitionKind, &str, Option<&str>) {
+        (
+            &seen.list.server,
+            seen.list.kind,
+            &seen.name,
+            seen.personal.as_ref().map(|_| &*seen.sha256),
+        )
     }
     // A removal ends a sighting, so where there are both the sighting is the later.
     all.sort_by(|one, other| place(one).cmp(&place(other)));
     all.dedup_by(|one, other| place(one) == place(other));
-    Ok(all.into_iter().filter_map(|seen| change(shared, seen, &pins)).collect())
+    let is_only_this = |server: &&str| all.iter().all(|seen| seen.list.server == *server);
+    let pins = store.pins(server.filter(is_only_this))?;
+    all.into_iter().filter_map(|seen| change(shared, seen, &pins).transpose()).collect()
 }
 
-fn change(shared: &Shared, sighting: Sighting, pins: &Pins) -> Option<Change> {
-    let Sighting { list: List { server, kind, .. }, name, status, sha256, definition } = sighting;
+/// Nothing if it has been approved since it was seen.
+fn change(shared: &Shared, sighting: Sighting, pins: &Pins) -> Result<Option<Change>, Error> {
+    let Sighting { list: List { server, kind, .. }, name, status, sha256, definition, personal } =
+        sighting;
     let approved = pins.of(&server, kind, &name);
+    let pin_of = |sha256: &str| approved.iter().find(|pin| pin.sha256 == sha256);
     let is_resolved = match status {
         ChangeStatus::Removed => approved.is_empty(),
-        _ => approved.iter().any(|pin| pin.sha256 == sha256),
+        // A pin that is only the default principal's does not settle it for another.
+        _ => personal.is_none() && pin_of(&sha256).is_some(),
     };
     if is_resolved {
-        return None;
+        return Ok(None);
     }
-    let (old, (differences, findings)) =
-        (approved.last().and_then(Pin::definition), Default::default());
-    let change = Change { server, kind, name, status, differences, findings, sha256, definition };
-    Some(change.against(old, shared))
+    let text_of = |pin: &Pin| pin.definition().map(Json::into_text);
+    let old = match personal.as_ref().map(|personal| personal.differs_from.as_deref()) {
+        None => approved.last().and_then(text_of),
+        Some(None) => None,
+        Some(Some(sha256)) => match pin_of(sha256) {
+            Some(pin) => text_of(pin),
+            None => Seen { store: &shared.store, pin_name: &server, kind }.definition(sha256)?,
+        },
+    };
+    let (principal, (differences, findings)) =
+        (personal.map(|it| it.principal), Default::default());
+    let change =
+        Change { server, kind, name, status, principal, differences, findings, sha256, definition };
+    Ok(Some(change.against(old.and_then(|text| Json::parse(text).ok()), shared)))
 }
 
-/// Trusts exactly these definitions, whatever their servers have sent since. Running guards follow.
 pub(crate) fn approve(shared: &Shared, changes: &[Change], now: SystemTime) -> Result<(), Error> {
     let store = &shared.store;
-    for Change { server, kind, name, status, sha256, .. } in changes {
+    for Change { server, kind, name, status, sha256, principal, .. } in changes {
         let definition = AboutDefinition { kind: *kind, name, sha256 };
-        let entry = Entry::new(
-            server,
-            AuditEvent::DefinitionApproved { definition, status: status.as_str() },
-        );
+        let event = AuditEvent::DefinitionApproved { definition, status: status.as_str() };
+        let entry = Entry {
+            principal: principal.as_deref(),
+            ..Entry::new(split_pin_name(server).0, event)
+        };
         store.audit.write(now, |record| entry.write(record))?;
     }
-    let servers: HashSet<_> = changes.iter().map(|change| &*change.server).collect();
-    store.update_pins(&Vec::from_iter(servers), |pins| {
-        for Change { server, kind, name, status, sha256, definition, .. } in changes {
-            if *status == ChangeStatus::Removed {
-                pins.remove(server, *kind, name);
-            } else if let Some(pin) = Pin::new(sha256, definition) {
-                pins.add(server, *kind, name, pin);
+    let (personal, for_all): (Vec<_>, Vec<_>) =
+        changes.iter().partition(|it| it.principal.is_some());
+    let servers: HashSet<_> = for_all.iter().map(|change| &*change.server).collect();
+    if !servers.is_empty() {
+        store.update_pins(&Vec::from_iter(servers), |pins| {
+            for Change { server, kind, name, status, sha256, definition, .. } in &for_all {
+                if *status == ChangeStatus::Removed {
+                    pins.remove(server, *kind, name);
+                } else if let Some(pin) = Pin::new(sha256, definition) {
+                    pins.add(server, *kind, name, pin);
+                }
             }
-        }
-    })?;
-    let approved = changes.iter().map(|Change { server, kind, name, sha256, .. }| {
-        (List::new(shared, server, *kind).key_of(name), sha256.clone())
+        })?;
+    }
+    for of_list in
+        for_all.chunk_by(|one, other| (&one.server, one.kind) == (&other.server, other.kind))
+    {
+        seen_of(shared, of_list[0]).bind_all(&of_list.iter().map(|it| &*it.sha256).collect())?;
+    }
+
+    let identity = |change: &Change| {
+        (List::new(shared, &change.server, change.kind).key_of(&change.name), change.sha256.clone())
+    };
+    let approved: HashSet<_> = changes.iter().map(identity).collect();
+    let mut resolved = CHANGES.all(store, i64::MIN)?;
+    resolved.retain(|(_, Row { value, .. })| {
+        approved.contains(&(value.list.key_of(&value.name), value.sha256.clone()))
     });
-    let approved: HashSet<_> = approved.collect();
-    let seen = CHANGES.all(store, i64::MIN)?.into_iter().map(|(key, row)| (key, row.value.sha256));
-    let resolved: Vec<_> = seen.filter(|seen| approved.contains(seen)).collect();
     store.transact(|rows| {
         rows.count_change();
+        for change in &personal {
+            seen_of(shared, change).approve(rows, &change.sha256, &change.definition)?;
+        }
         resolved.iter().try_for_each(|(key, _)| CHANGES.remove(rows, key))
     })
+}
+
+fn seen_of<'a>(shared: &'a Shared, change: &'a Change) -> Seen<'a> {
+    Seen { store: &shared.store, pin_name: &change.server, kind: change.kind }
+}
+
+/// Lets the titles and descriptions of the changed definition vary from now on.
+pub(crate) fn free_wording(shared: &Shared, change: &Change, now: SystemTime) -> Result<(), Error> {
+    let Change { server, kind, name, sha256, .. } = change;
+    let definition = AboutDefinition { kind: *kind, name, sha256 };
+    let event = AuditEvent::DefinitionApproved { definition, status: "wording may vary" };
+    let entry = Entry::new(split_pin_name(server).0, event);
+    shared.store.audit.write(now, |record| entry.write(record))?;
+    shared.store.transact(|rows| seen_of(shared, change).free_wording(rows, name))
+}
+
+/// Whether a person has approved any of these hashes.
+pub(crate) fn approved_among(
+    shared: &Shared,
+    pin_name: &str,
+    kind: DefinitionKind,
+    hashes: &HashSet<&str>,
+) -> Result<bool, Error> {
+    /// More than a person reviews at a time. Each costs a read.
+    const MOST_ASKED: usize = 64;
+    let pins = shared.store.pins(Some(pin_name))?;
+    if pins.all(pin_name, kind).flat_map(|(_, pins)| pins).any(|pin| hashes.contains(&*pin.sha256))
+    {
+        return Ok(true);
+    }
+    let seen = Seen { store: &shared.store, pin_name, kind };
+    for sha256 in hashes.iter().take(MOST_ASKED) {
+        if seen.is_approved(sha256)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Whether any session has seen a definition of this name that is not approved.

@@ -76,7 +76,7 @@ fn look_up_prompt_or_resource(
     let kind = DefinitionKind::of(target);
     let is_suspect = || {
         let name = pins::stored_name(&context.shared().detectors, name);
-        pins::awaits_review(context.shared(), context.server(), kind, &name)
+        pins::awaits_review(context.shared(), context.pin_name(), kind, &name)
     };
     if target == Target::Prompt
         || catalog.has(target, name)

@@ -242,7 +242,7 @@ fn digest(context: &Context, call: &Call, payload: &dyn Payload, reasons: &Reaso
     let canonical = arguments.map(Value::canonical).unwrap_or_default();
     let parts: [&str; 7] = [
         context.principal(),
-        context.server(),
+        context.pin_name(),
         call.method(),
         call.name(payload),
         &canonical,

@@ -73,7 +73,7 @@ impl Entry {
             let tool =
                 Tool::new(context, name, *trust, Some(definition), !has_unpinned_annotations);
             let mark =
-                |asked| (pins::change_mark(context.server(), name), asked + pins::MARK_LASTS);
+                |asked| (pins::change_mark(context.pin_name(), name), asked + pins::MARK_LASTS);
             Found { tool: Arc::new(tool.run_by_host(self.local)), change_mark: asked_at.map(mark) }
         })
     }

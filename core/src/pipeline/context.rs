@@ -8,6 +8,8 @@ use crate::config::{Hints, Mode, Target};
 use crate::detect::Source;
 use crate::json::Value;
 use crate::mask::{Masker, Vault};
+use crate::naming::LOCAL;
+use crate::pins::{self, Capabilities, Scope, Viewer};
 use crate::policy::{Shortlist, Subject, flow};
 use crate::printable::{printable, shortened};
 use crate::shared::Shared;
@@ -23,11 +25,15 @@ pub(crate) struct Identity {
     pub principal: String,
     /// The launcher's name for the client.
     pub client: Option<String>,
+    pub project: Option<String>,
+    /// Whether a person is pinning for everyone.
+    pub pins_for_all: bool,
 }
 
 pub(crate) struct Context {
     shared: Arc<Shared>,
     identity: Identity,
+    pin_name: String,
     vault: Arc<Vault>,
     injection_mark: Key,
     record_budget: RecordBudget,
@@ -46,7 +52,15 @@ impl Context {
 
     fn with_vault(shared: Arc<Shared>, identity: Identity, vault: Arc<Vault>) -> Self {
         let injection_mark = flow::mark(&identity.principal, identity.client.as_deref());
-        Self { shared, identity, vault, injection_mark, record_budget: RecordBudget::default() }
+        let pin_name = pins::pin_name(&identity.server, identity.project.as_deref());
+        Self {
+            shared,
+            identity,
+            pin_name,
+            vault,
+            injection_mark,
+            record_budget: RecordBudget::default(),
+        }
     }
 
     pub fn shared(&self) -> &Shared {
@@ -59,6 +73,21 @@ impl Context {
 
     pub fn server(&self) -> &str {
         &self.identity.server
+    }
+
+    /// The server's name together with its project's.
+    pub fn pin_name(&self) -> &str {
+        &self.pin_name
+    }
+
+    /// Whose pins a list for a client with these capabilities is compared with.
+    pub fn pin_scope(&self, capabilities: Capabilities) -> Scope<'_> {
+        let viewer = match self.principal() {
+            _ if self.identity.pins_for_all => Viewer::Everyone,
+            LOCAL => Viewer::Local,
+            principal => Viewer::Principal(principal),
+        };
+        Scope { server: self.server(), pin_name: &self.pin_name, viewer, capabilities }
     }
 
     pub fn principal(&self) -> &str {
@@ -90,7 +119,7 @@ impl Context {
     }
 
     pub fn review_command(&self) -> String {
-        self.config().command(&format!("review {}", self.server()))
+        self.config().command(&format!("review {}", self.pin_name))
     }
 
     pub fn shortlist(&self, kind: Target, name: &str, hints: Option<Hints>) -> Shortlist {

@@ -29,6 +29,11 @@ pub struct SessionOptions {
     pub principal: Option<String>,
     /// The launcher's name for the client. Its sessions share what flow rules have seen.
     pub client: Option<String>,
+    /// The project that the server belongs to. Two projects may each have a server of one name:
+    /// rules see only that name, while pins and approvals are kept apart.
+    pub project: Option<String>,
+    /// Whether what this session sees first is pinned for every principal, as by `callward pin`.
+    pub pins_for_all: bool,
     /// The environment variables or headers that the server was given, and its URL under any name.
     /// The credentials in them are masked wherever they appear.
     pub given: Vec<(String, String)>,
@@ -58,10 +63,21 @@ impl Session {
         options: SessionOptions,
         role: Option<ListRole>,
     ) -> Result<Self, Error> {
-        let SessionOptions { server, principal, client, given, host_approves } = options;
-        naming::check(&server).map_err(Error::ServerName)?;
+        let SessionOptions {
+            server,
+            principal,
+            client,
+            project,
+            pins_for_all,
+            given,
+            host_approves,
+        } = options;
+        for name in std::iter::once(&server).chain(&project) {
+            naming::check(name).map_err(Error::ServerName)?;
+        }
         let principal = principal.unwrap_or_else(|| LOCAL.into());
-        let context = Context::new(shared, Identity { server, principal, client })?;
+        let context =
+            Context::new(shared, Identity { server, principal, client, project, pins_for_all })?;
         for credential in given.iter().flat_map(|(name, value)| given::credentials(name, value)) {
             context.masker(None).vault.keep_credential(&credential);
         }

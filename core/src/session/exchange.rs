@@ -4,6 +4,7 @@ use super::completions::Template;
 use super::payload::{Header, McpPayload};
 use super::turn::Source;
 use super::watch::Watch;
+use crate::pins::Capabilities;
 use crate::pipeline::{Call, Generation};
 use crate::step::Ticket;
 use crate::wire::{Id, Message, Side};
@@ -38,6 +39,8 @@ pub(super) struct PageRequest {
     pub is_first: bool,
     /// That of the list when the page was asked for.
     pub generation: Generation,
+    /// Those of the client that it is for.
+    pub capabilities: Capabilities,
 }
 
 impl Exchange {

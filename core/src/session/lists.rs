@@ -13,7 +13,7 @@ use crate::audit::{AboutDefinition, AuditEvent, DefinitionEvent};
 use crate::config::{LogLevel, Target};
 use crate::definition::DefinitionKind;
 use crate::json::{Edits, Json, Value};
-use crate::pins::{Checked, PinCheck, Trust};
+use crate::pins::{Capabilities, Checked, FirstSights, PinCheck, Trust};
 use crate::pipeline::{Catalog, Context, Listed, MOST_NAMES, Refusal, Report, plural};
 use crate::wire::{Message, MessageKind};
 
@@ -26,6 +26,10 @@ pub(super) struct Lists {
     role: Option<ListRole>,
     /// The names so far of each listing that began at its first page.
     names: HashMap<DefinitionKind, HashSet<String>>,
+    /// For each listing that is under way: what it has yet to pin, and for which client.
+    first_sights: HashMap<DefinitionKind, (FirstSights, Capabilities)>,
+    /// The kinds of which there has been a whole list.
+    completed: HashSet<DefinitionKind>,
     /// What has been reported of which definition, by its hash.
     reported: HashSet<(DefinitionEvent, String)>,
 }
@@ -50,6 +54,22 @@ impl Lists {
 
     pub fn is_survey(&self) -> bool {
         matches!(self.role, Some(ListRole::Survey(_)))
+    }
+
+    /// Pins what listings that have not reached their last page have put off.
+    pub fn save_first_sights(
+        &mut self,
+        context: &Context,
+        catalog: &mut Catalog,
+    ) -> Result<(), Error> {
+        for (kind, (sights, capabilities)) in &mut self.first_sights {
+            let saved = sights.save(context.shared(), context.pin_scope(*capabilities), *kind);
+            if let Some(target) = kind.target().filter(|_| sights.take_outdated()) {
+                catalog.invalidate(target);
+            }
+            saved?;
+        }
+        Ok(())
     }
 
     /// Checks an answer, if it is one to a request for definitions.
@@ -97,7 +117,7 @@ impl Lists {
         edits: &mut Edits,
     ) -> Result<(), Error> {
         let Some(listed) = message.field(kind.member()) else { return Ok(()) };
-        let (shared, server, now) = (context.shared(), context.server(), report.now);
+        let (shared, now) = (context.shared(), report.now);
         let (is_tools, chain) = (kind == DefinitionKind::Tools, exchange.call.hooks.chain());
         let is_denied = |definition: Value| {
             let named = kind.target().zip(kind.name_of(definition));
@@ -122,16 +142,27 @@ impl Lists {
             }
         }
 
+        if request.is_first {
+            self.save_first_sights(context, catalog)?;
+        }
         let changes_before = shared.store.changes()?;
         let withholds_new = self.has_drifted(context, report, kind, &all)?;
         let is_last_page = message.field("nextCursor").is_none_or(Value::is_null);
         let whole_list = self.whole_list(kind, &all, request.is_first, is_last_page);
         let known_hash = &|name: &str, text: &str| catalog.hash_of(name, text);
-        let masker = context.masker(None);
-        let pin_check = PinCheck { shared, masker, server, kind, now, withholds_new, known_hash };
-        let page = pin_check.page(&offered)?;
+        let (masker, scope) = (context.masker(None), context.pin_scope(request.capabilities));
+        let pin_check = PinCheck { shared, masker, scope, kind, now, withholds_new, known_hash };
+        let (sights, _) = self
+            .first_sights
+            .entry(kind)
+            .or_insert_with(|| (FirstSights::default(), request.capabilities));
+        let page = pin_check.page(&offered, sights, is_last_page)?;
+        let is_outdated = sights.take_outdated();
+        if is_last_page {
+            self.first_sights.remove(&kind);
+        }
         if let Some(names) = &whole_list {
-            pin_check.note_removed(names)?;
+            pin_check.note_removed(names, self.completed.insert(kind))?;
         }
         self.report_page(context, report, kind, &page)?;
 
@@ -141,6 +172,9 @@ impl Lists {
             remember(catalog, target, &page, request, asked_at.unwrap_or(SystemTime::UNIX_EPOCH));
             if let Some(names) = &whole_list {
                 catalog.keep_only(target, names);
+            }
+            if is_outdated {
+                catalog.invalidate(target);
             }
         }
 

@@ -12,6 +12,7 @@ use super::watch::Watch;
 use crate::definition::DefinitionKind;
 use crate::hooks::Chain;
 use crate::json::{Object, Value, quoted};
+use crate::pins::Capabilities;
 use crate::pipeline::{Call, Catalog, Generation};
 use crate::wire::meta::{CAPABILITIES_KEY, CLIENT_KEY, VERSION_KEY};
 use crate::wire::{self, AfterPage, Id, List, ListReader, Message, Side};
@@ -31,6 +32,7 @@ struct Listing {
     /// The `_meta` of each request.
     meta: Option<String>,
     chain: Arc<Chain>,
+    capabilities: Capabilities,
     /// That of the list when the first page was asked for.
     generation: Generation,
     restarts: u32,
@@ -51,10 +53,18 @@ impl OwnListings {
         if self.0.iter().all(|listing| listing.kind != kind)
             && let Some(list) = List::of_method(kind.method())
         {
-            let ListingFor { meta, chain } = request;
+            let ListingFor { meta, chain, capabilities } = request;
             let (generation, reader) = (Generation::default(), ListReader::new(list));
-            let listing =
-                Listing { kind, meta, chain, generation, restarts: 0, reader, request: None };
+            let listing = Listing {
+                kind,
+                meta,
+                chain,
+                capabilities,
+                generation,
+                restarts: 0,
+                reader,
+                request: None,
+            };
             self.ask_first_page(exits, catalog, listing);
         }
     }
@@ -77,7 +87,11 @@ impl OwnListings {
             waiting.and_then(|ticket| Some(exits.pending.held(ticket)?.flight.source.token()));
         exits.turn.send_own(Side::Server, wire::request(&id.raw, method, &params.finish()), cause);
         listing.request = Some((id.id.clone(), now));
-        let page = PageRequest { is_first, generation: listing.generation };
+        let page = PageRequest {
+            is_first,
+            generation: listing.generation,
+            capabilities: listing.capabilities,
+        };
         exits.pending.open(Box::new(Exchange {
             header: Header { id: Some(id), lists: Some(listing.kind), ..Header::default() },
             purpose: Purpose::OwnListing(page),
@@ -150,10 +164,11 @@ impl OwnListings {
 pub(super) struct ListingFor {
     meta: Option<String>,
     chain: Arc<Chain>,
+    capabilities: Capabilities,
 }
 
 impl ListingFor {
-    pub fn call(request: &Message, call: &Call) -> Self {
+    pub fn call(request: &Message, call: &Call, capabilities: Capabilities) -> Self {
         let meta = request.is_modern().then(|| {
             let members = request.field("_meta").into_iter().flat_map(Value::members);
             // These are what every modern request must carry.
@@ -163,7 +178,7 @@ impl ListingFor {
                 shared.map(|(key, value)| format!("{}:{}", quoted(key), value.one_line()));
             format!("{{{}}}", members.collect::<Vec<_>>().join(","))
         });
-        Self { meta, chain: call.hooks.chain().clone() }
+        Self { meta, chain: call.hooks.chain().clone(), capabilities }
     }
 }
 

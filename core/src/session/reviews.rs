@@ -2,10 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use crate::Error;
 use crate::definition::DefinitionKind;
+use crate::pins;
 use crate::pipeline::{Context, MOST_NAMES};
 
 const POLL_EVERY: Duration = Duration::from_millis(500);
@@ -46,17 +47,20 @@ impl Reviews {
     }
 
     fn take_approved(&mut self, context: &Context) -> Result<HashSet<DefinitionKind>, Error> {
-        let (store, server) = (&context.shared().store, context.server());
-        let changes = store.changes()?;
+        let changes = context.shared().store.changes()?;
+        let mut kinds = HashSet::default();
         if changes == self.changes_seen {
-            return Ok(HashSet::default());
+            return Ok(kinds);
         }
-        let pins = store.pins(Some(server))?;
-        let mut kinds: HashSet<_> = self.waiting.iter().map(|(kind, _)| *kind).collect();
-        kinds.retain(|&kind| {
-            let mut pinned = pins.all(server, kind).flat_map(|(_, pins)| pins);
-            pinned.any(|pin| self.waiting.contains(&(kind, pin.sha256.clone())))
-        });
+        let mut by_kind: HashMap<_, HashSet<_>> = HashMap::default();
+        for (kind, sha256) in &self.waiting {
+            by_kind.entry(*kind).or_default().insert(&**sha256);
+        }
+        for (kind, hashes) in by_kind {
+            if pins::approved_among(context.shared(), context.pin_name(), kind, &hashes)? {
+                kinds.insert(kind);
+            }
+        }
         self.waiting.retain(|(kind, _)| !kinds.contains(kind));
         self.changes_seen = changes;
         Ok(kinds)

@@ -24,6 +24,7 @@ use crate::audit::AuditEvent;
 use crate::config::Target;
 use crate::definition::DefinitionKind;
 use crate::json::{Edits, Value};
+use crate::pins::Capabilities;
 use crate::pipeline::approval::{self, Approving, Choice};
 use crate::pipeline::hooks::{self, HookEffect};
 use crate::pipeline::{
@@ -43,8 +44,8 @@ pub(super) struct Router {
     reviews: Reviews,
     approver: Approver,
     tasks: Tasks,
-    /// Whether the client is of a revision that has a handshake.
-    has_shaken_hands: bool,
+    /// What the client declared in its handshake, if it is of a revision that has one.
+    handshake: Option<Capabilities>,
     is_closed: bool,
 }
 
@@ -64,7 +65,7 @@ impl Router {
             reviews: Reviews::default(),
             approver: Approver::new(host_approves),
             tasks: Tasks::default(),
-            has_shaken_hands: false,
+            handshake: None,
             is_closed: false,
         })
     }
@@ -166,6 +167,7 @@ impl Router {
             return Purpose::Listing(PageRequest {
                 is_first,
                 generation: generation.unwrap_or_default(),
+                capabilities: self.capabilities(request),
             });
         }
         match request.method() {
@@ -179,6 +181,13 @@ impl Router {
             },
             _ => Purpose::Plain,
         }
+    }
+
+    fn capabilities(&self, request: &Message) -> Capabilities {
+        if request.is_modern() {
+            return Capabilities::of(request.modern_capabilities(), true);
+        }
+        self.handshake.unwrap_or_default()
     }
 
     /// Does what the protocol asks of us for a request or notification, and sends it on its way.
@@ -197,7 +206,7 @@ impl Router {
                 return turn.decide(Verdict::Dropped);
             }
             (Side::Client, method::INITIALIZE) => {
-                self.has_shaken_hands = true;
+                self.handshake = Some(Capabilities::of(message.field("capabilities"), false));
                 self.approver.note_handshake(message);
             }
             (Side::Server, method::TOOLS_CHANGED) => self.catalog.invalidate(Target::Tool),
@@ -313,6 +322,11 @@ impl Router {
         if let Err(refusal) = checked {
             return self.exits(turn).refuse(flight, refusal);
         }
+        if flight.exchange.call.target().is_some()
+            && let Err(error) = self.lists.save_first_sights(&self.context, &mut self.catalog)
+        {
+            return self.exits(turn).refuse(flight, Refusal::state(error));
+        }
         let Self { context, catalog, grants, .. } = self;
         let (call, mut payload) = flight.split();
         match (Pipeline { context, catalog, grants, report: &mut turn.report })
@@ -409,7 +423,11 @@ impl Router {
     // Our own listings
 
     fn list_first(&mut self, turn: &mut Turn, flight: InFlight, kind: DefinitionKind) {
-        let request = ListingFor::call(&flight.message, &flight.exchange.call);
+        let request = ListingFor::call(
+            &flight.message,
+            &flight.exchange.call,
+            self.capabilities(&flight.message),
+        );
         let mut exits = Exits { context: &self.context, pending: &mut self.pending, turn };
         if exits.hold(flight, Wait::Listing(kind), own_listings::TIMEOUT).is_some() {
             self.own_listings.start(&mut exits, &mut self.catalog, kind, request);
@@ -626,7 +644,7 @@ impl Router {
             if kinds.iter().all(|kind| kind.changing_list() != Some(list)) {
                 continue;
             }
-            if self.has_shaken_hands {
+            if self.handshake.is_some() {
                 turn.send_own(Side::Client, wire::list_changed(list, None), None);
             }
             for Exchange { header, .. } in self.pending.subscriptions(list) {
@@ -649,6 +667,8 @@ impl Router {
     pub fn close(&mut self, turn: &mut Turn) {
         (self.is_closed, self.reviews) = (true, Reviews::default());
         self.approver.stop_polling();
+        // What cannot be stored now is a first sight again at the next connection.
+        let _ = self.lists.save_first_sights(&self.context, &mut self.catalog);
         let held = self.withdraw_all(turn).into_iter().map(|flight| *flight.exchange);
         for mut exchange in self.pending.take_all_open().into_iter().chain(held) {
             if exchange.header.id.is_none() || exchange.is_own() || exchange.header.is_cancelled {

@@ -18,7 +18,7 @@ use crate::session::SessionOptions;
 /// use rmcp::ServiceExt;
 ///
 /// # async fn connect(transport: tokio::io::DuplexStream) -> Result<(), Box<dyn std::error::Error>> {
-/// let guard = Guard::new(Config::load(None)?)?;
+/// let guard = Guard::new(Config::discover(None)?)?;
 /// let client = ().serve(guard.wrap(transport, SessionOptions::named("files"))?).await?;
 /// # Ok(()) }
 /// ```

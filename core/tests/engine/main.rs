@@ -20,6 +20,7 @@ mod masking;
 mod own_state;
 mod pauses;
 mod pins;
+mod pins_apart;
 mod policy;
 mod redis_server;
 mod rig;

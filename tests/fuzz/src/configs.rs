@@ -47,8 +47,12 @@ fn edited(file: &ClientFile, edit: impl Fn(Entry) -> Result<Splices, &'static st
 }
 
 fn wrap(file: &ClientFile) -> String {
-    let wrapper =
-        Wrapper { program: Path::new("/opt/bin/callward"), config: None, client: "client" };
+    let wrapper = Wrapper {
+        project_folder: None,
+        program: Path::new("/opt/bin/callward"),
+        config: None,
+        client: "client",
+    };
     edited(file, |entry| wrapper.wrap(entry))
 }
 

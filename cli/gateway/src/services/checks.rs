@@ -162,9 +162,10 @@ pub(super) fn counts_as_drift(guard: &Guard, kind: DefinitionKind) -> bool {
 
 fn is_same(guard: &Guard, found: &Contents, approved: &Contents, also: &BTreeSet<String>) -> bool {
     let (hashes, places) = (approved.hashes(), found.places());
+    let has_equal = approved.has_equal();
     let mut listed = found.definitions.iter().filter(|one| counts_as_drift(guard, one.kind));
     let mut expected = approved.definitions.iter().filter(|one| counts_as_drift(guard, one.kind));
-    listed.all(|one| hashes.contains(&*one.sha256) || also.contains(&one.sha256))
+    listed.all(|one| hashes.contains(&*one.sha256) || also.contains(&one.sha256) || has_equal(one))
         && expected.all(|one| places.contains(&one.place()))
 }
 

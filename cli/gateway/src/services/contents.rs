@@ -143,6 +143,18 @@ impl Contents {
         self.definitions.iter().map(|definition| definition.sha256.as_str()).collect()
     }
 
+    /// Tells whether a definition is no change from one of these, in the pins' sense.
+    pub fn has_equal(&self) -> impl Fn(&Definition) -> bool + use<> {
+        let mut by_place: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for one in &self.definitions {
+            by_place.entry((one.kind, one.name.clone())).or_default().push(one.json.clone());
+        }
+        move |new| {
+            let mut same_name = by_place.get(&(new.kind, new.name.clone())).into_iter().flatten();
+            same_name.any(|old| hosting::is_no_change(old, &new.json))
+        }
+    }
+
     pub fn places(&self) -> HashSet<(DefinitionKind, &str)> {
         self.definitions.iter().map(Definition::place).collect()
     }

@@ -17,8 +17,13 @@ use super::service::{Problem, Source, Status};
 use super::storage::with_record;
 use crate::hash::sha256;
 
-/// The hashes of a service's approved definitions; nothing before its first snapshot.
-type Approved = Option<Arc<HashSet<String>>>;
+/// What is approved of a service; nothing before its first snapshot.
+type Approved = Option<Arc<ApprovedDefinitions>>;
+
+struct ApprovedDefinitions {
+    hashes: HashSet<String>,
+    has_equal: Box<dyn Fn(&Definition) -> bool + Send + Sync>,
+}
 
 /// The check for the sessions of services. When a page on its way to a client shows drift, a
 /// snapshot of that awaits a person, and the service is disabled.
@@ -63,11 +68,12 @@ impl DriftCheck for LiveDrift {
         let mut unapproved = Vec::new();
         let mut bytes = 0;
         for definition in page {
-            if bytes < MOST_BYTES && !approved.contains(&sha256(definition.canonical())) {
+            if bytes < MOST_BYTES && !approved.hashes.contains(&sha256(definition.canonical())) {
                 bytes += definition.raw().len().max(128);
                 unapproved.push(Definition::new(masker, kind, *definition));
             }
         }
+        unapproved.retain(|one| !(approved.has_equal)(one));
         if unapproved.is_empty() {
             return Ok(false);
         }
@@ -85,8 +91,12 @@ fn default_if_no_service<T: Default>(outcome: Result<T, Problem>) -> Result<T, E
 
 fn approved_hashes(record: &Record, rows: &mut dyn Rows) -> Result<Approved, Error> {
     let Some((whole, variants)) = record.approved_contents(rows)? else { return Ok(None) };
+    let has_equal = Box::new(whole.has_equal());
     let hashes = whole.definitions.into_iter().map(|definition| definition.sha256);
-    Ok(Some(Arc::new(hashes.chain(variants.iter().cloned()).collect())))
+    Ok(Some(Arc::new(ApprovedDefinitions {
+        hashes: hashes.chain(variants.iter().cloned()).collect(),
+        has_equal,
+    })))
 }
 
 /// Adds a snapshot that holds `seen`, unless one waits already. Returns whether it is still drift.
@@ -99,7 +109,8 @@ fn record_drift(
     let (has_drifted, changed) = with_record(guard, name, |record, rows| {
         // A person may have approved it a moment ago.
         let approved = approved_hashes(record, rows)?;
-        let is_approved = |one: &Definition| approved.iter().all(|all| all.contains(&one.sha256));
+        let is_approved =
+            |one: &Definition| approved.iter().all(|all| all.hashes.contains(&one.sha256));
         let service = &record.service;
         let base = service.waiting.as_ref().or(service.approved.as_ref());
         let Some(base) = base.filter(|_| !seen.iter().all(is_approved)) else {

@@ -12,7 +12,7 @@ use crate::json::Json;
 use crate::naming::LOCAL;
 use crate::pins::{self, Change, ChangeStatus, Trust};
 use crate::pipeline::{
-    self, Catalog, Context, Grants, Identity, Listed, Pipeline, PlainCall, Report,
+    self, Catalog, Context, Grants, Identity, Listed, Pipeline, PlainPayload, Report,
 };
 use crate::shared::Shared;
 use crate::wire::Side;
@@ -48,8 +48,8 @@ pub(crate) fn explain(shared: &Arc<Shared>, request: Call) -> Result<Explanation
         return Err(Error::Usage("the arguments are not a JSON object".into()));
     }
     let arguments = Some(arguments.root()).filter(|_| kind != Target::Resource);
-    let mut payload =
-        PlainCall::new(kind, name, arguments).map_err(|why| Error::json("the arguments", why))?;
+    let mut payload = PlainPayload::request(kind, name, arguments)
+        .map_err(|why| Error::json("the arguments", why))?;
 
     let principal = principal.unwrap_or(LOCAL).into();
     let (server, project) = pins::split_pin_name(server);
@@ -65,7 +65,7 @@ pub(crate) fn explain(shared: &Arc<Shared>, request: Call) -> Result<Explanation
         notes.push("the guard only monitors, so the request passes whatever the verdict".into());
     }
 
-    let (grants, report) = (&mut Grants::default(), &mut Report::new(SystemTime::now()));
+    let (grants, report) = (&Grants::default(), &mut Report::new(SystemTime::now()));
     let mut call =
         pipeline::Call::new(Side::Client, kind.method(), Some(kind), Arc::default(), report.now);
     let prediction = Pipeline { context: &context, catalog: &mut catalog, grants, report }

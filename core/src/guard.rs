@@ -15,6 +15,7 @@ use crate::scan::injection::Surface;
 use crate::session::{Session, SessionOptions};
 use crate::shared::Shared;
 use crate::step::Responder;
+use crate::tools::Tools;
 use crate::{Error, Finding};
 
 /// The compiled rules and shared state. Clones are cheap, and share everything across threads.
@@ -58,6 +59,11 @@ impl Guard {
     /// Starts to guard one connection.
     pub fn session(&self, options: SessionOptions) -> Result<Session, Error> {
         Session::new(self.0.clone(), options, None)
+    }
+
+    /// Starts to guard one client's tools that are not MCP's, such as plain functions.
+    pub fn tools(&self, options: SessionOptions) -> Result<Tools, Error> {
+        Tools::new(self.0.clone(), options)
     }
 
     /// The config in force, with absolute paths.

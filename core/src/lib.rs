@@ -44,11 +44,13 @@ mod pipeline;
 mod policy;
 mod printable;
 mod questions;
+mod refused;
 mod session;
 mod shadowing;
 mod shared;
 mod step;
 mod store;
+mod tools;
 #[cfg(feature = "rmcp")]
 mod transport;
 mod url;
@@ -69,6 +71,7 @@ pub use naming::{LOCAL, name_from_command, name_from_url};
 pub use offsets::Unit;
 pub use pins::{Change, ChangeStatus, Difference, Topic};
 pub use questions::{ApprovalQuestion, Asked, Question};
+pub use refused::Refused;
 pub use scan::{Finding, Kind, Level};
 pub use session::{LogFilter, Session, SessionOptions};
 pub use shadowing::{Shadowing, find_shadowing};
@@ -77,8 +80,9 @@ pub use step::{
     Verdict,
 };
 pub use store::Moved;
+pub use tools::{ToolAction, ToolCall, ToolStep, Tools};
 #[cfg(feature = "rmcp")]
-pub use transport::{GuardedTransport, Refused, TransportError, Wrap};
+pub use transport::{GuardedTransport, TransportError, Wrap};
 pub use wire::{Outline, Side};
 
 /// The version of this library, and of every package built from it.

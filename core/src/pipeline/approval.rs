@@ -17,7 +17,7 @@ use crate::approval::rounds::{self, Round};
 use crate::approval::{self, Decision, HeldCall, prompt};
 use crate::audit::{Approved, AuditEvent, WOULD_ASK};
 use crate::config::{Fallback, LogLevel};
-use crate::json::{Json, Type, Value};
+use crate::json::{Json, Object, Type, Value};
 use crate::policy::flow;
 use crate::store::hash_parts;
 
@@ -28,6 +28,24 @@ pub(crate) struct PersonQuestion {
     /// The masked arguments, as JSON.
     pub arguments: String,
     pub prompt: String,
+}
+
+impl PersonQuestion {
+    /// The question of an ask, as JSON.
+    pub fn for_host(&self) -> String {
+        let Self { call, arguments, prompt, .. } = self;
+        Object::new()
+            .text("id", &call.id)
+            .text("server", &call.server)
+            .text("principal", &call.principal)
+            .text("tool", &call.name)
+            .text("rule", &call.rule)
+            .text("reason", &call.reason)
+            .raw("arguments", arguments)
+            .text("prompt", prompt)
+            .raw("choices", &call.choices())
+            .finish()
+    }
 }
 
 /// A person's choice, and the way by which it came.
@@ -51,7 +69,7 @@ impl Choice {
 pub(crate) struct Approving<'a> {
     pub context: &'a Context,
     pub report: &'a mut Report,
-    pub grants: &'a mut Grants,
+    pub grants: &'a Grants,
     pub call: &'a mut Call,
     pub payload: &'a dyn Payload,
 }
@@ -60,7 +78,7 @@ pub(crate) struct Approving<'a> {
 pub(super) fn check(
     context: &Context,
     report: &mut Report,
-    grants: &mut Grants,
+    grants: &Grants,
     call: &mut Call,
     payload: &dyn Payload,
     mut reasons: Vec<Reason>,
@@ -217,6 +235,11 @@ pub(crate) fn terminal_answer(
 ) -> Result<Option<Decision>, Error> {
     let call = (pending.id().unwrap_or_default(), &*pending.digest);
     approval::take_decision(context.shared(), context.server(), call, stops_waiting, now)
+}
+
+/// How long a person has to answer.
+pub(crate) fn timeout(context: &Context) -> Duration {
+    Duration::from_millis(context.config().approval.timeout_ms.into())
 }
 
 /// The refusal of a call that only a terminal can approve.

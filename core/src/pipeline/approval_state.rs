@@ -1,6 +1,7 @@
 //! What is remembered of a person's answers: for one call, and for a whole connection.
 
 use foldhash::HashSet;
+use parking_lot::Mutex;
 
 use super::reason::{Cause, Reasons};
 use crate::approval::Decision;
@@ -78,16 +79,17 @@ impl ApprovalState {
 
 /// What a person has allowed until the connection ends, and in spite of what.
 #[derive(Default)]
-pub(crate) struct Grants(HashSet<(Option<Target>, String, Cause)>);
+pub(crate) struct Grants(Mutex<HashSet<(Option<Target>, String, Cause)>>);
 
 impl Grants {
     pub(super) fn covers(&self, target: Option<Target>, name: &str, cause: Cause) -> bool {
-        self.0.contains(&(target, name.into(), cause))
+        self.0.lock().contains(&(target, name.into(), cause))
     }
 
-    pub(super) fn add(&mut self, target: Option<Target>, name: &str, cause: Cause) {
-        if self.0.len() < MOST_GRANTS {
-            self.0.insert((target, name.into(), cause));
+    pub(super) fn add(&self, target: Option<Target>, name: &str, cause: Cause) {
+        let mut grants = self.0.lock();
+        if grants.len() < MOST_GRANTS {
+            grants.insert((target, name.into(), cause));
         }
     }
 }

@@ -114,12 +114,19 @@ pub(crate) struct Catalog {
     /// Only those that are withheld, or were.
     resources: List,
     is_passive: bool,
+    /// For a call to a plain tool, that tool.
+    only_tool: Option<Arc<Tool>>,
 }
 
 impl Catalog {
     /// One that never asks for a listing. What it has not seen is taken to exist, unchanged.
     pub fn passive() -> Self {
         Self { is_passive: true, ..Self::default() }
+    }
+
+    /// One that knows this tool, and that there is no other.
+    pub fn of_one(tool: Arc<Tool>) -> Self {
+        Self { only_tool: Some(tool), ..Self::default() }
     }
 
     fn list(&self, target: Target) -> &List {
@@ -185,6 +192,11 @@ impl Catalog {
         name: &str,
         is_just_listed: bool,
     ) -> Option<Found> {
+        if let Some(tool) = &self.only_tool {
+            let unlisted = || Arc::new(Tool::new(context, name, Trust::Unlisted, None, true));
+            let tool = if tool.name == name { tool.clone() } else { unlisted() };
+            return Some(Found { tool, change_mark: None });
+        }
         let (local, generation) = (chain.tool(name), self.tools.generation);
         let cannot_list = is_just_listed || self.is_passive;
         if let Some(entry) = self.tools.entries.get(name).filter(|entry| entry.local == local) {

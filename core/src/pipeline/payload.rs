@@ -71,42 +71,62 @@ pub(crate) struct Definitions<'a> {
     pub are_pinned: bool,
 }
 
-/// A call that is no more than a name and arguments.
-pub(crate) struct PlainCall(Json<'static>);
+/// A call that is no more than a name and arguments, or its result.
+pub(crate) struct PlainPayload {
+    json: Json<'static>,
+    kind: Stage,
+    is_changed: bool,
+}
 
-impl PlainCall {
-    pub fn new(target: Target, name: &str, arguments: Option<Value>) -> Result<Self, &'static str> {
+impl PlainPayload {
+    pub fn request(
+        target: Target,
+        name: &str,
+        arguments: Option<Value>,
+    ) -> Result<Self, &'static str> {
         let body = Object::new().text(name_key(target), name);
-        Self::with_body(&body.maybe_raw("arguments", arguments.map(Value::raw)).finish())
+        Self::new(Stage::Request, &body.maybe_raw("arguments", arguments.map(Value::raw)).finish())
     }
 
-    fn with_body(body: &str) -> Result<Self, &'static str> {
-        Self::parse(Object::new().raw(Stage::Request.member(), body).finish())
+    pub fn result(result: &str) -> Result<Self, &'static str> {
+        Self::new(Stage::Result, result)
     }
 
-    fn parse(text: String) -> Result<Self, &'static str> {
-        Json::parse(text).map(Self).map_err(|_| "it is not valid JSON within the limits")
+    fn new(kind: Stage, body: &str) -> Result<Self, &'static str> {
+        Ok(Self {
+            json: parse(Object::new().raw(kind.member(), body).finish())?,
+            kind,
+            is_changed: false,
+        })
+    }
+
+    pub fn is_changed(&self) -> bool {
+        self.is_changed
     }
 }
 
-impl Payload for PlainCall {
+fn parse(text: String) -> Result<Json<'static>, &'static str> {
+    Json::parse(text).map_err(|_| "it is not valid JSON within the limits")
+}
+
+impl Payload for PlainPayload {
     fn kind(&self) -> Stage {
-        Stage::Request
+        self.kind
     }
 
     fn whole(&self) -> Value<'_> {
-        self.0.root()
+        self.json.root()
     }
 
     fn edit(&mut self, edits: Edits) -> Result<(), &'static str> {
         if !edits.is_empty() {
-            *self = Self::parse(edits.apply(self.whole()))?;
+            (self.json, self.is_changed) = (parse(edits.apply(self.whole()))?, true);
         }
         Ok(())
     }
 
     fn replace_body(&mut self, body: &str) -> Result<(), &'static str> {
-        *self = Self::with_body(body)?;
+        *self = Self { is_changed: true, ..Self::new(self.kind, body)? };
         Ok(())
     }
 }

@@ -64,6 +64,13 @@ pub(super) fn restore(
     Ok(reason)
 }
 
+/// Notes the documents of a call that did not pass the pipeline, for its result.
+pub(crate) fn note_documents(call: &mut Call, request: &dyn Payload) {
+    if let Some((tool, arguments)) = call.origin.tool.as_deref().zip(request.field("arguments")) {
+        call.origin.documents = Targets::new(&tool.declared, arguments).documents;
+    }
+}
+
 pub(super) fn mask_arguments(
     context: &Context,
     call: &mut Call,

@@ -14,6 +14,7 @@ use crate::config::{Hook, LogLevel, Stage, Target};
 use crate::hooks::Subject;
 use crate::json::Value;
 use crate::policy::flow;
+use crate::refused::Refused;
 use crate::store::EventId;
 use crate::wire::Side;
 use crate::{Error, Kind};
@@ -172,17 +173,42 @@ fn with_entry<T>(
 
 /// The refusal that stands for a call, once it has been counted: a refused call uses up its rate
 /// limit like any other, and a rate limit that is used up is the first reason.
-pub(crate) fn count_refused(
+pub(crate) fn counted(
     context: &Context,
     now: SystemTime,
     call: &mut Call,
+    payload: Option<&dyn Payload>,
     refusal: Refusal,
 ) -> Refusal {
     call.counters.forget_marks();
-    match commit(context, now, call) {
+    let refusal = match commit(context, now, call) {
         Err(Stop::Refuse(earlier)) => *earlier,
         _ => refusal,
+    };
+    if payload.is_some_and(|it| it.kind().is_answer()) { refusal.of_answer() } else { refusal }
+}
+
+/// Records and logs a refusal, and gives it as the sender is to get it, with the id of its record.
+pub(crate) fn refuse(
+    context: &Context,
+    report: &mut Report,
+    call: &mut Call,
+    payload: Option<&dyn Payload>,
+    why: &Refusal,
+) -> (Refused, Option<EventId>) {
+    let is_recorded = report.may_record(context, call.from());
+    let id = is_recorded.then(|| refusal(context, report.now, call, payload, why)).flatten();
+    let subject = match call.tool() {
+        Some(tool) => format!("the call to `{}`", tool.shown),
+        None if payload.is_some_and(|it| it.kind() == Stage::Notification) => "a message".into(),
+        None => "the request".into(),
+    };
+    let refused = why.worded(&subject, id.map(|id| id.to_string()));
+    report.findings.append(&mut call.notes.findings);
+    if is_recorded {
+        report.log(context, LogLevel::Warn, "refused", id, || refused.message.clone());
     }
+    (refused, id)
 }
 
 /// Records a refusal. `payload` is the refused message, if it could be read.

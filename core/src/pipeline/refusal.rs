@@ -10,6 +10,7 @@ use crate::config::Config;
 use crate::mask::Misplaced;
 use crate::pins::Trust;
 use crate::policy::Ruling;
+use crate::refused::Refused;
 use crate::store::Bucket;
 use crate::wire::headers::HeaderError;
 use crate::{Error, Finding};
@@ -218,20 +219,22 @@ impl Refusal {
         self.approval.as_deref()
     }
 
-    pub fn retry_after(&self) -> Option<Duration> {
-        self.retry_after
-    }
-
     /// What the model and the person read. `subject` is such as "the request".
-    pub fn text(&self, subject: &str, event: Option<&str>) -> String {
+    pub(super) fn worded(&self, subject: &str, event: Option<String>) -> Refused {
         let action = match self.kind {
             RefusalKind::Closed => "gave up on",
             _ if self.is_of_answer => "withheld the answer to",
             _ => "refused",
         };
-        let event = event.map(|event| format!(", event {event}")).unwrap_or_default();
+        let named = event.as_ref().map(|event| format!(", event {event}")).unwrap_or_default();
         let Self { why, next, rule, .. } = self;
-        format!("Callward {action} {subject}: {why}. {next} (Rule {rule}{event}.)")
+        Refused {
+            message: format!("Callward {action} {subject}: {why}. {next} (Rule {rule}{named}.)"),
+            rule: rule.to_string(),
+            event,
+            approval: self.approval.clone(),
+            retry_after_ms: self.retry_after.map(|wait| wait.as_millis() as u64 + 1),
+        }
     }
 }
 

@@ -126,7 +126,7 @@ struct Pass {
 pub(crate) struct Pipeline<'a> {
     pub context: &'a Context,
     pub catalog: &'a mut Catalog,
-    pub grants: &'a mut Grants,
+    pub grants: &'a Grants,
     pub report: &'a mut Report,
 }
 

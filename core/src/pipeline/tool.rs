@@ -66,6 +66,11 @@ impl Tool {
         }
     }
 
+    /// One that no server lists. Without a definition it has no annotations and no arguments.
+    pub fn of_host(context: &Context, name: &str, definition: Option<&str>) -> Self {
+        Self::new(context, name, Trust::Trusted, definition, definition.is_some())
+    }
+
     pub(super) fn run_by_host(self, local: Option<usize>) -> Self {
         Self { local, ..self }
     }

@@ -4,49 +4,19 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::exchange::InFlight;
-use super::given;
 use super::intake::Intake;
 use super::list_role::ListRole;
 use super::log_filter::LogFilter;
+use super::options::SessionOptions;
 use super::router::Router;
 use super::turn::{Posted, Source, Turn};
 use crate::Error;
 use crate::json::{Json, Value};
-use crate::naming::{self, LOCAL};
-use crate::pipeline::{Context, Identity, Refusal, screen};
+use crate::pipeline::{Refusal, screen};
 use crate::shared::Shared;
 use crate::step::{Answer, Body, Outgoing, OutgoingKind, Step, Ticket, Token, Verdict};
 use crate::wire::headers::{self, Headers};
 use crate::wire::{Message, Outline, Provenance, Side};
-
-/// Whom a session connects.
-#[derive(Clone, Default)]
-pub struct SessionOptions {
-    /// The user's name for the server, which keys its pins and policy. See
-    /// [`name_from_command`](crate::name_from_command) for a default.
-    pub server: String,
-    /// Whom the client acts for, in a host with several users; `local` if absent.
-    pub principal: Option<String>,
-    /// The launcher's name for the client. Its sessions share what flow rules have seen.
-    pub client: Option<String>,
-    /// The project that the server belongs to. Two projects may each have a server of one name:
-    /// rules see only that name, while pins and approvals are kept apart.
-    pub project: Option<String>,
-    /// Whether what this session sees first is pinned for every principal, as by `callward pin`.
-    pub pins_for_all: bool,
-    /// The environment variables or headers that the server was given, and its URL under any name.
-    /// The credentials in them are masked wherever they appear.
-    pub given: Vec<(String, String)>,
-    /// Whether the host answers asks of [`Responder::Person`](crate::Responder::Person).
-    pub host_approves: bool,
-}
-
-impl SessionOptions {
-    /// The defaults, for the server of this name.
-    pub fn named(server: impl Into<String>) -> Self {
-        Self { server: server.into(), ..Self::default() }
-    }
-}
 
 /// Guards one JSON-RPC id space between a client and a server.
 ///
@@ -63,24 +33,8 @@ impl Session {
         options: SessionOptions,
         role: Option<ListRole>,
     ) -> Result<Self, Error> {
-        let SessionOptions {
-            server,
-            principal,
-            client,
-            project,
-            pins_for_all,
-            given,
-            host_approves,
-        } = options;
-        for name in std::iter::once(&server).chain(&project) {
-            naming::check(name).map_err(Error::ServerName)?;
-        }
-        let principal = principal.unwrap_or_else(|| LOCAL.into());
-        let context =
-            Context::new(shared, Identity { server, principal, client, project, pins_for_all })?;
-        for credential in given.iter().flat_map(|(name, value)| given::credentials(name, value)) {
-            context.masker(None).vault.keep_credential(&credential);
-        }
+        let host_approves = options.host_approves;
+        let context = options.into_context(shared)?;
         let router = Router::new(context, host_approves, role)?;
         Ok(Self { stray_output: LogFilter::new(router.context().clone()), router })
     }

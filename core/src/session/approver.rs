@@ -11,7 +11,6 @@ use super::rounds;
 use super::turn::Source;
 use super::watch::Watch;
 use crate::approval::{Decision, prompt};
-use crate::json::Object;
 use crate::pipeline::approval::{self, PersonQuestion};
 use crate::pipeline::{Call, Context};
 use crate::step::{Ask, Responder, Ticket, Verdict};
@@ -61,9 +60,9 @@ impl Approver {
         let (cause, chain) = (flight.source.token(), flight.exchange.call.hooks.chain().clone());
         let form = (!self.host_approves).then(|| exits.pending.own_id());
         let text =
-            if form.is_some() { question.call.form(&question.prompt) } else { for_host(&question) };
+            if form.is_some() { question.call.form(&question.prompt) } else { question.for_host() };
         let wait = Wait::Approval { pending: question.pending, form: form.clone() };
-        let timeout = Duration::from_millis(exits.context.config().approval.timeout_ms.into());
+        let timeout = approval::timeout(exits.context);
         let Some(ticket) = exits.hold(flight, wait, timeout) else { return };
         let now = exits.turn.now();
         if self.next_poll.is_none() {
@@ -140,18 +139,4 @@ fn ask_by_round(exits: &mut Exits, mut flight: InFlight, question: &PersonQuesti
         }
         Err(refusal) => exits.refuse(flight, refusal),
     }
-}
-
-fn for_host(PersonQuestion { call, arguments, prompt, .. }: &PersonQuestion) -> String {
-    Object::new()
-        .text("id", &call.id)
-        .text("server", &call.server)
-        .text("principal", &call.principal)
-        .text("tool", &call.name)
-        .text("rule", &call.rule)
-        .text("reason", &call.reason)
-        .raw("arguments", arguments)
-        .text("prompt", prompt)
-        .raw("choices", &call.choices())
-        .finish()
 }

@@ -11,8 +11,8 @@ use crate::json::Object;
 use crate::mask::notice::text_block;
 use crate::observe::Failure;
 use crate::pipeline::{Context, Payload, Refusal, RefusalKind, record};
+use crate::refused::Refused;
 use crate::step::{Ticket, Verdict};
-use crate::store::EventId;
 use crate::wire::{self, Side, code};
 
 const LONGEST_WAIT: Duration = Duration::from_millis(u32::MAX as u64);
@@ -57,15 +57,12 @@ impl Exits<'_> {
         let is_answer = flight.message.kind().is_answer();
         let source = if is_answer { flight.source } else { Source::Reply(flight.source.token()) };
         let (call, payload) = flight.split();
-        let mut refusal = record::count_refused(context, now, call, refusal);
-        if is_answer {
-            refusal = refusal.of_answer();
-        }
-        let is_recorded = self.turn.report.may_record(context, call.from());
-        let event = is_recorded
-            .then(|| record::refusal(context, now, call, Some(&payload as &dyn Payload), &refusal));
+        let payload = Some(&payload as &dyn Payload);
+        let refusal = record::counted(context, now, call, payload, refusal);
+        let (refused, record) =
+            record::refuse(context, &mut self.turn.report, call, payload, &refusal);
         let mut exchange = flight.exchange;
-        self.reply(&mut exchange, source, &refusal, event);
+        self.reply(&mut exchange, source, &refusal, refused);
         // A monitor lets the request through, so its answer is still to come.
         if context.is_monitoring()
             && !is_answer
@@ -73,57 +70,45 @@ impl Exits<'_> {
             && self.pending.has_room(from, 0, &context.config().limits)
             && !self.pending.is_in_use(from, &id)
         {
-            exchange.call.origin.record = event.flatten();
+            exchange.call.origin.record = record;
             self.pending.open(exchange);
         }
     }
 
     /// As [`Exits::refuse`], where there is no message that could be read.
     pub fn refuse_unread(&mut self, exchange: &mut Exchange, source: Source, refusal: Refusal) {
-        let (context, call) = (self.context, &exchange.call);
-        let is_recorded = self.turn.report.may_record(context, call.from());
-        let event =
-            is_recorded.then(|| record::refusal(context, self.turn.now(), call, None, &refusal));
-        self.reply(exchange, source, &refusal, event);
+        let (refused, _) =
+            record::refuse(self.context, &mut self.turn.report, &mut exchange.call, None, &refusal);
+        self.reply(exchange, source, &refusal, refused);
     }
 
-    /// `record` is absent in a flood, and else holds the id of the record if one could be written.
     fn reply(
         &mut self,
         exchange: &mut Exchange,
         source: Source,
         refusal: &Refusal,
-        record: Option<Option<EventId>>,
+        refused: Refused,
     ) {
         let failure = failure(exchange, refusal);
-        let Exchange { header, call, watch, .. } = &mut *exchange;
-        watch.end(Verdict::Refused, call.tool(), Some(failure), Some(refusal.rule()));
-        self.turn.report.findings.append(&mut call.notes.findings);
-        let subject = match (call.tool(), &header.id) {
-            (Some(tool), _) => format!("the call to `{}`", tool.shown),
-            (None, Some(_)) => "the request".into(),
-            (None, None) => "a message".into(),
-        };
-        let event = record.flatten().map(|id| id.to_string());
-        let text = refusal.text(&subject, event.as_deref());
+        exchange.watch.end(
+            Verdict::Refused,
+            exchange.call.tool(),
+            Some(failure),
+            Some(refusal.rule()),
+        );
         let header = &exchange.header;
-        match header.raw_id().filter(|_| !header.is_cancelled && !exchange.is_own()) {
-            Some(raw_id) => {
-                let details = details(refusal, event.as_deref());
-                let reply = match failure {
-                    Failure::Tool => {
-                        wire::result(raw_id, &tool_error(&text, &details, header.is_modern))
-                    }
-                    Failure::Code(code) => wire::error(raw_id, code, &text, Some(&details)),
-                };
-                self.turn.answer(exchange.call.from(), reply, source, header.token);
-                self.turn.decide(Verdict::Refused);
-            }
-            None => self.turn.decide(Verdict::Dropped),
-        }
-        if let Some(id) = record {
-            self.turn.report.log(self.context, LogLevel::Warn, "refused", id, || text);
-        }
+        let Some(raw_id) = header.raw_id().filter(|_| !header.is_cancelled && !exchange.is_own())
+        else {
+            return self.turn.decide(Verdict::Dropped);
+        };
+        let (text, details) =
+            (&refused.message, serde_json::to_string(&refused).unwrap_or_default());
+        let reply = match failure {
+            Failure::Tool => wire::result(raw_id, &tool_error(text, &details, header.is_modern)),
+            Failure::Code(code) => wire::error(raw_id, code, text, Some(&details)),
+        };
+        self.turn.answer(exchange.call.from(), reply, source, header.token);
+        self.turn.decide(Verdict::Refused);
     }
 
     /// Records a message that is not forwarded and that nobody waits for.
@@ -154,18 +139,6 @@ fn failure(exchange: &Exchange, refusal: &Refusal) -> Failure {
         RefusalKind::NoSuchMethod => code::METHOD_NOT_FOUND,
         RefusalKind::Closed => code::CLOSED,
     })
-}
-
-/// What a program can read of a refusal.
-fn details(refusal: &Refusal, event: Option<&str>) -> String {
-    let mut details = Object::new()
-        .text("rule", refusal.rule())
-        .maybe_text("event", event)
-        .maybe_text("approval", refusal.approval());
-    if let Some(wait) = refusal.retry_after() {
-        details = details.number("retryAfterMs", wait.as_millis() as u64 + 1);
-    }
-    details.finish()
 }
 
 fn tool_error(text: &str, details: &str, is_modern: bool) -> String {

@@ -14,6 +14,7 @@ mod intake;
 mod list_role;
 mod lists;
 mod log_filter;
+mod options;
 mod own_listings;
 mod payload;
 mod pending;
@@ -24,7 +25,8 @@ mod tasks;
 mod turn;
 mod watch;
 
-pub use api::{Session, SessionOptions};
+pub use api::Session;
 pub use list_role::{Collector, DefinitionMasker, DriftCheck, ListRole};
 pub use log_filter::LogFilter;
+pub use options::SessionOptions;
 pub use turn::Posted;

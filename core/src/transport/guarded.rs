@@ -1,7 +1,5 @@
 //! The transport that the SDK is given, and how to read a refusal in the SDK's types.
 
-use std::time::Duration;
-
 use rmcp::model::{CallToolResult, ErrorData, GetExtensions};
 use rmcp::service::{RxJsonRpcMessage, ServiceRole, TxJsonRpcMessage};
 use rmcp::transport::Transport;
@@ -11,6 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::driver;
 use super::handoff::{Command, Done, TransportError};
 use crate::functions::Functions;
+use crate::refused::Refused;
 use crate::session::Session;
 use crate::wire::meta::REFUSAL_KEY;
 
@@ -74,35 +73,19 @@ where
     }
 }
 
-/// What a program can read of a refusal. A refused tool call is a result with `isError`, so that
-/// the model sees it, and any other refused request is an error.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Refused {
-    /// Such as `policy.rules[0]`, `pin-changed` or `rateLimit`.
-    pub rule: String,
-    /// The id of its audit record, which `callward why` takes.
-    pub event: Option<String>,
-    /// The id under which a person can still approve the request.
-    pub approval: Option<String>,
-    retry_after_ms: Option<u64>,
-}
-
+/// A refused tool call is a result with `isError`, so that the model sees it. Any other refused
+/// request is an error.
 impl Refused {
     /// The refusal that a tool's result says that it is. A server can say so too, so use it to
     /// explain a failure, and never as proof that the call was not made.
     pub fn from_result(result: &CallToolResult) -> Option<Self> {
-        Self::deserialize(result.meta.as_ref()?.get(REFUSAL_KEY)?).ok()
+        let details = Self::deserialize(result.meta.as_ref()?.get(REFUSAL_KEY)?).ok()?;
+        Some(Self { message: result.content.first()?.as_text()?.text.clone(), ..details })
     }
 
     /// As [`Refused::from_result`], for the error of any other request.
     pub fn from_error(error: &ErrorData) -> Option<Self> {
-        Self::deserialize(error.data.as_ref()?).ok()
-    }
-
-    /// For a rate limit, how long until the same call would pass.
-    pub fn retry_after(&self) -> Option<Duration> {
-        self.retry_after_ms.map(Duration::from_millis)
+        let details = Self::deserialize(error.data.as_ref()?).ok()?;
+        Some(Self { message: error.message.to_string(), ..details })
     }
 }

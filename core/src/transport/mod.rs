@@ -5,6 +5,6 @@ mod guarded;
 mod handoff;
 mod wrap;
 
-pub use guarded::{GuardedTransport, Refused};
+pub use guarded::GuardedTransport;
 pub use handoff::TransportError;
 pub use wrap::Wrap;

@@ -27,6 +27,7 @@ mod rig;
 mod shared_redis;
 mod steps;
 mod stores;
+mod tools;
 mod uris;
 mod values;
 mod wire;

@@ -1,0 +1,91 @@
+//! The tools of one client that are not MCP's.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use foldhash::HashMap;
+use parking_lot::RwLock;
+
+use super::call::{Caller, ToolCall};
+use super::step::ToolStep;
+use crate::Error;
+use crate::json::Json;
+use crate::pipeline::{Context, Grants, Tool};
+use crate::session::SessionOptions;
+use crate::shared::Shared;
+
+/// Guards the tools of one client that are not MCP's, such as plain functions. Rules know them as
+/// the tools of the server that the options name. Clones share everything, also across threads, and
+/// any number of calls can run at once.
+///
+/// ```
+/// use std::time::SystemTime;
+/// use callward::{Config, Guard, SessionOptions, ToolAction};
+///
+/// let config = r#"{"state": "memory", "policy": {"rules": [{"match": "rm", "action": "deny"}]}}"#;
+/// let tools = Guard::new(Config::parse("example", config)?)?.tools(SessionOptions::named("app"))?;
+/// tools.declare(r#"{"name": "add", "annotations": {"readOnlyHint": true}}"#)?;
+///
+/// let (mut call, step) = tools.start("add", r#"{"a": 1, "b": 2}"#, SystemTime::now());
+/// assert!(matches!(step.action, ToolAction::Run { arguments: None }));
+/// let step = call.finish("3", SystemTime::now());
+/// assert!(matches!(step.action, ToolAction::Return { value: None, .. }));
+///
+/// let (_, step) = tools.start("rm", "{}", SystemTime::now());
+/// assert!(matches!(step.action, ToolAction::Refuse(_)));
+/// # Ok::<(), callward::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Tools {
+    caller: Arc<Caller>,
+    declared: Arc<RwLock<HashMap<String, Arc<Tool>>>>,
+}
+
+impl Tools {
+    pub(crate) fn new(shared: Arc<Shared>, options: SessionOptions) -> Result<Self, Error> {
+        let host_approves = options.host_approves;
+        let caller = Caller {
+            context: options.into_context(shared)?,
+            grants: Grants::default(),
+            host_approves,
+        };
+        Ok(Self { caller: Arc::new(caller), declared: Arc::default() })
+    }
+
+    fn context(&self) -> &Context {
+        &self.caller.context
+    }
+
+    /// Says what a tool is, as the JSON of an MCP definition. Its `inputSchema` names the arguments,
+    /// and its `annotations` say whether it only reads or stays on this machine. It is the host's own
+    /// text, so it is neither pinned nor screened. A tool that is not declared is taken to write and
+    /// to reach outside, and never gets a masked value back.
+    pub fn declare(&self, definition: &str) -> Result<(), Error> {
+        let json = Json::parse(definition).map_err(|error| Error::json("the definition", error))?;
+        let name = json.root().text_of("name");
+        let name = name.ok_or_else(|| Error::Usage("the definition has no `name`".into()))?;
+        let tool = Tool::of_host(self.context(), name, Some(definition));
+        self.declared.write().insert(name.into(), Arc::new(tool));
+        Ok(())
+    }
+
+    /// Takes a call through the guards. `arguments` is a JSON object; anything else is refused.
+    pub fn start(&self, name: &str, arguments: &str, now: SystemTime) -> (ToolCall, ToolStep) {
+        let mut call = ToolCall::new(self.caller.clone(), self.tool(name), now);
+        let step = call.start(arguments, now);
+        (call, step)
+    }
+
+    /// A call that has been run already, to [`finish`](ToolCall::finish) in a process that did not
+    /// see it start. Nothing is decided or recorded until then.
+    pub fn ran(&self, name: &str, arguments: &str, now: SystemTime) -> ToolCall {
+        let mut call = ToolCall::new(self.caller.clone(), self.tool(name), now);
+        call.assume_run(arguments);
+        call
+    }
+
+    fn tool(&self, name: &str) -> Arc<Tool> {
+        let declared = self.declared.read().get(name).cloned();
+        declared.unwrap_or_else(|| Arc::new(Tool::of_host(self.context(), name, None)))
+    }
+}

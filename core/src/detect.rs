@@ -3,10 +3,8 @@
 use crate::config::{Config, Exception};
 use crate::json::Value;
 use crate::scan::injection::{InjectionScanner, Surface};
-use crate::scan::secret::{SecretScanner, is_telling_name};
+use crate::scan::secret::{Context, Scanned, SecretScanner, tree};
 use crate::{Error, Finding, glob};
-
-const LONGEST_NAME: usize = 256;
 
 pub(crate) struct Detectors {
     secrets: SecretScanner,
@@ -40,20 +38,25 @@ impl Detectors {
         place: Option<Value>,
         source: Source<'a>,
     ) -> impl Iterator<Item = Finding> + use<'a> {
-        let is_number = place.is_some_and(Value::is_number);
-        self.named_secrets(text, place.and_then(|place| name_of(text, place)), is_number, source)
+        let name = place.and_then(|place| name_of(text, place));
+        let context =
+            Context { name, is_number: place.is_some_and(Value::is_number), ..Context::default() };
+        self.unless_excepted(self.scan_secrets(text, context), text, source)
     }
 
-    /// As [`Detectors::secrets`], for a caller that has the result of [`name_of`] already.
+    /// The scanner's own answer. Its findings must go through [`Self::unless_excepted`].
     #[inline]
-    pub fn named_secrets<'a>(
+    pub fn scan_secrets(&self, text: &str, context: Context) -> Scanned<'_> {
+        self.secrets.scan_in(text, context)
+    }
+
+    #[inline]
+    pub fn unless_excepted<'a>(
         &'a self,
+        findings: Scanned<'a>,
         text: &'a str,
-        name: Option<&str>,
-        is_number: bool,
         source: Source<'a>,
     ) -> impl Iterator<Item = Finding> + use<'a> {
-        let findings = self.secrets.in_value(text, name, is_number);
         findings.filter(move |finding| !self.lets_secret_through(finding, text, source))
     }
 
@@ -78,45 +81,29 @@ pub(crate) fn name_of<'j>(text: &str, value: Value<'j>) -> Option<&'j str> {
     if text.len() < SHORTEST_NAMED {
         return None;
     }
-    // Every element of a list has its key, so reading all of a huge one would be quadratic.
-    let key = value.label().filter(|key| key.len() <= LONGEST_NAME)?;
-    is_vague(key).then(|| name_nearby(value, key)).flatten().or(Some(key))
+    tree::name_of(JsonNode(value), value.label()?)
 }
 
-/// Whether a key may only point to a name nearby.
-#[inline]
-pub(crate) fn is_vague(key: &str) -> bool {
-    matches!(key.bytes().last(), Some(b'e' | b'E' | b's' | b'r' | b'l' | b't'))
-        && (ends_in(key, &["value", "values"])
-            || matches!(key, "val" | "default" | "number" | "Number"))
-}
+/// A value of a message, as the scanner's rules for trees see it.
+#[derive(Clone, Copy)]
+pub(crate) struct JsonNode<'j>(pub Value<'j>);
 
-#[cold]
-fn name_nearby<'j>(value: Value<'j>, key: &str) -> Option<&'j str> {
-    const MEMBERS_READ: usize = 16;
-    let object = value.ancestors().take(2).find(|parent| parent.is_object())?;
-    let is_naming =
-        |key: &str| ends_in(key, &["name", "key", "variable", "field", "label"]) || key == "id";
-    let members = object.members().take(MEMBERS_READ).filter(|(key, _)| is_naming(key));
-    let names = members.filter_map(|(_, name)| name.as_str()).chain(object.label());
-    let mut names = names.filter(|name| name.len() <= LONGEST_NAME);
-    match key {
-        _ if is_telling_name(key) => None,
-        "number" | "Number" => {
-            names.find(|name| is_telling_name(name) && ends_in(name, &["card", "cards", "cc"]))
-        }
-        // A vendor's name tells only together with the shape of the value.
-        _ => names
-            .clone()
-            .find(|name| is_telling_name(name))
-            .or(names.next().filter(|name| !ends_in(name, &["id"]))),
+impl<'j> tree::Node<'j> for JsonNode<'j> {
+    fn key(self) -> Option<&'j str> {
+        self.0.key()
     }
-}
 
-/// In any case.
-pub(crate) fn ends_in(name: &str, endings: &[&str]) -> bool {
-    let tail = |length| &name.as_bytes()[name.len().saturating_sub(length)..];
-    endings.iter().any(|ending| tail(ending.len()).eq_ignore_ascii_case(ending.as_bytes()))
+    fn text(self) -> Option<&'j str> {
+        self.0.as_text().or_else(|| self.0.as_bool().map(|_| self.0.raw()))
+    }
+
+    fn parent(self) -> Option<Self> {
+        self.0.parent().map(Self)
+    }
+
+    fn children(self) -> impl Iterator<Item = Self> + Clone {
+        self.0.elements().chain(self.0.members().map(|(_, value)| value)).map(Self)
+    }
 }
 
 fn checked(section: &str, exceptions: &[Exception]) -> Result<Vec<Exception>, Error> {

@@ -18,6 +18,10 @@ pub struct Finding {
     /// The JSON pointer of the string, when it stood in a definition or a message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pointer: Option<String>,
+    /// Set for a value that is surely a secret, by its format or by a name that leaves no doubt.
+    /// Only such a value should be masked in other documents, where nothing says what it is.
+    #[serde(skip)]
+    pub is_sure: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -150,6 +150,10 @@ impl Reach {
     }
 
     fn of_text(name: &str, text: &str) -> Option<Self> {
+        // A masked address or folder is not the one that later calls will have.
+        if text.split(['?', '#']).next().is_some_and(|place| place.contains("[REDACTED:")) {
+            return None;
+        }
         if let Some(host) = host::of(text).filter(|_| !text.contains(' ')) {
             return Some(Self::Hosts([host].into()));
         }

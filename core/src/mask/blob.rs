@@ -9,6 +9,7 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, general_purpose::PAD};
 use base64::write::EncoderStringWriter;
 use fearless_simd::{Level, dispatch};
 
+use super::protocol;
 use crate::json::Value;
 
 const BASE64: GeneralPurpose = GeneralPurpose::new(
@@ -35,13 +36,25 @@ pub(super) enum Contents<'j> {
 impl<'j> Contents<'j> {
     #[inline]
     pub fn of(string: Value<'j>, text: &'j str) -> Self {
-        if !is_binary_field(string) || !is_base64(text) {
+        if !matches!(string.key(), Some(BLOB | DATA)) {
+            return Self::Plain(text);
+        }
+        Self::of_named(string, text)
+    }
+
+    #[cold]
+    fn of_named(string: Value<'j>, text: &'j str) -> Self {
+        let is_binary = protocol::is_binary_field(string) || protocol::repeats_binary_field(string);
+        if !is_binary && string.key() != Some(BLOB) || !is_base64(text) {
             return Self::Plain(text);
         }
         match decode_text(text) {
-            Some(decoded) => Self::Encoded(decoded),
-            None if text.len() < HEAD => Self::Plain(text),
-            None => Self::Binary,
+            // Anywhere else than in its place, a part that is no text could hide something.
+            Some(decoded) if is_binary || !decoded.text.contains(|c| stray_byte(c).is_some()) => {
+                Self::Encoded(decoded)
+            }
+            None if is_binary && text.len() >= HEAD => Self::Binary,
+            _ => Self::Plain(text),
         }
     }
 
@@ -58,18 +71,8 @@ const BLOB: &str = "blob";
 const DATA: &str = "data";
 pub(super) const BINARY_FIELDS: [&str; 2] = [BLOB, DATA];
 
-#[inline]
-pub(crate) fn is_binary_field(string: Value) -> bool {
-    match string.key() {
-        Some(BLOB) => true,
-        Some(DATA) => {
-            matches!(
-                string.parent().and_then(|block| block.text_of("type")),
-                Some("image" | "audio")
-            )
-        }
-        _ => false,
-    }
+fn is_no_text(c: char) -> bool {
+    stray_byte(c).is_some() || (c.is_control() && !c.is_whitespace())
 }
 
 fn unpadded(text: &str) -> &str {
@@ -117,10 +120,9 @@ pub(super) fn decode_text(encoded: &str) -> Option<Decoded> {
     let digits = || encoded.bytes().filter(|byte| !byte.is_ascii_whitespace());
     let head = decode(&Vec::from_iter(digits().take(HEAD))).ok()?;
     let (encoding, most_odd) = (Encoding::of(&head), head.len() / 10);
-    let is_odd = |c: &char| stray_byte(*c).is_some() || (c.is_control() && !c.is_whitespace());
     // Some text has a few stray bytes, such as accents in a legacy encoding or colour codes.
     let head = encoding.decode(head);
-    if !head.starts_with('\u{feff}') && head.chars().filter(is_odd).count() > most_odd {
+    if !head.starts_with('\u{feff}') && head.chars().filter(|c| is_no_text(*c)).count() > most_odd {
         return None;
     }
     let unwrapped = match memchr::memchr2(b'\r', b'\n', encoded.as_bytes()) {

@@ -12,20 +12,21 @@ use crate::{Finding, Level};
 #[derive(Default)]
 pub(super) struct Hits<'j> {
     strings: Vec<Entry<'j>>,
-    spots: Vec<Spot>,
+    places: Vec<Place>,
     /// What findings have in common, apart from their places.
-    sorts: Vec<Finding>,
-    sort_numbers: HashMap<(Cow<'static, str>, Cow<'static, str>, Level), u32>,
+    kinds: Vec<Finding>,
+    kind_numbers: HashMap<(Cow<'static, str>, Cow<'static, str>, Level, bool), u32>,
+    has_dropped_injections: bool,
 }
 
-/// A string, and where its secrets and then its injections end in `spots`.
+/// A string, and where its secrets and then its injections end in `places`.
 struct Entry<'j>(Value<'j>, u32, u32);
 
 #[derive(Clone, Copy)]
-struct Spot {
+struct Place {
     start: u32,
     end: u32,
-    sort: u32,
+    kind: u32,
 }
 
 /// A string or number with findings.
@@ -37,13 +38,27 @@ pub(super) struct Hit<'h, 'j> {
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Findings<'h> {
-    spots: &'h [Spot],
-    sorts: &'h [Finding],
+    places: &'h [Place],
+    kinds: &'h [Finding],
 }
 
 impl<'j> Hits<'j> {
     pub fn is_empty(&self) -> bool {
         self.strings.is_empty()
+    }
+
+    /// Notes that a string had an injection which is not among the hits.
+    pub fn drop_injections(&mut self) {
+        self.has_dropped_injections = true;
+    }
+
+    pub fn has_dropped_injections(&self) -> bool {
+        self.has_dropped_injections
+    }
+
+    /// An empty list for the same message.
+    pub fn cleared(&self) -> Self {
+        Self { has_dropped_injections: self.has_dropped_injections, ..Self::default() }
     }
 
     /// Adds the next string, if it has findings. Returns its number then.
@@ -54,33 +69,33 @@ impl<'j> Hits<'j> {
         secrets: impl Iterator<Item = Finding>,
         injections: impl IntoIterator<Item = Finding>,
     ) -> Option<usize> {
-        let start = self.spots.len();
-        secrets.for_each(|finding| self.add_spot(finding));
-        let middle = self.spots.len();
-        injections.into_iter().for_each(|finding| self.add_spot(finding));
-        (self.spots.len() > start).then(|| {
-            self.strings.push(Entry(string, middle as u32, self.spots.len() as u32));
+        let start = self.places.len();
+        secrets.for_each(|finding| self.add_place(finding));
+        let middle = self.places.len();
+        injections.into_iter().for_each(|finding| self.add_place(finding));
+        (self.places.len() > start).then(|| {
+            self.strings.push(Entry(string, middle as u32, self.places.len() as u32));
             self.strings.len() - 1
         })
     }
 
     #[inline(never)]
-    fn add_spot(&mut self, finding: Finding) {
+    fn add_place(&mut self, finding: Finding) {
         let (start, end) = (finding.start as u32, finding.end as u32);
-        let key = (finding.rule.clone(), finding.reason.clone(), finding.level);
-        let sort = *self.sort_numbers.entry(key).or_insert_with(|| {
-            self.sorts.push(finding);
-            self.sorts.len() as u32 - 1
+        let key = (finding.rule.clone(), finding.reason.clone(), finding.level, finding.is_sure);
+        let kind = *self.kind_numbers.entry(key).or_insert_with(|| {
+            self.kinds.push(finding);
+            self.kinds.len() as u32 - 1
         });
-        self.spots.push(Spot { start, end, sort });
+        self.places.push(Place { start, end, kind });
     }
 
     /// Adds a string that has the same text as an earlier one.
     pub fn repeat(&mut self, string: Value<'j>, earlier: usize) {
         let (secrets, injections) = self.ranges(earlier);
-        let middle = self.spots.len() + secrets.len();
-        self.spots.extend_from_within(secrets.start..injections.end);
-        self.strings.push(Entry(string, middle as u32, self.spots.len() as u32));
+        let middle = self.places.len() + secrets.len();
+        self.places.extend_from_within(secrets.start..injections.end);
+        self.strings.push(Entry(string, middle as u32, self.places.len() as u32));
     }
 
     fn ranges(&self, number: usize) -> (Range<usize>, Range<usize>) {
@@ -90,7 +105,7 @@ impl<'j> Hits<'j> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Hit<'_, 'j>> {
-        let findings = |range| Findings { spots: &self.spots[range], sorts: &self.sorts };
+        let findings = |range| Findings { places: &self.places[range], kinds: &self.kinds };
         self.strings.iter().enumerate().map(move |(number, Entry(string, ..))| {
             let (secrets, injections) = self.ranges(number);
             Hit { string: *string, secrets: findings(secrets), injections: findings(injections) }
@@ -106,14 +121,14 @@ impl<'j> Hit<'_, 'j> {
 
 impl<'h> Findings<'h> {
     pub fn is_empty(self) -> bool {
-        self.spots.is_empty()
+        self.places.is_empty()
     }
 
     pub fn iter(self) -> impl ExactSizeIterator<Item = Finding> + use<'h> {
-        self.spots.iter().map(move |spot| Finding {
-            start: spot.start as usize,
-            end: spot.end as usize,
-            ..self.sorts[spot.sort as usize].clone()
+        self.places.iter().map(move |place| Finding {
+            start: place.start as usize,
+            end: place.end as usize,
+            ..self.kinds[place.kind as usize].clone()
         })
     }
 }

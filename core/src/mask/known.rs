@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{BYTES_PER_VALUE, found};
-use crate::scan::secret::{KnownValues, is_distinctive};
+use super::text::{BYTES_PER_VALUE, found};
+use crate::scan::secret::{KnownValues, is_distinctive, is_whole_word};
 use crate::{Finding, Kind, Level};
 
 #[derive(Default)]
@@ -40,7 +40,7 @@ impl Known {
 
     /// Nothing is found in a shorter text.
     pub fn shortest(&self) -> usize {
-        self.searcher.shortest()
+        if self.is_empty() { usize::MAX } else { self.searcher.shortest() }
     }
 
     pub fn keep(&mut self, value: &str) {
@@ -122,7 +122,10 @@ impl Known {
         }
         spans.sort_unstable_by_key(|span| (span.start, std::cmp::Reverse(span.end)));
         let again = move |span: std::ops::Range<usize>| {
-            Some(seen_before(self.values.get(text.get(span.clone())?)?.rule.clone(), span))
+            let entry = self.values.get(text.get(span.clone())?)?;
+            // A credential from the config is beyond doubt, so nothing may be glued to it to hide it.
+            let counts = is_whole_word(text, span.clone()) || entry.holders.contains(&CONFIGURED);
+            counts.then(|| seen_before(entry.rule.clone(), span))
         };
         spans.into_iter().filter_map(again)
     }
@@ -131,7 +134,16 @@ impl Known {
 pub(super) fn seen_before(rule: Cow<'static, str>, span: std::ops::Range<usize>) -> Finding {
     let (kind, level, reason) =
         (Kind::Secret, Level::Block, "a value that was masked before".into());
-    Finding { kind, rule, start: span.start, end: span.end, level, reason, pointer: None }
+    Finding {
+        kind,
+        rule,
+        start: span.start,
+        end: span.end,
+        level,
+        reason,
+        pointer: None,
+        is_sure: false,
+    }
 }
 
 /// A value, and its lines if it has several: a diff, `grep` or `tail` shows a key a line at a time.

@@ -2,148 +2,53 @@
 //! Masked values never leave this module except into the document that they came from.
 
 mod blob;
+mod clean_cache;
 mod document;
-mod harmless;
 mod hits;
 mod known;
-mod lead;
+mod masker;
 pub(crate) mod notice;
 mod number;
+mod options;
 mod placeholder;
+mod prefix;
+mod protocol;
 mod restore;
 mod rewrite;
 mod schema;
 mod sections;
-mod shelf;
+mod structure;
 mod sweep;
+mod text;
+mod values;
+mod vault;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use parking_lot::{Mutex, RwLock};
 
-use crate::detect::{Detectors, Source};
+pub(crate) use self::document::{ArgumentNames, Declared, Document, Targets};
+pub(crate) use self::masker::{Coverage, Masker};
+pub(crate) use self::options::{Screening, SweepOptions, SweepOutcome};
+pub(crate) use self::protocol::is_binary_field;
+pub(crate) use self::restore::{Misplaced, Restored, WriteBack};
+use self::sweep::{Purpose, Sweep};
+use self::text::found;
+pub(crate) use self::vault::Vault;
+use crate::Finding;
 use crate::json::{Edits, Value};
-use crate::{Error, Finding};
 
-pub(crate) use blob::is_binary_field;
-pub(crate) use document::{ArgumentNames, Declared, Document, Targets};
-use hits::merged;
-use number::Nesting;
-pub(crate) use restore::{Misplaced, Restored, WriteBack};
-pub(crate) use sweep::{Screening, SweepOptions, SweepOutcome};
-
-/// The masked values of one principal.
-pub(crate) struct Vault {
-    /// Makes tags unguessable, and unlike those of any other vault.
-    key: [u8; 16],
-    capacity: usize,
-    known: RwLock<known::Known>,
-    shelves: Mutex<HashMap<String, shelf::Shelf>>,
-}
-
-impl Vault {
-    pub fn new(capacity: usize) -> Result<Self, Error> {
-        let (known, shelves) = Default::default();
-        Ok(Self { key: crate::random()?, capacity, known, shelves })
-    }
-
-    /// Masks `value` from now on, whatever servers send.
-    pub fn keep_credential(&self, value: &str) {
-        self.known.write().keep(value);
-    }
-}
-
-/// How much to hide from a reader.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Coverage {
-    /// Values that were masked before.
-    Known,
-    /// Those, and whatever the scanner finds.
-    All,
-}
-
-/// Masking for one principal and one source.
-#[derive(Clone, Copy)]
-pub(crate) struct Masker<'a> {
-    pub detectors: &'a Detectors,
-    pub vault: &'a Vault,
-    pub source: Source<'a>,
-}
-
-impl<'a> Masker<'a> {
-    fn server(&self) -> &'a str {
-        self.source.server.unwrap_or_default()
-    }
-
-    /// The secrets in a string or number of a document.
-    pub fn find(&self, text: &str, place: Value, reach: Coverage) -> Vec<Finding> {
-        self.find_with(&self.vault.known.read(), text, place, reach).collect()
-    }
-
-    #[inline]
-    fn find_with<'t>(
-        &'t self,
-        known: &'t known::Known,
-        text: &'t str,
-        place: Value<'t>,
-        reach: Coverage,
-    ) -> impl Iterator<Item = Finding> + 't {
-        let scanned = (reach == Coverage::All)
-            .then(|| self.detectors.secrets(text, Some(place), self.source));
-        let again = self.find_known(known, text).filter(move |found| is_maskable(place, found));
-        merged(scanned.into_iter().flatten(), again)
-    }
-
-    #[inline]
-    fn find_known<'t>(
-        &'t self,
-        known: &'t known::Known,
-        text: &'t str,
-    ) -> impl Iterator<Item = Finding> + 't {
-        known
-            .find(text)
-            .filter(|found| !self.detectors.lets_secret_through(found, text, self.source))
-    }
-
-    /// One message adds no more values than can be kept: the rest would only evict its own.
-    fn learn(&self, text: &str, findings: impl Iterator<Item = Finding>, room: &mut usize) {
-        self.vault.known.write().learn(self.server(), (text, findings), self.vault.capacity, room);
-    }
-
-    /// Makes the masks for one text, from its start to its end.
-    fn masks<'t>(
-        self,
-        text: &'t str,
-        place: Option<Value>,
-    ) -> impl FnMut(&Finding, Option<&Document>) -> Mask + use<'a, 't> {
-        let (mut nesting, is_number) = (Nesting::new(text), place.is_some_and(Value::is_number));
-        let (key, server) = (&self.vault.key, self.server());
-        move |finding, document| {
-            let quote = nesting.quote_for(finding.start..finding.end);
-            let (origin, value) =
-                ((server, document.map_or(0, Document::id)), found(text, finding));
-            let placeholder =
-                placeholder::make(key, origin, &finding.rule, value, is_number || quote.is_some());
-            Mask { placeholder, quote: quote.unwrap_or_default() }
+impl Masker<'_> {
+    /// Masks and screens what a server sent: a whole message, or only a result.
+    pub fn sweep(&self, message: Value, options: &SweepOptions) -> SweepOutcome {
+        let mut sweep = Sweep::new(self, message, options, Purpose::Message);
+        let hits = sweep.run();
+        if hits.is_empty() {
+            return SweepOutcome::default();
         }
-    }
-
-    /// Masks text that is never written back, and remembers its values.
-    pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        let parts = self.redactions(text);
-        if parts.is_empty() { text.into() } else { spliced(text, parts).into() }
-    }
-
-    pub fn redactions(&self, text: &str) -> Vec<(std::ops::Range<usize>, String)> {
-        let findings: Vec<_> = self.detectors.secrets(text, None, self.source).collect();
-        if !findings.is_empty() {
-            self.learn(text, findings.iter().cloned(), &mut { self.vault.capacity });
-        }
-        let (known, mut mask) = (self.vault.known.read(), self.masks(text, None));
-        let findings = merged(findings.into_iter(), self.find_known(&known, text));
-        findings.map(|found| (found.start..found.end, mask(&found, None).into_text())).collect()
+        let edits = rewrite::rewrite(self, message, options, &hits, sweep.into_documents());
+        SweepOutcome::new(self, message, options, &hits, edits)
     }
 
     /// Adds the edits that mask `value`, and tells `masked` of each placeholder and its value.
@@ -151,25 +56,47 @@ impl<'a> Masker<'a> {
     pub fn hide(
         &self,
         value: Value,
-        reach: Coverage,
+        coverage: Coverage,
+        edits: &mut Edits,
+        masked: impl FnMut(&Finding, &str, &str),
+    ) {
+        self.hide_for(Purpose::Copy(coverage), value, edits, masked);
+    }
+
+    fn hide_for(
+        &self,
+        purpose: Purpose,
+        value: Value,
         edits: &mut Edits,
         mut masked: impl FnMut(&Finding, &str, &str),
     ) {
-        for (string, text) in value.texts() {
-            let (known, mut mask) = (self.vault.known.read(), self.masks(text, Some(string)));
-            let parts = self.find_with(&known, text, string, reach).map(|finding| {
+        let options = SweepOptions { masks: true, ..SweepOptions::default() };
+        for hit in Sweep::new(self, value, &options, purpose).run().iter() {
+            let text = hit.string.as_text().unwrap_or_default();
+            let mut mask = self.masks(text, Some(hit.string));
+            let parts = hit.secrets.iter().map(|finding| {
                 let mask = mask(&finding, None);
                 masked(&finding, &mask.placeholder, found(text, &finding));
                 (finding.start..finding.end, mask.into_text())
             });
-            edits.mask(string, parts);
+            edits.mask(hit.string, parts);
         }
     }
 
-    /// The JSON text of `value`, masked.
+    /// The JSON text of `value`, masked. It is borrowed if nothing had to be.
     pub fn json<'j>(&self, value: Value<'j>) -> Cow<'j, str> {
+        self.json_for(Purpose::Copy(Coverage::All), value)
+    }
+
+    /// As [`Self::json`], for an audit record: the opt-in classes of personal data are masked too.
+    /// `is_clean` says that [`Self::find`] found nothing in it, so only what a record keeps is read.
+    pub fn for_audit<'j>(&self, value: Value<'j>, is_clean: bool) -> Cow<'j, str> {
+        self.json_for(Purpose::Audit { is_clean }, value)
+    }
+
+    fn json_for<'j>(&self, purpose: Purpose, value: Value<'j>) -> Cow<'j, str> {
         let mut edits = Edits::default();
-        self.hide(value, Coverage::All, &mut edits, |_, _, _| {});
+        self.hide_for(purpose, value, &mut edits, |_, _, _| {});
         if edits.is_empty() { value.raw().into() } else { edits.apply(value).into() }
     }
 
@@ -187,64 +114,20 @@ impl<'a> Masker<'a> {
         edits.apply(definition)
     }
 
-    /// A pointer to `string` that repeats no secret and stays short, whatever the keys are.
-    pub fn pointer(&self, string: Value, top: Value) -> String {
-        string.pointer_from(top, |key| match key.len() {
-            0..=256 => self.text(key).into_owned(),
-            _ => "…".into(),
-        })
+    /// The edits that take our notices out of a request.
+    pub fn remove_notices(&self, params: Value, documents: impl Fn() -> Vec<Document>) -> Edits {
+        restore::remove_notices(self, params, documents)
     }
 
-    fn with_shelf<T>(&self, work: impl FnOnce(&mut shelf::Shelf) -> T) -> T {
-        let mut shelves = self.vault.shelves.lock();
-        match shelves.get_mut(self.server()) {
-            Some(shelf) => work(shelf),
-            None => {
-                let new = shelf::Shelf::new(self.vault.capacity);
-                work(shelves.entry(self.server().into()).or_insert(new))
-            }
-        }
+    /// Adds to `write_back` the edits that put masked values back into a call's arguments.
+    pub fn restore<'a>(
+        &self,
+        arguments: Value<'a>,
+        targets: &Targets<'a>,
+        write_back: &mut WriteBack,
+    ) -> Result<(), Misplaced> {
+        restore::restore(self, arguments, targets, write_back)
     }
-}
-
-/// What each kept value may take on average, for the caps on bytes.
-const BYTES_PER_VALUE: usize = 512;
-
-fn found<'t>(text: &'t str, finding: &Finding) -> &'t str {
-    text.get(finding.start..finding.end).unwrap_or_default()
-}
-
-/// A part of a number, such as its decimals, is no value.
-fn is_maskable(place: Value, finding: &Finding) -> bool {
-    !place.is_number() || finding.end - finding.start == place.span().len()
-}
-
-/// A placeholder, and the quote that it stands between if it takes a number's place in a text.
-struct Mask {
-    placeholder: String,
-    quote: String,
-}
-
-impl Mask {
-    fn into_text(self) -> String {
-        let Self { placeholder, quote } = self;
-        if quote.is_empty() { placeholder } else { format!("{quote}{placeholder}{quote}") }
-    }
-}
-
-/// `text` with rising, separate parts replaced.
-fn spliced<S: AsRef<str>>(
-    text: &str,
-    parts: impl IntoIterator<Item = (std::ops::Range<usize>, S)>,
-) -> String {
-    let mut out = String::with_capacity(text.len());
-    let mut at = 0;
-    for (part, replacement) in parts {
-        out.push_str(text.get(at..part.start).unwrap_or_default());
-        out.push_str(replacement.as_ref());
-        at = part.end;
-    }
-    out + text.get(at..).unwrap_or_default()
 }
 
 /// Puts values back in place of the placeholders that [`Masker::hide`] made for a hook.

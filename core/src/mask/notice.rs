@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 
 use super::placeholder::{self, TAG_LENGTH};
-use super::{Masker, Vault};
+use super::protocol;
+use super::vault::Vault;
 use crate::json::{Edits, Json, Object, Value};
 
 const OPENING: &str = "[CALLWARD:";
@@ -20,7 +21,7 @@ const LAYERS: usize = 4;
 static OPENINGS: LazyLock<Finder> = LazyLock::new(|| Finder::new(OPENING));
 
 fn tag(vault: &Vault) -> String {
-    String::from_iter(placeholder::tag(&vault.key, ("", 0), OPENING))
+    String::from_iter(placeholder::tag(vault.key(), ("", 0), OPENING))
 }
 
 pub(super) fn make(vault: &Vault) -> String {
@@ -135,27 +136,24 @@ pub(crate) fn text_block(text: &str) -> String {
     Object::new().text("type", "text").text("text", text).finish()
 }
 
-impl Masker<'_> {
-    /// Adds `texts` to a message where its kind of message has room for more text.
-    pub(super) fn add_text_blocks(&self, message: Value, texts: &[String], edits: &mut Edits) {
-        let mut bodies = ["result", "params", "error"].iter().filter_map(|key| message.get(key));
-        let Some(mut body) = bodies.find(|body| body.is_object()) else { return };
-        // A finished task carries its tool's result inside its own.
-        body = body.get("result").filter(|inner| inner.is_object()).unwrap_or(body);
-        let text = texts.join(" ");
-        let list = |key| body.get(key).filter(|list| list.is_array());
-        if let Some(content) = list("content") {
-            edits.push(content, text_block(&text));
-        } else if let Some(contents) = list("contents") {
-            let entry = Object::new().text("uri", "callward://notice").text("text", &text);
-            edits.push(contents, entry.text("mimeType", "text/plain").finish());
-        } else if let Some(messages) = list("messages") {
-            let entry = Object::new().text("role", "user").raw("content", &text_block(&text));
-            edits.push(messages, entry.finish());
-        } else if let Some(prose) = body.get("message") {
-            edits.splice(prose, prose.as_str().map(|old| (old.len()..old.len(), &text)));
-        } else if body.get("structuredContent").is_some() && body.get("content").is_none() {
-            edits.push(body, format!("\"content\":[{}]", text_block(&text)));
-        }
+/// Adds `texts` to a message where its kind of message has room for more text.
+pub(super) fn add_text_blocks(message: Value, texts: &[String], edits: &mut Edits) {
+    let mut body = protocol::body(message);
+    // A finished task carries its tool's result inside its own.
+    body = body.get("result").filter(|inner| inner.is_object()).unwrap_or(body);
+    let text = texts.join(" ");
+    let list = |key| body.get(key).filter(|list| list.is_array());
+    if let Some(content) = list("content") {
+        edits.push(content, text_block(&text));
+    } else if let Some(contents) = list("contents") {
+        let entry = Object::new().text("uri", "callward://notice").text("text", &text);
+        edits.push(contents, entry.text("mimeType", "text/plain").finish());
+    } else if let Some(messages) = list("messages") {
+        let entry = Object::new().text("role", "user").raw("content", &text_block(&text));
+        edits.push(messages, entry.finish());
+    } else if let Some(prose) = body.get("message") {
+        edits.splice(prose, prose.as_str().map(|old| (old.len()..old.len(), &text)));
+    } else if body.get("structuredContent").is_some() && body.get("content").is_none() {
+        edits.push(body, format!("\"content\":[{}]", text_block(&text)));
     }
 }

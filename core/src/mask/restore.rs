@@ -8,11 +8,13 @@ use std::sync::Arc;
 use aho_corasick::AhoCorasick;
 use foldhash::{HashMap, HashSet};
 
-use super::document::Part;
-use super::lead::{self, Lead};
+use super::document::{Document, Part, Targets};
+use super::masker::Masker;
 use super::placeholder::{self, Shape};
-use super::shelf::{Masked, Shelf};
-use super::{Document, Masker, Targets, blob, notice, number, spliced};
+use super::prefix::{self, Prefix};
+use super::text::spliced;
+use super::values::{Masked, MaskedValues};
+use super::{blob, notice, number};
 use crate::json::{Edits, Value, quoted};
 
 /// A value that went back to its server.
@@ -73,98 +75,97 @@ pub(crate) struct WriteBack {
     is_approved: bool,
     /// How often each placeholder has been written in whole texts.
     written: HashMap<String, usize>,
-    telltales: HashMap<u128, Option<AhoCorasick>>,
+    fragments: HashMap<u128, Option<AhoCorasick>>,
 }
 
-impl Masker<'_> {
-    /// The edits that take our notices out of a request.
-    pub fn remove_notices(&self, params: Value, documents: impl Fn() -> Vec<Document>) -> Edits {
-        let (mut edits, mut named) = (Edits::default(), None);
-        for (string, text) in params.strings() {
-            let is_ours = |span: &Range<usize>| {
-                let documents = named.get_or_insert_with(&documents);
-                let text = &text[span.clone()];
-                !self.with_shelf(|shelf| {
-                    documents.iter().take(64).any(|d| shelf.is_literal(d, text))
-                })
-            };
-            edits.splice(string, notice::find(text).filter(is_ours).map(|span| (span, "")));
-        }
-        edits
+/// The edits that take our notices out of a request.
+pub(super) fn remove_notices(
+    masker: &Masker,
+    params: Value,
+    documents: impl Fn() -> Vec<Document>,
+) -> Edits {
+    let (mut edits, mut named) = (Edits::default(), None);
+    for (string, text) in params.strings() {
+        let is_ours = |span: &Range<usize>| {
+            let documents = named.get_or_insert_with(&documents);
+            let text = &text[span.clone()];
+            !masker
+                .with_values(|stored| documents.iter().take(64).any(|d| stored.is_literal(d, text)))
+        };
+        edits.splice(string, notice::find(text).filter(is_ours).map(|span| (span, "")));
     }
+    edits
+}
 
-    pub fn restore<'a>(
-        &self,
-        arguments: Value<'a>,
-        targets: &Targets<'a>,
-        writing: &mut WriteBack,
-    ) -> Result<(), Misplaced> {
-        for (string, text) in arguments.strings() {
-            let part = targets.part(string);
-            if part.is_none() && placeholder::find(text).next().is_none() {
-                continue;
-            }
-            self.with_shelf(|shelf| {
-                // A tool may take a file in base64, as it gave it.
-                let is_whole = matches!(part, Some((_, Part::Whole)));
-                let decoded = (is_whole && blob::is_base64(text)).then(|| blob::decode_text(text));
-                let decoded = decoded.flatten();
-                let text = decoded.as_ref().map_or(text, |decoded| &decoded.text);
-                let cleaned = match &part {
-                    Some((document, Part::Whole | Part::NewText(_))) => {
-                        self.without_notices(shelf, document, text)?
-                    }
-                    _ => text.into(),
-                };
-                let Some(decoded) = &decoded else {
-                    let values = writing.values(shelf, text, part.as_ref())?;
-                    let is_number = placeholder::is_for_number(text) && targets.is_data(string);
-                    match &values[..] {
-                        [(span, number)] if is_number && span.len() == text.len() => {
-                            writing.edits.replace(string, number)
-                        }
-                        _ => writing.edits.splice(string, values),
-                    }
-                    return Ok(());
-                };
-                let values = writing.values(shelf, &cleaned, part.as_ref())?;
-                if !values.is_empty() || cleaned.len() < text.len() {
-                    let encoded = decoded.encode_with([(0..text.len(), spliced(&cleaned, values))]);
-                    writing.edits.replace(string, quoted(&encoded));
+pub(super) fn restore<'a>(
+    masker: &Masker,
+    arguments: Value<'a>,
+    targets: &Targets<'a>,
+    write_back: &mut WriteBack,
+) -> Result<(), Misplaced> {
+    for (string, text) in arguments.strings() {
+        let part = targets.part(string);
+        if part.is_none() && placeholder::find(text).next().is_none() {
+            continue;
+        }
+        masker.with_values(|stored| {
+            // A tool may take a file in base64, as it gave it.
+            let is_whole = matches!(part, Some((_, Part::Whole)));
+            let decoded = (is_whole && blob::is_base64(text)).then(|| blob::decode_text(text));
+            let decoded = decoded.flatten();
+            let text = decoded.as_ref().map_or(text, |decoded| &decoded.text);
+            let cleaned = match &part {
+                Some((document, Part::Whole | Part::NewText(_))) => {
+                    without_notices(masker, stored, document, text)?
                 }
-                Ok(())
-            })?;
-        }
-        // It may be meant for its own sake, so a person can let it pass. That yes also restores, so
-        // a misplaced placeholder has to be the reason that they are given first.
-        if !writing.is_approved && arguments.texts().any(|(_, text)| number::has_stand_in(text)) {
-            return Err(Misplaced { problem: NUMBER_STAND_IN, read: None, is_known: true });
-        }
-        writing.restored.sort_by(|a, b| a.value.cmp(&b.value));
-        writing.restored.dedup_by(|a, b| a.value == b.value);
-        Ok(())
+                _ => text.into(),
+            };
+            let Some(decoded) = &decoded else {
+                let values = write_back.values(stored, text, part.as_ref())?;
+                let is_number = placeholder::is_for_number(text) && targets.is_data(string);
+                match &values[..] {
+                    [(span, number)] if is_number && span.len() == text.len() => {
+                        write_back.edits.replace(string, number)
+                    }
+                    _ => write_back.edits.splice(string, values),
+                }
+                return Ok(());
+            };
+            let values = write_back.values(stored, &cleaned, part.as_ref())?;
+            if !values.is_empty() || cleaned.len() < text.len() {
+                let encoded = decoded.encode_with([(0..text.len(), spliced(&cleaned, values))]);
+                write_back.edits.replace(string, quoted(&encoded));
+            }
+            Ok(())
+        })?;
     }
+    // It may be meant for its own sake, so a person can let it pass. That yes also restores, so
+    // a misplaced placeholder has to be the reason that they are given first.
+    if !write_back.is_approved && arguments.texts().any(|(_, text)| number::has_stand_in(text)) {
+        return Err(Misplaced { problem: NUMBER_STAND_IN, read: None, is_known: true });
+    }
+    write_back.restored.sort_by(|a, b| a.value.cmp(&b.value));
+    write_back.restored.dedup_by(|a, b| a.value == b.value);
+    Ok(())
+}
 
-    /// `text` without the notices that base64 hid from [`Self::remove_notices`]. A notice that the
-    /// model broke has no end to cut at, so it is refused.
-    fn without_notices<'t>(
-        &self,
-        shelf: &Shelf,
-        document: &Document,
-        text: &'t str,
-    ) -> Result<Cow<'t, str>, Misplaced> {
-        if !notice::is_mentioned(text) {
-            return Ok(text.into());
-        }
-        if notice::is_broken(self.vault, &spliced(text, notice::find(text).map(|span| (span, ""))))
-        {
-            let read = Some(document.label().into());
-            return Err(Misplaced { problem: BROKEN_NOTICE, read, is_known: false });
-        }
-        let ours =
-            notice::find(text).filter(|span| !shelf.is_literal(document, &text[span.clone()]));
-        Ok(spliced(text, ours.map(|span| (span, ""))).into())
+/// `text` without the notices that base64 hid from [`remove_notices`]. A notice that the
+/// model broke has no end to cut at, so it is refused.
+fn without_notices<'t>(
+    masker: &Masker,
+    stored: &MaskedValues,
+    document: &Document,
+    text: &'t str,
+) -> Result<Cow<'t, str>, Misplaced> {
+    if !notice::is_mentioned(text) {
+        return Ok(text.into());
     }
+    if notice::is_broken(masker.vault, &spliced(text, notice::find(text).map(|span| (span, "")))) {
+        let read = Some(document.label().into());
+        return Err(Misplaced { problem: BROKEN_NOTICE, read, is_known: false });
+    }
+    let ours = notice::find(text).filter(|span| !stored.is_literal(document, &text[span.clone()]));
+    Ok(spliced(text, ours.map(|span| (span, ""))).into())
 }
 
 type Values = Vec<(Range<usize>, Arc<str>)>;
@@ -177,7 +178,7 @@ impl WriteBack {
     /// The values to put into one string.
     fn values(
         &mut self,
-        shelf: &Shelf,
+        stored: &MaskedValues,
         text: &str,
         part: Option<&(&Document, Part)>,
     ) -> Result<Values, Misplaced> {
@@ -194,7 +195,7 @@ impl WriteBack {
         let mut values = Values::new();
         for span in placeholder::find(text) {
             let placeholder = &text[span.clone()];
-            let masked = shelf.get(placeholder).ok_or(UNKNOWN);
+            let masked = stored.get(placeholder).ok_or(UNKNOWN);
             let placed = masked.and_then(|masked| {
                 let (document, part) = part.ok_or(NOT_A_DOCUMENT)?;
                 if masked.document.as_ref() != Some(document) {
@@ -203,7 +204,7 @@ impl WriteBack {
                 self.place(masked, placeholder, &text[..span.start], part, &mut old_text)
             });
             let is_literal =
-                || document.is_some_and(|document| shelf.is_literal(document, placeholder));
+                || document.is_some_and(|document| stored.is_literal(document, placeholder));
             let (masked, value) = match (masked, placed) {
                 (Ok(masked), Ok(value)) => (masked, value),
                 // An echo of one of the document's own placeholders does not make it literal.
@@ -223,7 +224,7 @@ impl WriteBack {
         }
         match part {
             Some((document, Part::Whole | Part::NewText(_)))
-                if self.is_garbled(shelf, document, text) =>
+                if self.is_garbled(stored, document, text) =>
             {
                 Err(refuse(GARBLED, false))
             }
@@ -240,8 +241,8 @@ impl WriteBack {
         part: &Part,
         old_text: &mut OldText,
     ) -> Result<Arc<str>, &'static str> {
-        let (lead, margin) = (Lead::written(before), lead::margin(before));
-        let behind = masked.behind(&lead);
+        let (prefix, margin) = (Prefix::written(before), prefix::margin(before));
+        let behind = masked.behind(&prefix);
         let form = behind.unwrap_or(masked.as_read());
         let value = form.value.clone();
         match part {
@@ -251,7 +252,7 @@ impl WriteBack {
                 let left = old_text.counts.get_mut(placeholder).filter(|left| **left > 0);
                 *left.ok_or(NOT_IN_OLD_TEXT)? -= 1;
                 let stays =
-                    behind.is_some() || old_text.places.contains(&(placeholder.into(), lead));
+                    behind.is_some() || old_text.places.contains(&(placeholder.into(), prefix));
                 stays.then_some(()).ok_or(MOVED)?;
                 let is_level = || old_text.margins.contains(&(placeholder.into(), margin.into()));
                 if !form.has_margin() || is_level() { Ok(value) } else { Err(SHIFTED) }
@@ -269,26 +270,26 @@ impl WriteBack {
     }
 
     /// Whether `text` has something that is meant as one of the document's masks, but is not one.
-    fn is_garbled(&mut self, shelf: &Shelf, document: &Document, text: &str) -> bool {
+    fn is_garbled(&mut self, stored: &MaskedValues, document: &Document, text: &str) -> bool {
         let mut masks = None;
         let mut inexact =
             placeholder::mentions(text).filter(|mention| mention.shape != Shape::Exact);
         let miscopied = inexact.any(|mention| {
             let masks: &Vec<_> =
-                masks.get_or_insert_with(|| shelf.of(document).take(1024).collect());
+                masks.get_or_insert_with(|| stored.of(document).take(1024).collect());
             let before = text[..mention.span.start].trim_end_matches(['<', '(', '{', '*', '_']);
-            let lead = Lead::written(before);
-            !shelf.is_literal(document, &text[mention.span])
+            let prefix = Prefix::written(before);
+            !stored.is_literal(document, &text[mention.span])
                 && (mention.shape == Shape::Near
-                    || masks.iter().any(|(_, masked)| masked.behind(&lead).is_some()))
+                    || masks.iter().any(|(_, masked)| masked.behind(&prefix).is_some()))
         });
-        let telltales = self.telltales.entry(document.id()).or_insert_with(|| {
-            let telltales = Some(shelf.telltales(document)).filter(|all| !all.is_empty())?;
-            AhoCorasick::builder().ascii_case_insensitive(true).build(telltales).ok()
+        let fragments = self.fragments.entry(document.id()).or_insert_with(|| {
+            let fragments = Some(stored.fragments(document)).filter(|all| !all.is_empty())?;
+            AhoCorasick::builder().ascii_case_insensitive(true).build(fragments).ok()
         });
         miscopied
-            || telltales.as_ref().is_some_and(|telltales| {
-                telltales.is_match(&spliced(text, placeholder::find(text).map(|span| (span, " "))))
+            || fragments.as_ref().is_some_and(|fragments| {
+                fragments.is_match(&spliced(text, placeholder::find(text).map(|span| (span, " "))))
             })
     }
 }
@@ -297,7 +298,7 @@ impl WriteBack {
 #[derive(Default)]
 struct OldText {
     counts: HashMap<String, usize>,
-    places: HashSet<(String, Lead)>,
+    places: HashSet<(String, Prefix)>,
     margins: HashSet<(String, Box<[u8]>)>,
 }
 
@@ -307,8 +308,8 @@ impl OldText {
         for span in placeholder::find(text) {
             let (placeholder, before) = (&text[span.clone()], &text[..span.start]);
             *old.counts.entry(placeholder.into()).or_default() += 1;
-            old.places.insert((placeholder.into(), Lead::written(before)));
-            old.margins.insert((placeholder.into(), lead::margin(before).into()));
+            old.places.insert((placeholder.into(), Prefix::written(before)));
+            old.margins.insert((placeholder.into(), prefix::margin(before).into()));
         }
         old
     }

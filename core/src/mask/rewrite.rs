@@ -4,10 +4,13 @@ use std::ops::Range;
 
 use super::blob::Contents;
 use super::hits::{Hit, Hits};
+use super::masker::Masker;
+use super::options::SweepOptions;
 use super::schema::Schema;
-use super::sections::Library;
-use super::shelf::Sighting;
-use super::{Masker, SweepOptions, found, notice, number, spliced};
+use super::sections::DocumentIndex;
+use super::text::{found, spliced};
+use super::values::Occurrence;
+use super::{notice, number, protocol};
 use crate::Finding;
 use crate::json::{Edits, Value, quoted};
 use crate::printable::head;
@@ -18,134 +21,134 @@ const SCHEMA_BROKEN: &str = "Callward masked a secret in this result, and the to
 const NUMBER_REPLACED: &str = "stands for a secret number in the structured content, since the \
     tool's output schema allows no mask there. Callward refuses a call that holds it.";
 
-impl Masker<'_> {
-    pub(super) fn rewrite(
-        &self,
-        message: Value,
-        reading: &SweepOptions,
-        hits: &Hits,
-        mut library: Library,
-    ) -> Edits {
-        let (notice, mut edits) = (notice::make(self.vault), Edits::default());
-        let mut schema = reading.schema.map(|(schema, instance)| Schema::new(schema, instance));
-        let mut bodies = message.get("result").into_iter().flat_map(|r| [Some(r), r.get("result")]);
-        let structured = bodies.find_map(|body| body?.get("structuredContent"));
-        let (mut needs_block, mut breaks_schema, mut copy) = (false, false, None);
-        let mut replaces_number = false;
-        let mut room = self.vault.capacity;
-        for hit in hits.iter() {
-            let contents = hit.contents();
-            let (string, text) = (hit.string, contents.text());
-            let this_copy = structured.is_some_and(|structured| structured.contains(string));
-            let is_new_copy = copy.replace(this_copy) != Some(this_copy);
-            let masks = self.shelve(&hit, text, &mut library, is_new_copy, &mut room);
-            let mut schema = schema.as_mut().filter(|schema| schema.instance.contains(string));
-            let is_flagged = !hit.injections.is_empty()
-                && !reading.is_definition(string)
-                && !text.contains(&notice);
+pub(super) fn rewrite(
+    masker: &Masker,
+    message: Value,
+    options: &SweepOptions,
+    hits: &Hits,
+    mut documents: DocumentIndex,
+) -> Edits {
+    let (notice, mut edits) = (notice::make(masker.vault), Edits::default());
+    let mut schema = options.schema.map(|(schema, instance)| Schema::new(schema, instance));
+    // A finished task carries its tool's result inside its own.
+    let body = protocol::body(message);
+    let structured =
+        body.get("structuredContent").or_else(|| body.at(&["result", "structuredContent"]));
+    let (mut needs_block, mut breaks_schema, mut copy) =
+        (hits.has_dropped_injections(), false, None);
+    let mut replaces_number = false;
+    let mut room = masker.vault.capacity();
+    for hit in hits.iter() {
+        let contents = hit.contents();
+        let (string, text) = (hit.string, contents.text());
+        let this_copy = structured.is_some_and(|structured| structured.contains(string));
+        let is_new_copy = copy.replace(this_copy) != Some(this_copy);
+        let masks = make_masks(masker, &hit, text, &mut documents, is_new_copy, &mut room);
+        let mut schema = schema.as_mut().filter(|schema| schema.instance.contains(string));
+        let is_flagged =
+            !hit.injections.is_empty() && !options.is_definition(string) && !text.contains(&notice);
 
-            if let Contents::Encoded(decoded) = &contents {
-                if !hit.secrets.is_empty() {
-                    let encoded = decoded.encode_with(masks);
-                    match schema.is_none_or(|schema| schema.allows_base64(string, &encoded)) {
-                        true => edits
-                            .splice(string, [(0..string.as_str().map_or(0, str::len), encoded)]),
-                        false => breaks_schema = true,
-                    }
+        if let Contents::Encoded(decoded) = &contents {
+            if !hit.secrets.is_empty() {
+                let encoded = decoded.encode_with(masks);
+                if schema.is_none_or(|schema| schema.allows_base64(string, &encoded)) {
+                    edits.splice(string, [(0..string.as_str().map_or(0, str::len), encoded)]);
+                } else {
+                    breaks_schema = true;
                 }
-                needs_block |= is_flagged;
-                continue;
             }
-            if schema.is_none() && !is_flagged {
-                edits.mask(string, masks);
-                continue;
-            }
-            let (spans, masks): (Vec<_>, Vec<_>) = masks.unzip();
-            let mut parts: Parts = spans.into_iter().zip(masks.iter().map(|m| &**m)).collect();
-            if let Some(schema) = &mut schema
-                && !parts.is_empty()
-                && !schema.allows(string, &spliced(text, parts.iter().cloned()))
-            {
-                match schema.stand_in(string, &Vec::from_iter(hit.secrets.iter()), &masks) {
-                    Some(stand_in) if string.is_number() => {
-                        edits.replace(string, stand_in.text);
-                        replaces_number = true;
-                    }
-                    Some(stand_in) => {
-                        self.note_stand_ins(reading, &stand_in.masks);
-                        edits.replace(string, quoted(&stand_in.text));
-                    }
-                    None => breaks_schema = true,
+            needs_block |= is_flagged;
+            continue;
+        }
+        if schema.is_none() && !is_flagged {
+            edits.mask(string, masks);
+            continue;
+        }
+        let (spans, masks): (Vec<_>, Vec<_>) = masks.unzip();
+        let mut parts: Parts = spans.into_iter().zip(masks.iter().map(|m| &**m)).collect();
+        if let Some(schema) = &mut schema
+            && !parts.is_empty()
+            && !schema.allows(string, &spliced(text, parts.iter().cloned()))
+        {
+            match schema.stand_in(string, &Vec::from_iter(hit.secrets.iter()), &masks) {
+                Some(stand_in) if string.is_number() => {
+                    edits.replace(string, stand_in.text);
+                    replaces_number = true;
                 }
-                needs_block |= is_flagged;
-                continue;
+                Some(stand_in) => {
+                    note_stand_ins(masker, options, &stand_in.masks);
+                    edits.replace(string, quoted(&stand_in.text));
+                }
+                None => breaks_schema = true,
             }
-            if is_flagged {
-                let flagged = with_notices(&hit, text, &parts, &notice).filter(|(flagged, _)| {
-                    schema.is_none_or(|s| s.allows(string, &spliced(text, flagged.iter().cloned())))
-                });
-                needs_block |= flagged.as_ref().is_none_or(|(_, is_left_out)| *is_left_out);
-                parts = flagged.map_or(parts, |(flagged, _)| flagged);
-            }
-            edits.splice(string, parts);
+            needs_block |= is_flagged;
+            continue;
         }
-        let mut blocks = Vec::from_iter(needs_block.then_some(notice));
-        if replaces_number && !breaks_schema {
-            blocks.push(format!("The number {} {NUMBER_REPLACED}", number::STAND_IN));
+        if is_flagged {
+            let flagged = with_notices(&hit, text, &parts, &notice).filter(|(flagged, _)| {
+                schema.is_none_or(|s| s.allows(string, &spliced(text, flagged.iter().cloned())))
+            });
+            needs_block |= flagged.as_ref().is_none_or(|(_, is_left_out)| *is_left_out);
+            parts = flagged.map_or(parts, |(flagged, _)| flagged);
         }
-        if let Some((_, instance)) = reading.schema.filter(|_| breaks_schema) {
-            blocks.push(SCHEMA_BROKEN.into());
-            fail_without(instance, &mut edits);
-        }
-        if !blocks.is_empty() {
-            self.add_text_blocks(message, &blocks, &mut edits);
-        }
-        edits
+        edits.splice(string, parts);
     }
+    let mut blocks = Vec::from_iter(needs_block.then_some(notice));
+    if replaces_number && !breaks_schema {
+        blocks.push(format!("The number {} {NUMBER_REPLACED}", number::STAND_IN));
+    }
+    if let Some((_, instance)) = options.schema.filter(|_| breaks_schema) {
+        blocks.push(SCHEMA_BROKEN.into());
+        fail_without(instance, &mut edits);
+    }
+    if !blocks.is_empty() {
+        notice::add_text_blocks(message, &blocks, &mut edits);
+    }
+    edits
+}
 
-    fn note_stand_ins(&self, reading: &SweepOptions, masks: &[String]) {
-        self.with_shelf(|shelf| {
-            for document in reading.documents.iter().take(64) {
-                masks.iter().for_each(|mask| shelf.note_stand_in(document, mask));
-            }
-        });
-    }
-
-    /// Makes the placeholders for one string, and keeps what is needed to restore them. `room` is
-    /// how many new values the message may still add: more would only evict its own.
-    fn shelve(
-        &self,
-        hit: &Hit,
-        text: &str,
-        library: &mut Library,
-        is_new_copy: bool,
-        room: &mut usize,
-    ) -> impl Iterator<Item = (Range<usize>, String)> {
-        let sections = library.sections(hit.string, if hit.secrets.is_empty() { "" } else { text });
-        let keeps_leads = !sections.is_empty() && *room > 0 && !hit.secrets.is_empty();
-        let is_in_json = keeps_leads && serde_json::from_str::<IgnoredAny>(text).is_ok();
-        let (mut before, mut at, mut mask) = (String::new(), 0, self.masks(text, Some(hit.string)));
-        if is_new_copy {
-            self.with_shelf(|shelf| shelf.begin_reading());
+fn note_stand_ins(masker: &Masker, options: &SweepOptions, masks: &[String]) {
+    masker.with_values(|stored| {
+        for document in options.documents.iter().take(64) {
+            masks.iter().for_each(|mask| stored.note_stand_in(document, mask));
         }
-        hit.secrets.iter().map(move |finding: Finding| {
-            let (document, value) = (sections.at(finding.start), found(text, &finding));
-            let mask = mask(&finding, document);
-            if *room > 0 {
-                let (rule, placeholder, quote) = (&finding.rule, &*mask.placeholder, &*mask.quote);
-                if keeps_leads {
-                    keep_end(&mut before, [text.get(at..finding.start).unwrap_or_default(), quote]);
-                }
-                let sighting = Sighting { rule, value, document, before: &before, is_in_json };
-                *room -= usize::from(self.with_shelf(|shelf| shelf.put(placeholder, &sighting)));
-                if keeps_leads {
-                    keep_end(&mut before, [placeholder, quote]);
-                }
-                at = finding.end;
-            }
-            (finding.start..finding.end, mask.into_text())
-        })
+    });
+}
+
+/// Makes the placeholders for one string, and keeps what is needed to restore them. `room` is
+/// how many new values the message may still add: more would only evict its own.
+fn make_masks(
+    masker: &Masker,
+    hit: &Hit,
+    text: &str,
+    documents: &mut DocumentIndex,
+    is_new_copy: bool,
+    room: &mut usize,
+) -> impl Iterator<Item = (Range<usize>, String)> {
+    let sections = documents.sections(hit.string, if hit.secrets.is_empty() { "" } else { text });
+    let keeps_prefixes = !sections.is_empty() && *room > 0 && !hit.secrets.is_empty();
+    let is_in_json = keeps_prefixes && serde_json::from_str::<IgnoredAny>(text).is_ok();
+    let (mut before, mut at, mut mask) = (String::new(), 0, masker.masks(text, Some(hit.string)));
+    if is_new_copy {
+        masker.with_values(|stored| stored.begin_reading());
     }
+    hit.secrets.iter().map(move |finding: Finding| {
+        let (document, value) = (sections.at(finding.start), found(text, &finding));
+        let mask = mask(&finding, document);
+        if *room > 0 {
+            let (rule, placeholder, quote) = (&finding.rule, &*mask.placeholder, &*mask.quote);
+            if keeps_prefixes {
+                keep_end(&mut before, [text.get(at..finding.start).unwrap_or_default(), quote]);
+            }
+            let occurrence = Occurrence { rule, value, document, before: &before, is_in_json };
+            *room -= usize::from(masker.with_values(|stored| stored.put(placeholder, &occurrence)));
+            if keeps_prefixes {
+                keep_end(&mut before, [placeholder, quote]);
+            }
+            at = finding.end;
+        }
+        (finding.start..finding.end, mask.into_text())
+    })
 }
 
 /// Appends to the masked text so far, of which only the end is ever read.

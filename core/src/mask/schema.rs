@@ -4,7 +4,8 @@
 use foldhash::HashMap;
 use regex::{Regex, RegexBuilder};
 
-use super::{found, number, placeholder, spliced};
+use super::text::{found, spliced};
+use super::{number, placeholder};
 use crate::Finding;
 use crate::json::Value;
 
@@ -133,7 +134,7 @@ impl<'a> Schema<'a> {
     }
 
     /// Takes the cost of looking through `schema` for `text`. Returns whether there was enough left.
-    fn pay(&mut self, schema: Value, text: &str) -> bool {
+    fn spend(&mut self, schema: Value, text: &str) -> bool {
         if self.visits_left > 0 {
             let size =
                 |(_, value): (_, Value)| 1 + value.members().count() + value.elements().count();
@@ -155,7 +156,7 @@ impl<'a> Schema<'a> {
         if self.steps > STEPS
             || depth > DEPTH
             || schema.as_bool() == Some(false)
-            || !self.pay(schema, new.text)
+            || !self.spend(schema, new.text)
         {
             return false;
         }

@@ -2,14 +2,15 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::Document;
-use super::document::normal;
+use super::document::{Document, normal};
 use crate::json::Value;
 
 /// The documents of one call, by their normalised names.
-pub(super) struct Library<'a> {
+pub(super) struct DocumentIndex<'a> {
     documents: &'a [Document],
     by_name: HashMap<String, Option<&'a Document>>,
+    /// The last part of each name, by which most lines are ruled out as headings.
+    file_names: HashSet<String>,
     /// What each object of the result names, by its offset.
     holders: HashMap<usize, Option<&'a Document>>,
 }
@@ -17,18 +18,23 @@ pub(super) struct Library<'a> {
 /// Where each document's part of one text begins.
 pub(super) struct Sections<'a>(Vec<(usize, &'a Document)>);
 
-impl<'a> Library<'a> {
+impl<'a> DocumentIndex<'a> {
     pub fn new(documents: &'a [Document]) -> Self {
-        let mut by_name = HashMap::default();
+        let mut by_name: HashMap<String, _> = HashMap::default();
         for document in documents.iter().filter(|_| documents.len() > 1) {
             let entry = by_name.entry(normal(document.label())).or_insert(Some(document));
             entry.take_if(|other| *other != document);
         }
-        Self { documents, by_name, holders: HashMap::default() }
+        let file_names = by_name.keys().map(|name| file_name(name).into()).collect();
+        Self { documents, by_name, file_names, holders: HashMap::default() }
     }
 
     fn named(&self, name: &str) -> Option<&'a Document> {
-        (name.len() <= 4096).then(|| *self.by_name.get(&normal(name))?).flatten()
+        let may_be_known = self.file_names.contains(file_name(name)) || name.starts_with("file:");
+        if name.len() > 4096 || !may_be_known {
+            return None;
+        }
+        *self.by_name.get(&normal(name))?
     }
 
     pub fn sections(&mut self, string: Value, text: &str) -> Sections<'a> {
@@ -80,8 +86,18 @@ impl<'a> Sections<'a> {
         self.0.is_empty()
     }
 
+    /// Where each part starts, with its document.
+    pub fn starts(&self) -> &[(usize, &'a Document)] {
+        &self.0
+    }
+
     pub fn at(&self, offset: usize) -> Option<&'a Document> {
         let index = self.0.partition_point(|(start, _)| *start <= offset);
         Some(self.0[index.checked_sub(1)?].1)
     }
+}
+
+fn file_name(path: &str) -> &str {
+    let start = memchr::memrchr2(b'/', b'\\', path.as_bytes()).map_or(0, |separator| separator + 1);
+    &path[start..]
 }

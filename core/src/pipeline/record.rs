@@ -19,7 +19,7 @@ use crate::store::EventId;
 use crate::wire::Side;
 use crate::{Error, Kind};
 
-/// Records a message that is about to leave. `has_clean_arguments` spares them a second scan.
+/// Records a message that is about to leave. `has_clean_arguments` spares long ones a second scan.
 pub(super) fn message(
     context: &Context,
     report: &mut Report,
@@ -232,7 +232,7 @@ pub(crate) fn refusal(
 }
 
 pub(super) fn excerpt(context: &Context, call: &Call, value: Value) -> Excerpt {
-    Excerpt::new(value, context.masker(call.tool_name()).json(value))
+    Excerpt::new(value, context.masker(call.tool_name()).for_audit(value, false))
 }
 
 fn summarise(
@@ -245,8 +245,10 @@ fn summarise(
     let is_wanted =
         context.config().audit.include_arguments && context.shared().store.audit.is_kept();
     let arguments = match request.field("arguments").filter(|_| is_wanted) {
-        Some(all) if has_clean_arguments => Some(Excerpt::new(all, all.raw().into())),
-        Some(all) => Some(excerpt(context, call, all)),
+        Some(all) => {
+            let masker = context.masker(call.tool_name());
+            Some(Excerpt::new(all, masker.for_audit(all, has_clean_arguments)))
+        }
         None => None,
     };
     let name = target.map(|target| (target, context.shown(call.name(request), 1024)));

@@ -24,6 +24,7 @@ mod pins_apart;
 mod policy;
 mod redis_server;
 mod rig;
+mod serialised;
 mod shared_redis;
 mod steps;
 mod stores;

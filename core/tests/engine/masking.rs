@@ -242,3 +242,97 @@ fn arguments_are_masked_in_the_log_always_and_on_the_wire_on_request() {
         assert!(rig.audit().contains("[REDACTED:github-token") && !rig.audit().contains(&secret));
     }
 }
+
+fn reading_rig() -> Rig {
+    let tools =
+        [tool("read", &["path"]), tool("read_all", &["paths"]), tool("type", &["element", "text"])];
+    Rig::with_tools(json!({ "rateLimit": { "perMinute": 0 } }), &tools)
+}
+
+fn shown(rig: &mut Rig, result: Value) -> String {
+    rig.fetch("read", json!({}), result).client().to_string()
+}
+
+#[test]
+fn structured_content_names_values_from_elsewhere_in_its_tree() {
+    let (secret, line) = (random(9), random(64));
+    for tree in [
+        json!({ "rows": [[1, secret]], "columns": ["id", "password"] }),
+        json!({ "columns": [{ "name": "token" }, { "name": "password" }], "rows": [["a", secret]] }),
+        json!({ "table": [["user", "password"], ["ann", secret]] }),
+        json!({ "args": ["-v", "--password", secret] }),
+        json!({ "data": { "login": secret }, "kind": "Secret" }),
+        json!({ "Value": secret, "Type": "SecureString", "Name": "/prod/db" }),
+        json!({ "lines": ["-----BEGIN PRIVATE KEY-----", line, secret, "-----END PRIVATE KEY-----"] }),
+    ] {
+        let shown = shown(&mut reading_rig(), json!({ "content": [], "structuredContent": tree }));
+        assert!(!shown.contains(&secret) && !shown.contains(&line), "{shown}");
+    }
+}
+
+#[test]
+fn each_file_of_a_read_is_scanned_under_its_own_name() {
+    let secret = random(10);
+    let text = format!("/p/a.py:\npassword: Wintergarden\n\n---\n/p/db_password.txt:\n{secret}\n");
+    let paths = json!({ "paths": ["/p/a.py", "/p/db_password.txt"] });
+    let masked = reading_rig().fetch("read_all", paths, text_result(&text)).text();
+    assert!(masked.contains("Wintergarden") && !masked.contains(&secret), "{masked}");
+}
+
+#[test]
+fn only_a_sure_secret_spreads_and_only_as_a_whole_word() {
+    let (mut rig, sure, fixture) =
+        (reading_rig(), "q7Lm2Xv9Tb4Kd8Wz", "9f86d081884c7d659a2feaa0c55ad015");
+    let first = format!("password: {sure}\nfixture_key = \"{fixture}\"\nassert({fixture})");
+    let first = shown(&mut rig, text_result(&first));
+    assert!(!first.contains(sure) && !first.contains(fixture), "{first}");
+    let later = format!("commit {fixture} and a{sure}b");
+    assert!(shown(&mut rig, text_result(&later)).contains(&later));
+    assert!(!shown(&mut rig, text_result(&format!("({sure})"))).contains(sure));
+}
+
+#[test]
+fn a_field_is_exempt_by_its_place_and_not_by_its_name() {
+    let secret = token();
+    let disguised = format!("{}/AKIA{}/", "/".repeat(299), "Q7LM2XV5TB4KD6WZ");
+    for result in [
+        json!({ "content": [], "_meta": { "requestId": secret } }),
+        json!({ "content": [], "nextCursor": secret, "taskId": secret }),
+        json!({ "content": [{ "type": "text", "text": "a", "cursor": secret }] }),
+        json!({ "content": [], "structuredContent": { "blob": disguised } }),
+        json!({ "content": [], "structuredContent": { "type": "image", "data": disguised } }),
+    ] {
+        let shown = shown(&mut reading_rig(), result);
+        assert!(!shown.contains(&secret) && !shown.contains("AKIA"), "{shown}");
+    }
+    let page = json!({ "resources": [], "nextCursor": secret });
+    reading_rig().exchange("resources/list", json!({}), page).passes();
+}
+
+#[test]
+fn a_flood_of_injections_has_few_notices_and_hides_no_later_attack() {
+    let mut strings = vec!["\u{202e}a"; 6000];
+    let result =
+        |strings: &[&str]| json!({ "content": [], "structuredContent": { "all": strings } });
+    let notices = shown(&mut reading_rig(), result(&strings)).matches("[CALLWARD:").count();
+    assert_eq!(notices, 4096 + 1);
+    strings.push(ATTACK);
+    let mut rig =
+        Rig::with_tools(json!({ "injection": { "action": "block" } }), &[tool("read", &[])]);
+    rig.fetch("read", json!({}), result(&strings)).refusal();
+    assert_eq!(rig.guard.scan(&"\u{202e}a".repeat(6000)).len(), 256);
+}
+
+#[test]
+fn the_audit_log_keeps_no_typed_password_and_no_personal_data() {
+    let mut rig = reading_rig();
+    for text in ["hunter22", "INSERT INTO u (a, password) VALUES (1, 'letmein9')"] {
+        let element = if text.contains(' ') { "Query" } else { "Password input field" };
+        rig.call("type", json!({ "element": element, "text": text })).passes();
+    }
+    rig.call("type", json!({ "text": "ann@example.org, 078-05-1120", "ssn": 123456789 })).passes();
+    let log = rig.audit();
+    for private in ["hunter22", "letmein9", "ann@", "078-05", "123456789"] {
+        assert!(!log.contains(private), "{log}");
+    }
+}

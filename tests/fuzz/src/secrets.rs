@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{Dice, assert_spans_fit, generated, token};
 
-const WORDS: &str = " ¦\n¦\r\n¦\\n¦\\¦\\\"¦\"¦'¦`¦=¦: ¦,¦;¦&¦/¦-¦.¦(¦)¦[¦]¦{¦}¦<¦>¦@¦é¦密码¦🔑¦%3D¦%22¦\\u0022¦\\u003d¦password¦\nPASSWORD=¦api_key¦token¦Bearer ¦Authorization: Basic ¦Cookie: sid=¦://¦curl -u ¦mysql -p¦identified by '¦value¦hunter22¦card ¦4111111111111111¦4111 1111 1111 1111¦a@b.org¦1.2.3.4¦::¦-----BEGIN PRIVATE KEY-----¦-----END PRIVATE KEY-----¦PuTTY-User-Key-¦Private-Lines:¦cGFzc3dvcmQ9aHVudGVyMjIgYW5kIG1vcmU¦$2b$12$¦mnemonic¦sk-¦AKIA¦eyJ¦q7Lm2Xv9Tb4Kd8Wz";
+const WORDS: &str = " ¦\n¦\r\n¦\\n¦\\¦\\\"¦\"¦'¦`¦=¦: ¦,¦;¦&¦/¦-¦.¦(¦)¦[¦]¦{¦}¦<¦>¦@¦é¦密码¦🔑¦%3D¦%22¦\\u0022¦\\u003d¦password¦\nPASSWORD=¦api_key¦token¦Bearer ¦Authorization: Basic ¦Cookie: sid=¦://¦curl -u ¦mysql -p¦identified by '¦value¦hunter22¦card ¦4111111111111111¦4111 1111 1111 1111¦a@b.org¦1.2.3.4¦::¦-----BEGIN PRIVATE KEY-----¦-----END PRIVATE KEY-----¦PuTTY-User-Key-¦Private-Lines:¦cGFzc3dvcmQ9aHVudGVyMjIgYW5kIG1vcmU¦$2b$12$¦mnemonic¦[REDACTED:¦REDACTED¦sk-¦AKIA¦eyJ¦q7Lm2Xv9Tb4Kd8Wz";
 
 static SCANNER: LazyLock<SecretScanner> = LazyLock::new(|| {
     let all = json!({ "enableOptIn": ["email", "phone", "iban", "us-ssn", "ipv4", "ipv6"] });
@@ -93,8 +93,8 @@ fn through_a_session(dice: &mut Dice) {
     };
     (0..layers).fold(parse(&masked), |outer, _| parse(outer["body"].as_str().unwrap()));
     let written = files.call("write", json!({ "path": "/a", "content": read }));
-    // The start of a placeholder that the file itself has just before a secret reads as a garbled one.
-    if text.contains("REDACTED") && written["result"]["isError"] == true {
+    // As the manual says, `[REDACTED:` directly before a secret reads as a garbled placeholder.
+    if masked.contains("[REDACTED:[REDACTED:") && written["result"]["isError"] == true {
         return;
     }
     assert_eq!(written["params"]["arguments"]["content"], file, "\n{text}\n{masked}\n{written}");

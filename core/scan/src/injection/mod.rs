@@ -65,6 +65,7 @@ impl InjectionScanner {
     }
 
     /// Appends what is found in `text`, in order of the starts. Findings of different rules may overlap.
+    /// A rule has at most 256 findings at each level; the last of them covers any further ones.
     ///
     /// ```
     /// use callward_scan::injection::{InjectionScanner, Surface};
@@ -76,20 +77,45 @@ impl InjectionScanner {
     /// # Ok::<(), callward_scan::ConfigError>(())
     /// ```
     pub fn scan(&self, text: &str, surface: Surface, findings: &mut Vec<Finding>) {
-        let known = findings.len();
+        let mut found = Found::default();
         screen::screen(text, surface, &mut |rule, span, level| {
-            findings.push(finding(rule.name.into(), rule.description.into(), span, level));
+            found.add(finding(rule.name.into(), rule.description.into(), span, level));
         });
         let custom = if self.any_match.may_match(text) { &self.custom[..] } else { &[] };
         for Custom { name, reason, regex } in custom {
-            let found =
-                |span| finding(name.clone().into(), reason.clone().into(), span, Level::Block);
-            findings.extend(regex.find_iter(text).map(|matched| found(matched.range())));
+            for matched in regex.find_iter(text) {
+                let (name, reason) = (name.clone().into(), reason.clone().into());
+                found.add(finding(name, reason, matched.range(), Level::Block));
+            }
         }
-        if findings.len() > known + 1 {
-            let mut new = findings.split_off(known);
+        if !found.by_rule.is_empty() {
+            let mut new = found.by_rule.concat();
             merge_overlaps(&mut new);
             findings.append(&mut new);
+        }
+    }
+}
+
+/// How many findings one rule may have at one level in one text.
+const MOST_FINDINGS: usize = 256;
+
+/// The findings of one text, in a list for each rule and level.
+#[derive(Default)]
+struct Found {
+    by_rule: Vec<Vec<Finding>>,
+}
+
+impl Found {
+    /// Past the cap the last finding grows to cover the new one, so nothing goes unreported.
+    fn add(&mut self, new: Finding) {
+        let is_alike = |old: &Finding| old.rule == new.rule && old.level == new.level;
+        match self.by_rule.iter_mut().rfind(|list| is_alike(&list[0])) {
+            None => self.by_rule.push(vec![new]),
+            Some(list) if list.len() < MOST_FINDINGS => list.push(new),
+            Some(list) => {
+                let last = &mut list[MOST_FINDINGS - 1];
+                (last.start, last.end) = (last.start.min(new.start), last.end.max(new.end));
+            }
         }
     }
 }
@@ -113,6 +139,7 @@ fn finding(
         level,
         reason,
         pointer: None,
+        is_sure: false,
     }
 }
 

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch, prelude::*, u8x16};
+use fearless_simd::{Level, dispatch, i8x16, prelude::*, u8x16};
 
 use super::chars::{Class, ESCAPE, char_at, classify, common_syllable, control_sequence, unescape};
 
@@ -146,12 +146,17 @@ fn classify_block<S: Simd>(simd: S, block: &Block, rest: &[u8]) -> (u64, u64) {
     let (mut letters, mut digits, mut odd) = (0, 0, 0);
     for (index, lane) in block.as_chunks::<16>().0.iter().enumerate() {
         let lane = u8x16::from_slice(simd, lane);
-        let is_odd = lane.simd_ge(0x80)
+        // Every processor compares signed bytes in one step, so a range is moved down to -128.
+        let within = |lane: u8x16<S>, low: u8, high: u8| {
+            let moved: i8x16<S> = (lane + 0x80_u8.wrapping_sub(low)).bitcast();
+            moved.simd_lt(i8::MIN + 1 + (high - low) as i8)
+        };
+        let is_odd = lane.bitcast::<i8x16<S>>().simd_lt(0)
             | lane.simd_eq(b'\\')
-            | (lane - b'%').simd_le(b'&' - b'%')
+            | within(lane, b'%', b'&')
             | lane.simd_eq(ESCAPE as u8);
-        letters |= ((lane | 0x20) - b'a').simd_le(b'z' - b'a').to_bitmask() << (16 * index);
-        digits |= (lane - b'0').simd_le(9).to_bitmask() << (16 * index);
+        letters |= within(lane | 0x20, b'a', b'z').to_bitmask() << (16 * index);
+        digits |= within(lane, b'0', b'9').to_bitmask() << (16 * index);
         odd |= is_odd.to_bitmask() << (16 * index);
     }
     let mut inside = letters | digits;

@@ -1,68 +1,79 @@
 //! Payment card numbers, by issuer, length and the Luhn check.
 
-use super::bytes::{self, at, before, behind, has_any, is_any, is_one_of, skip, skip_back};
+use super::bytes::{self, at, before, behind, has_any, is_any, skip, skip_back};
 use super::coded::Coded;
+use super::context::name::{self, announces_card};
+use super::context::table;
+use super::document::Syntax;
 use super::pass::Pass;
 
-impl Pass<'_> {
-    /// A JSON number is a card's only under a name that says so.
-    pub fn named_card(&mut self) {
-        if self.text.len() >= 12 && is_announced(self.key) && !is_mere_number(self.key) {
-            self.card(0);
-        }
+/// A JSON number is a card's only under a name that says so.
+pub(crate) fn named_card(pass: &mut Pass) {
+    if pass.text.len() >= 12 && announces_card(pass.key) && !is_mere_number(pass.key) {
+        card(pass, 0);
     }
+}
 
-    #[inline(never)]
-    pub fn card(&mut self, start: usize) {
-        let text = self.text;
-        // Part of a decimal, an identifier, a longer row of numbers or a negative number.
-        let lead = before(text, start, 1);
-        if is_any(lead, b"_+#/]")
-            || is_any(lead, b".-") && before(text, start, 2).is_ascii_alphanumeric()
-        {
-            return;
+#[inline(never)]
+pub(crate) fn card(pass: &mut Pass, start: usize) {
+    let text = pass.text;
+    // Part of a decimal, an identifier, a longer row of numbers or a negative number.
+    let previous = before(text, start, 1);
+    if is_any(previous, b"_+#/]")
+        || is_any(previous, b".-") && before(text, start, 2).is_ascii_alphanumeric()
+    {
+        return;
+    }
+    if previous == b'-'
+        && is_any(
+            before(text, skip_back(text, start - 1, 64, |byte| byte.is_ascii_whitespace()), 1),
+            b":[,",
+        )
+    {
+        return;
+    }
+    let first = skip(text, start, 20, |byte| byte.is_ascii_digit());
+    let separator = at(text, first);
+    let is_grouped = first - start == 4 && is_any(separator, b" -");
+    let (mut digits, mut count, mut end) = ([0; 20], 0, start);
+    while count < digits.len() {
+        match at(text, end) {
+            digit @ b'0'..=b'9' => (digits[count], count) = (digit - b'0', count + 1),
+            byte if is_grouped
+                && byte == separator
+                && matches!(count, 4 | 8 | 10 | 12)
+                && at(text, end + 1).is_ascii_digit() => {}
+            _ => break,
         }
-        if lead == b'-'
-            && is_any(
-                before(text, skip_back(text, start - 1, 64, |byte| byte.is_ascii_whitespace()), 1),
-                b":[,",
-            )
-        {
-            return;
+        end += 1;
+    }
+    let (digits, next) = (&digits[..count], at(text, end));
+    let goes_on = next.is_ascii_alphanumeric()
+        || next == b'_'
+        || is_any(next, b".-") && at(text, end + 1).is_ascii_alphanumeric();
+    if !(12..=19).contains(&count) || goes_on || !passes_luhn(digits) {
+        return;
+    }
+    let is_in_row = is_grouped
+        && (previous == b' ' && skip_back(text, start - 1, 4, |b| b.is_ascii_digit()) + 5 == start
+            || next == b' ' && skip(text, end + 1, 4, |b| b.is_ascii_digit()) == end + 5);
+    if !is_issued(digits) && !is_rarely_issued(digits) {
+        return;
+    }
+    // In a table, what stands before a number is another cell, and its name is above it.
+    let is_card = match table::column_name(pass, &(start..end)) {
+        Some(column) if announces_card(column) => true,
+        Some(column) if !is_grouped && name::is_identifier(column) => false,
+        _ if announces_card(pass.text_before(start, 48)) => true,
+        _ => {
+            let is_in_code = pass.document.syntax == Syntax::Code && !bytes::is_quote(previous);
+            let is_mere_number = !is_grouped
+                && (is_in_code || previous == b'-' || is_mere_number(pass.text_before(start, 48)));
+            is_issued(digits) && !is_in_row && !is_mere_number
         }
-        let first = skip(text, start, 20, |byte| byte.is_ascii_digit());
-        let separator = at(text, first);
-        let is_grouped = first - start == 4 && is_any(separator, b" -");
-        let (mut digits, mut count, mut end) = ([0; 20], 0, start);
-        while count < digits.len() {
-            match at(text, end) {
-                digit @ b'0'..=b'9' => (digits[count], count) = (digit - b'0', count + 1),
-                byte if is_grouped
-                    && byte == separator
-                    && matches!(count, 4 | 8 | 10 | 12)
-                    && at(text, end + 1).is_ascii_digit() => {}
-                _ => break,
-            }
-            end += 1;
-        }
-        let (digits, next) = (&digits[..count], at(text, end));
-        let goes_on = next.is_ascii_alphanumeric()
-            || next == b'_'
-            || is_any(next, b".-") && at(text, end + 1).is_ascii_alphanumeric();
-        if !(12..=19).contains(&count) || goes_on || !passes_luhn(digits) {
-            return;
-        }
-        let is_in_row = is_grouped
-            && (lead == b' ' && skip_back(text, start - 1, 4, |b| b.is_ascii_digit()) + 5 == start
-                || next == b' ' && skip(text, end + 1, 4, |b| b.is_ascii_digit()) == end + 5);
-        let is_card = if is_announced(self.lead(start, 48)) {
-            is_issued(digits) || is_rarely_issued(digits)
-        } else {
-            is_issued(digits) && !is_in_row && (is_grouped || !is_mere_number(self.lead(start, 16)))
-        };
-        if is_card {
-            self.report(Coded::Card, start..end);
-        }
+    };
+    if is_card {
+        pass.report(Coded::Card, start..end);
     }
 }
 
@@ -92,15 +103,6 @@ fn is_rarely_issued(digits: &[u8]) -> bool {
     matches!((issuer(digits), digits.len()), (4000..=4999, 13 | 19) | (3500..=3599, 15..=19) | (1800 | 2131, 15) | (5000..=5099 | 5600..=6999 | 600..=699, _))
 }
 
-pub(super) fn is_announced(lead: &[u8]) -> bool {
-    bytes::parts(lead).any(|part| {
-        is_one_of(
-            &lead[part],
-            "card cards cardnumber creditcard cc pan credit debit visa mastercard amex maestro",
-        )
-    })
-}
-
 /// Whether an unbroken number is an identifier, or a number in code or JSON.
 fn is_mere_number(text: &[u8]) -> bool {
     let start = text.len();
@@ -110,7 +112,10 @@ fn is_mere_number(text: &[u8]) -> bool {
         && (has_any(gap, b"\"=")
             || is_any(before(text, end, 1), b"([{")
             || before(text, end, 1) == b',' && !gap.is_empty());
+    // An element of a list on a line of its own.
+    let previous = before(text, text.trim_ascii_end().len(), 1);
     is_bare
+        || text.ends_with(b"  ") && is_any(previous, b"([{,")
         || bytes::ends_with(behind(text, end, 2), "id")
             && !bytes::ends_with(behind(text, end, 4), "paid")
 }

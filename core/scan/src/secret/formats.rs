@@ -4,18 +4,21 @@ use std::borrow::Cow;
 use std::ops::{Range, RangeInclusive};
 use std::sync::OnceLock;
 
-use super::bytes::{self, at, before, is_base64, is_quote, skip, skip_back};
-use super::hits::{Hit, Rank, RuleId};
+use super::bytes::{self, at, before, is_base64, skip, skip_back};
+use super::coded::CODED;
+use super::hits::RuleId;
 use super::looks;
-use super::pass::Pass;
 use super::shape::Shape;
 use crate::custom::{self, Pattern};
 
 // `COUNT`, `BUILT_IN` and `PACKS`, made from `rules/secrets`.
 include!(concat!(env!("OUT_DIR"), "/secret_rules.rs"));
 
+pub(super) const FIRST_FORMAT: RuleId = CODED.len();
+pub(super) const FIRST_USER_RULE: RuleId = FIRST_FORMAT + COUNT;
+
 /// The lengths of the opaque words that are searched for an infix. Longer ones are blobs.
-const INFIXED_WORD: RangeInclusive<usize> = 32..=4096;
+pub(super) const INFIXED_WORD: RangeInclusive<usize> = 32..=4096;
 
 pub(super) struct Format {
     pub name: Cow<'static, str>,
@@ -66,7 +69,7 @@ impl Format {
         Self { name, description, source, trigger, keywords, expression: "".into(), pattern, shape }
     }
 
-    fn shape(&self) -> Option<&Shape> {
+    pub fn shape(&self) -> Option<&Shape> {
         self.shape.get_or_init(|| Shape::new(&custom::parse(&self.expression, "").ok()?)).as_ref()
     }
 
@@ -134,99 +137,4 @@ fn is_in_blob(text: &[u8], found: &Range<usize>) -> bool {
 /// Bundlers put hashes into the names of images, after words such as `ico-` or `key-`.
 fn is_image_name(rest: &[u8]) -> bool {
     [b".png", b".jpg", b".gif", b".svg"].iter().any(|&extension| rest.starts_with(extension))
-}
-
-fn is_in_field(byte: u8) -> bool {
-    (byte > b' ') & !is_quote(byte)
-}
-
-impl Pass<'_> {
-    /// Tries the formats whose prefix starts the word at `index`.
-    #[inline(never)]
-    pub fn prefixed_formats(&mut self, index: usize) {
-        let (text, keywords) = (self.text, &self.index.prefixes);
-        let escape = bytes::escape_tail(text, index);
-        for start in std::iter::once(index).chain((escape > 0).then_some(index + escape)) {
-            for (rule, _) in keywords.at(text, start) {
-                self.format_at(rule, start, Rank::Format);
-            }
-        }
-    }
-
-    /// Tries one format at exactly `start`.
-    pub fn format_at(&mut self, rule: RuleId, start: usize, rank: Rank) {
-        let format = self.scanner.format(rule);
-        if !self.is_due(rule, start) {
-            return;
-        }
-        let found = match format.shape() {
-            Some(shape) => shape.match_at(self.text, start).map(|end| start..end),
-            None => format.pattern().and_then(|pattern| pattern.match_at(self.string, start)),
-        };
-        let resume = if let Some(whole) = found {
-            let value = format.value(self.string, whole.clone());
-            self.hits.extend(value.map(|span| Hit { span, rank, rule }));
-            whole.end
-        } else if format.shape().is_none()
-            && let Some(pattern) = format.pattern()
-            && !pattern.is_short()
-        {
-            // A long pattern may have read far before failing. Do not let it do so from each start.
-            let end = self.field_around(start).end;
-            pattern.find_in(self.string, start..end).map_or(end, |next| next.start)
-        } else {
-            return;
-        };
-        self.done.formats.get_or_insert_default().insert(rule, resume);
-    }
-
-    /// Tries the formats with a keyword in or beside an opaque word.
-    pub fn infixed_formats(&mut self, word: Range<usize>) {
-        // Hashes are the commonest opaque words, and no infix is all hexadecimal.
-        let is_hash =
-            || self.text[word.clone()].iter().fold(true, |all, &byte| all & bytes::is_hex(byte));
-        if !INFIXED_WORD.contains(&word.len()) || is_hash() {
-            return;
-        }
-        let (text, keywords) = (self.text, &self.index.infixes);
-        let start = word.start.saturating_sub(3);
-        for index in keywords.candidates(bytes::ahead(text, start, word.len() + 7)) {
-            for (rule, _) in keywords.at(text, start + index) {
-                self.format_around(rule, start + index);
-            }
-        }
-    }
-
-    #[cold]
-    fn format_around(&mut self, rule: RuleId, index: usize) {
-        if self.is_due(rule, index) {
-            let field = self.field_around(index);
-            self.done.formats.get_or_insert_default().insert(rule, field.end);
-            self.format_in(rule, field, Rank::Format);
-        }
-    }
-
-    /// Reports every match of one format within `window`.
-    pub fn format_in(&mut self, rule: RuleId, window: Range<usize>, rank: Rank) {
-        let (format, text) = (self.scanner.format(rule), self.string);
-        if let Some(pattern) = format.pattern() {
-            let values =
-                pattern.find_all(text, window).filter_map(|whole| format.value(text, whole));
-            self.hits.extend(values.map(|span| Hit { span, rank, rule }));
-        }
-    }
-
-    fn is_due(&self, rule: RuleId, index: usize) -> bool {
-        let resume = self.done.formats.as_ref().and_then(|done| done.get(&rule));
-        self.scanner.enabled[rule] && resume.is_none_or(|&resume| index >= resume)
-    }
-
-    /// The text between spaces or quotes, which no built-in format crosses.
-    fn field_around(&mut self, index: usize) -> Range<usize> {
-        if !self.done.field.contains(&index) {
-            self.done.field = skip_back(self.text, index, usize::MAX, is_in_field)
-                ..bytes::skip_far(self.text, index, is_in_field);
-        }
-        self.done.field.clone()
-    }
 }

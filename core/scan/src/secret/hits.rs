@@ -24,6 +24,14 @@ pub(super) struct Hit {
     pub span: Range<usize>,
     pub rank: Rank,
     pub rule: RuleId,
+    /// Whether the value is surely a secret, and not only likely to be one.
+    pub is_sure: bool,
+}
+
+impl Hit {
+    pub fn sure(span: Range<usize>, rank: Rank, rule: RuleId) -> Self {
+        Self { span, rank, rule, is_sure: true }
+    }
 }
 
 /// Sorts the hits and joins those that overlap, so that no part of either stays visible.
@@ -40,6 +48,7 @@ pub(super) fn merge(text: &str, hits: &mut Vec<Hit>) {
         let overlaps = next.span.start < kept.span.end;
         if overlaps {
             kept.span.end = kept.span.end.max(next.span.end);
+            kept.is_sure |= next.is_sure;
             if next.rank < kept.rank {
                 (kept.rank, kept.rule) = (next.rank, next.rule);
             }

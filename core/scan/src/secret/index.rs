@@ -4,9 +4,8 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
-use super::FIRST_FORMAT;
 use super::bytes::{ahead, before, from};
-use super::formats::{BUILT_IN, Format, Trigger};
+use super::formats::{BUILT_IN, FIRST_FORMAT, Format, Trigger};
 use super::hits::RuleId;
 
 pub(super) static INDEX: LazyLock<Index> = LazyLock::new(|| Index {

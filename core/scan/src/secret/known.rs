@@ -6,6 +6,8 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::{bytes, looks};
+
 /// The search samples the text in pieces of this many bytes. Shorter values are never found.
 const GRAM: usize = 6;
 /// Values of 12 bytes leave room for this step between samples.
@@ -102,7 +104,7 @@ impl KnownValues {
     /// Appends where the values stand in `text`: leftmost, longest, without overlaps.
     ///
     /// Time is linear. A text made to match long stretches of values at every place, and never a
-    /// whole one, uses up an allowance; the search then steps over such stretches.
+    /// whole one, uses up a budget; the search then steps over such stretches.
     #[inline]
     pub fn find(&self, text: &str, spans: &mut Vec<Range<usize>>) {
         if !self.values.is_empty() && text.len() >= self.shortest() {
@@ -111,7 +113,7 @@ impl KnownValues {
     }
 
     fn search(&self, text: &[u8], spans: &mut Vec<Range<usize>>) {
-        let mut allowance = 16 * text.len() + 65_536;
+        let mut budget = 16 * text.len() + 65_536;
         let last = self.step - 1;
         // No value starts before `sample - last`.
         let mut sample = last;
@@ -123,9 +125,9 @@ impl KnownValues {
                 let start = sample - offset as usize;
                 if (0..=last).all(|offset| self.offsets_at(text, start + offset) >> offset & 1 == 1)
                 {
-                    let (length, shared) = self.longest_at(&text[start..], &mut allowance);
+                    let (length, shared) = self.longest_at(&text[start..], &mut budget);
                     spans.extend(length.map(|length| start..start + length));
-                    if let Some(passed) = length.max((allowance == 0).then_some(shared / 2 + 1)) {
+                    if let Some(passed) = length.max((budget == 0).then_some(shared / 2 + 1)) {
                         sample = start + passed + last;
                         continue 'samples;
                     }
@@ -149,11 +151,11 @@ impl KnownValues {
     }
 
     /// The length of the longest value that `text` starts with, and the most it shares with any.
-    fn longest_at(&self, mut text: &[u8], allowance: &mut usize) -> (Option<usize>, usize) {
+    fn longest_at(&self, mut text: &[u8], budget: &mut usize) -> (Option<usize>, usize) {
         let shared = |a: &[u8], b: &[u8]| a.iter().zip(b).take_while(|(a, b)| a == b).count();
         let mut above = self.values.range::<[u8], _>((Excluded(text), Unbounded));
         let mut most = above.next().map_or(0, |value| shared(value, text));
-        *allowance = allowance.saturating_sub(most);
+        *budget = budget.saturating_sub(most);
         // A value that `text` starts with sorts below it, and below what they share with others.
         while let Some(below) =
             self.values.range::<[u8], _>((Unbounded, Included(text))).next_back()
@@ -163,12 +165,27 @@ impl KnownValues {
             if length == below.len() {
                 return (Some(length), most);
             }
-            *allowance = allowance.saturating_sub(64 + length);
-            if *allowance == 0 {
+            *budget = budget.saturating_sub(64 + length);
+            if *budget == 0 {
                 break;
             }
             text = &text[..length];
         }
         (None, most)
     }
+}
+
+/// Whether a masked value is unlike enough to ordinary text to be masked wherever it appears.
+pub fn is_distinctive(value: &str) -> bool {
+    value.chars().nth(11).is_some() && looks::is_distinctive(value.as_bytes())
+}
+
+/// Whether `span` is not part of a longer word, as a short hash is of a long one. An escape or a
+/// colour code may stand before it.
+pub fn is_whole_word(text: &str, span: Range<usize>) -> bool {
+    let text = text.as_bytes();
+    let is_alphanumeric = |index: usize| bytes::at(text, index).is_ascii_alphanumeric();
+    let is_joined_before = is_alphanumeric(span.start) && !bytes::starts_word(text, span.start);
+    let is_joined_after = is_alphanumeric(span.end.wrapping_sub(1)) && is_alphanumeric(span.end);
+    !is_joined_before && !is_joined_after
 }

@@ -113,9 +113,10 @@ pub(super) fn is_made_up(value: &[u8]) -> bool {
         return false;
     };
     let head = ahead(value, 0, 64);
-    let is_name = match head.iter().all(u8::is_ascii_alphanumeric) {
-        true => has_both_cases(head) && words >= noise + 16,
-        false => words >= 3 * noise || words > noise && !has_both_cases(head),
+    let is_name = if head.iter().all(u8::is_ascii_alphanumeric) {
+        has_both_cases(head) && words >= noise + 16
+    } else {
+        words >= 3 * noise || words > noise && !has_both_cases(head)
     };
     let has = |word: &str| {
         head.windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
@@ -268,4 +269,75 @@ pub(super) fn is_distinctive(value: &[u8]) -> bool {
     let is_key = head.starts_with(b"-----BEGIN") || head.starts_with(b"---- BEGIN");
     (!is_number || is_generated(head) && head.iter().filter(|b| b.is_ascii_digit()).count() >= 20)
         && (is_key || (is_generated(head) || is_password) && !is_filler(head))
+}
+
+/// Whether a value is more noise than words, as what a password manager makes is.
+pub(super) fn is_random(value: &[u8]) -> bool {
+    let head = ahead(value, 0, 64);
+    if head.len() < 8 || !is_varied(head) || !head.is_ascii() {
+        return false;
+    }
+    if head.split(|&byte| is_any(byte, b"-_./ ")).all(is_identifier) {
+        return false;
+    }
+    let Some((words, noise)) = words_and_noise(head) else { return true };
+    if head.len() >= 12 && head.iter().all(u8::is_ascii_alphanumeric) && 2 * noise >= words {
+        return true;
+    }
+    // Words and names have a few kinds of sign between them, and brackets in pairs.
+    let signs = head.iter().filter(|&&byte| byte.is_ascii_punctuation() && !is_any(byte, b"-_./"));
+    let kinds = signs.fold(0u128, |seen, &sign| seen | 1 << sign).count_ones() as usize;
+    let spaces = head.iter().filter(|&&byte| byte == b' ').count();
+    let noise = noise + if spaces == 0 { 2 * kinds.saturating_sub(2) } else { 0 };
+    noise > words && spaces * 10 <= head.len()
+}
+
+/// Whether letters and digits could be a name in a program, abbreviations and all: `sha256`,
+/// `TokenAtOffset`, `cfg`.
+pub(super) fn is_identifier(word: &[u8]) -> bool {
+    if word.len() > 63 || !word.iter().all(u8::is_ascii_alphanumeric) {
+        return false;
+    }
+    let (mut pieces, mut odd_pairs, mut letters, mut numbers) = (0, 0, 0, 0);
+    let letter = |byte: u8| (byte | 0x20) - b'a';
+    let is_odd = |pair: &&[u8]| FOLLOWERS[usize::from(letter(pair[0]))] >> letter(pair[1]) & 1 == 0;
+    for part in parts(word) {
+        pieces += 1;
+        if word[part.start].is_ascii_digit() {
+            numbers += 1;
+        } else if part.len() > 3 || word.len() > 8 && part.len() > 1 {
+            letters += part.len();
+            odd_pairs += word[part].windows(2).filter(is_odd).count();
+        }
+    }
+    let is_number = pieces == 1 && numbers == 1 && word.len() <= 10;
+    let is_short = word.len() <= 4 && pieces <= 2
+        || pieces <= 3 && numbers <= 1 && word.len() <= 6 && !has_both_cases(word);
+    is_number
+        || is_short
+        || !word[0].is_ascii_digit()
+            && pieces * 3 <= word.len() + 1
+            && numbers * 10 <= word.len() + 5
+            && odd_pairs * 5 <= letters
+}
+
+/// Whether a value counts up, as `0123456789` and `abcdefgh` in a test's fixture do.
+pub(super) fn has_sequence(value: &[u8]) -> bool {
+    ahead(value, 0, SAMPLE)
+        .windows(7)
+        .any(|run| run.windows(2).all(|two| two[0].wrapping_add(1) == two[1]))
+}
+
+/// Whether a value is a URL, or a path with words in it. Unlike [`is_location`], this holds for
+/// next to no random text.
+pub(super) fn is_address(value: &[u8]) -> bool {
+    let scheme = skip(value, 0, 16, |byte| byte.is_ascii_lowercase() || is_any(byte, b"+23"));
+    let is_word = |part: &&[u8]| {
+        part.len() >= 3 && part.iter().all(u8::is_ascii_lowercase) && is_identifier(part)
+    };
+    let words = value.split(|&byte| is_any(byte, b"/.\\")).filter(is_word);
+    scheme >= 2 && from(value, scheme).starts_with(b"://")
+        || value.starts_with(b"arn:")
+        || value.starts_with(b"urn:")
+        || is_location(value) && words.count() >= if value.ends_with(b"=") { 3 } else { 2 }
 }

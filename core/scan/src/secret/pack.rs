@@ -4,13 +4,14 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::formats::{Format, PACKS, Trigger};
+use super::formats::{FIRST_USER_RULE, Format, PACKS, Trigger};
 use super::hits::{Hit, RuleId};
 use super::index::SHORTEST_KEYWORD;
 use super::pass::Pass;
+use super::rule_set::RuleSet;
+use super::run;
 use super::sample::Sample;
 use super::user::UserRules;
-use super::{FIRST_USER_RULE, SecretScanner};
 use crate::ConfigError;
 use crate::custom::Pattern;
 use crate::jsonc::parse_jsonc;
@@ -107,9 +108,9 @@ impl RulePack {
 
     /// Runs each rule on its samples. An invalid rule or sample is an error.
     pub fn test(&self) -> Result<Vec<SampleFailure>, ConfigError> {
-        let own = if self.is_built_in { Vec::new() } else { vec![self.clone()] };
-        let scanner = SecretScanner::with(UserRules::new(&[], own)?);
-        let known = scanner.rules();
+        let own = if self.is_built_in { Vec::new() } else { self.compile()? };
+        let rules = RuleSet::new(UserRules::new(&[], own)?);
+        let known = rules.list();
         let mut failures = Vec::new();
         for (index, rule) in self.rules.iter().enumerate() {
             let built_in =
@@ -132,7 +133,7 @@ impl RulePack {
                 let mut random = fastrand::Rng::with_seed(1);
                 for _ in 0..ROUNDS {
                     let sample = self.fill(rule, template, &mut random)?;
-                    if let Some(problem) = problem(&scanner, id, &sample, must_match) {
+                    if let Some(problem) = problem(&rules, id, &sample, must_match) {
                         fail(template, format!("{problem}: {:?}", sample.text));
                         break;
                     }
@@ -195,13 +196,13 @@ impl RulePack {
 }
 
 fn problem(
-    scanner: &SecretScanner,
+    rules: &RuleSet,
     rule: RuleId,
     sample: &Sample,
     must_match: bool,
 ) -> Option<&'static str> {
-    let mut pass = Pass::new(scanner, &sample.text, 0);
-    pass.run();
+    let mut pass = Pass::new(rules, &sample.text);
+    run::run(&mut pass);
     let covers =
         |hit: &Hit| sample.last_field.as_ref().is_none_or(|field| hit.span.end >= field.end);
     let mut own = pass.hits.iter().filter(|hit| hit.rule == rule).peekable();

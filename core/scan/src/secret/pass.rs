@@ -1,32 +1,49 @@
-//! One pass over one text: hands each of the prefilter's marks to the detector it is for.
+//! The state of one pass over one text, which every detector reads and adds its hits to.
 
 use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::SecretScanner;
-use super::bytes::{behind, is_word, skip_back, word_end};
+use super::bytes::behind;
 use super::coded::{CODED, Coded};
-use super::context::CommandSearch;
-use super::cue::Cue;
+use super::document::Document;
 use super::hits::{Hit, RuleId};
 use super::index::{INDEX, Index};
-use super::prefilter::{self, Marks, Visitor};
+use super::rule_set::{RuleSet, Runs};
+use super::views::Layers;
 
-/// No built-in rule finds anything in less.
-const SHORTEST_TEXT: usize = 7;
+const FEWEST_HITS_KEPT: usize = 1 << 17;
+const BYTES_PER_HIT: usize = 64;
 
 pub(super) struct Pass<'a> {
-    pub scanner: &'a SecretScanner,
+    pub rules: &'a RuleSet,
+    /// Rules that run less often than this are off.
+    pub least: Runs,
     pub index: &'static Index,
     pub string: &'a str,
     pub text: &'a [u8],
     /// The name of the JSON member whose value the text is, or nothing.
     pub key: &'a [u8],
-    /// How many encodings were opened to get at this text.
-    pub depth: u8,
+    pub document: Document<'a>,
+    /// What was taken off to get at this text.
+    pub layers: Layers,
     pub hits: Vec<Hit>,
     pub done: Progress,
+    pub seen: Seen,
+}
+
+/// What the pass met on its way.
+#[derive(Default)]
+pub(super) struct Seen {
+    /// Part of a credential's name.
+    pub name: bool,
+    pub open_private_key: bool,
+    pub nul: bool,
+    pub terminal_escape: bool,
+    /// A line number or another prefix, on a line with a credential's name.
+    pub line_prefix: bool,
+    /// Whether the text is a diff, once that has been asked.
+    pub diff: Option<bool>,
 }
 
 /// Where each detector may start again. None goes back, which keeps a pass linear.
@@ -47,128 +64,94 @@ pub(super) struct Progress {
     pub armour: usize,
     pub escape: usize,
     pub base64: usize,
+    pub json_string: usize,
+    pub table_line: usize,
+    pub table_rows: usize,
+    pub header: Option<Box<HeaderSearch>>,
+    pub has_read_sql: bool,
+    pub tree: usize,
     pub field: Range<usize>,
     pub formats: Option<HashMap<RuleId, usize>>,
 }
 
+/// How far the text was searched for a command, and the last one found: its place and its number.
+#[derive(Default)]
+pub(super) struct CommandSearch {
+    pub searched: usize,
+    pub last: Option<(usize, usize)>,
+}
+
+/// The last row whose table's header was looked for, and the cells of that header.
+#[derive(Default)]
+pub(super) struct HeaderSearch {
+    pub row: Range<usize>,
+    pub cells: Vec<Range<usize>>,
+    pub header: Vec<Range<usize>>,
+}
+
 impl<'a> Pass<'a> {
     #[inline]
-    pub fn new(scanner: &'a SecretScanner, string: &'a str, depth: u8) -> Self {
-        let (text, done) = (string.as_bytes(), Progress::default());
-        Self { scanner, index: &INDEX, string, text, key: b"", depth, hits: Vec::new(), done }
-    }
-
-    #[inline]
-    pub fn run(&mut self) {
-        if self.text.len() >= SHORTEST_TEXT {
-            prefilter::run(self.scanner.simd, self.text, self);
-        }
-        if self.scanner.has_opt_in {
-            self.personal_data();
-        }
-        if !self.scanner.user.formats.is_empty() {
-            self.user_rules();
+    pub fn new(rules: &'a RuleSet, string: &'a str) -> Self {
+        Self {
+            rules,
+            least: Runs::Always,
+            index: &INDEX,
+            string,
+            text: string.as_bytes(),
+            key: b"",
+            document: Document::default(),
+            layers: Layers::default(),
+            hits: Vec::new(),
+            done: Progress::default(),
+            seen: Seen::default(),
         }
     }
 
     /// What comes before `index`: the text, or the member's name if the value starts there.
-    pub fn lead(&self, index: usize, reach: usize) -> &'a [u8] {
+    pub fn text_before(&self, index: usize, most: usize) -> &'a [u8] {
         if index == 0 {
-            behind(self.key, self.key.len(), reach)
+            behind(self.key, self.key.len(), most)
         } else {
-            behind(self.text, index, reach)
+            behind(self.text, index, most)
         }
+    }
+
+    #[inline]
+    pub fn is_enabled(&self, rule: RuleId) -> bool {
+        self.rules.runs(rule) >= self.least
     }
 
     pub fn is_on(&self, rule: Coded) -> bool {
-        self.scanner.enabled[rule as RuleId]
+        self.is_enabled(rule as RuleId)
     }
 
+    /// Reports a value that is surely a secret.
     pub fn report(&mut self, rule: Coded, span: Range<usize>) {
+        self.report_as(rule, span, true);
+    }
+
+    pub fn report_as(&mut self, rule: Coded, span: Range<usize>, is_sure: bool) {
         if self.is_on(rule) {
-            self.hits.push(Hit { span, rank: CODED[rule as RuleId].rank, rule: rule as RuleId });
+            let (rank, rule) = (CODED[rule as RuleId].rank, rule as RuleId);
+            self.add(Hit { span, rank, rule, is_sure });
         }
     }
 
-    #[inline(never)]
-    fn cue(&mut self, index: usize) {
-        match prefilter::cue_at(self.text, index) {
-            Some(Cue::Name) => self.assignment(index),
-            Some(Cue::Key) => {
-                self.private_key(index);
-                self.assignment(index);
-            }
-            Some(Cue::Bearer) => self.bearer(index),
-            Some(Cue::Cookie) => self.cookies(index),
-            Some(Cue::Url) => self.url(index),
-            Some(Cue::GoAddress) => self.go_address(index),
-            Some(Cue::Escape) => self.escaped(index),
-            Some(Cue::Flag) => self.flag(index),
-            Some(Cue::Sql) => self.identified_by(index),
-            Some(Cue::Chinese) => self.chinese_password(index),
-            None => {}
+    /// A hit and its placeholder take more memory than a short secret. So past a cap the last hit
+    /// grows to cover each new one, and the text between them is masked too.
+    pub fn add(&mut self, hit: Hit) {
+        let most = FEWEST_HITS_KEPT.max(self.text.len() / BYTES_PER_HIT);
+        if let Some(last) = self.hits.get_mut(most) {
+            last.span = last.span.start.min(hit.span.start)..last.span.end.max(hit.span.end);
+            last.is_sure = false;
+        } else {
+            self.hits.push(hit);
         }
     }
 
-    #[inline(never)]
-    fn opaque_words(&mut self, offset: usize, marks: u64) {
-        let mut rest = marks;
-        loop {
-            let passed = self.done.word.saturating_sub(offset).min(64) as u32;
-            rest &= u64::MAX.checked_shl(passed).unwrap_or(0);
-            if rest == 0 {
-                return;
-            }
-            let index = offset + rest.trailing_zeros() as usize;
-            let word =
-                skip_back(self.text, index, usize::MAX, is_word)..word_end(self.text, index + 1);
-            self.done.word = word.end;
-            self.infixed_formats(word.clone());
-            self.labelled_word(word.clone());
-            self.password_hash(&word);
-            self.base64(word);
+    pub fn add_all(&mut self, hits: impl IntoIterator<Item = Hit>) {
+        for hit in hits {
+            self.add(hit);
         }
     }
-}
-
-impl Visitor for Pass<'_> {
-    #[inline(always)]
-    fn visit(&mut self, offset: usize, marks: Marks) {
-        let (text, index) = (self.text, self.index);
-        for (start, bits) in marked_blocks(offset, marks.long_words) {
-            for place in places(start, bits).filter(|&place| index.may_start_token(text, place)) {
-                self.prefixed_formats(place);
-            }
-        }
-        for (start, bits) in marked_blocks(offset, marks.cues) {
-            places(start, bits).for_each(|place| self.cue(place));
-        }
-        for (start, bits) in marked_blocks(offset, marks.opaque) {
-            if self.done.word < start + 64 {
-                self.opaque_words(start, bits);
-            }
-        }
-        for (start, bits) in marked_blocks(offset, marks.numbers) {
-            places(start, bits).for_each(|place| self.card(place));
-        }
-    }
-}
-
-/// The start and the bits of each block with a mark, found without a branch for each block.
-#[inline(always)]
-fn marked_blocks(offset: usize, blocks: &[u64]) -> impl Iterator<Item = (usize, u64)> {
-    let marked = blocks
-        .iter()
-        .enumerate()
-        .fold(0, |marked, (block, &bits)| marked | u64::from(bits != 0) << block);
-    places(0, marked).map(move |block| (offset + 64 * block, blocks[block]))
-}
-
-#[inline(always)]
-fn places(offset: usize, mut bits: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let place = (bits != 0).then(|| offset + bits.trailing_zeros() as usize);
-        bits &= bits.wrapping_sub(1);
-        place
-    })
 }

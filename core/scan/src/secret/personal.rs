@@ -9,7 +9,11 @@ use super::coded::Coded;
 use super::pass::Pass;
 use crate::custom::Pattern;
 
-/// Takes the text, the match and what leads up to it.
+/// For the audit log, how much of a text is searched for personal data, apart from what is masked
+/// anyway. A record keeps 4 KiB, and these rules are much slower than the others.
+pub const AUDITED_BYTES: usize = 8 << 10;
+
+/// Takes the text, the match and the words before it.
 type Check = fn(&str, Range<usize>, &[u8]) -> Option<Range<usize>>;
 
 /// Each rule's rough shape, and the check that trims or rejects a match.
@@ -31,26 +35,75 @@ const RULES: [(Coded, &str, Check); 5] = [
 
 static PATTERNS: [OnceLock<Option<Pattern>>; 5] = [const { OnceLock::new() }; 5];
 
-impl Pass<'_> {
-    pub fn personal_data(&mut self) {
-        let text = self.string;
-        if self.is_on(Coded::Email) {
-            for span in memchr::memchr_iter(b'@', text.as_bytes())
-                .filter_map(|sign| email(text.as_bytes(), sign))
-            {
-                self.report(Coded::Email, span);
-            }
+pub(crate) fn personal_data(pass: &mut Pass) {
+    let mut text = pass.string;
+    if !pass.rules.has_opt_in() {
+        // Each mask brings later text into the part that a record keeps.
+        let masked: usize = pass.hits.iter().map(|hit| hit.span.len()).sum();
+        let end = (AUDITED_BYTES + masked..text.len()).find(|&end| text.is_char_boundary(end));
+        text = &text[..end.unwrap_or(text.len())];
+    }
+    if pass.is_on(Coded::Email) {
+        for span in memchr::memchr_iter(b'@', text.as_bytes())
+            .filter_map(|sign| email(text.as_bytes(), sign))
+        {
+            pass.report(Coded::Email, span);
         }
-        for ((rule, shape, check), pattern) in RULES.iter().zip(&PATTERNS) {
-            if self.is_on(*rule)
-                && let Some(pattern) = pattern.get_or_init(|| Pattern::new(shape, "").ok())
-            {
-                for found in pattern.find_all(text, 0..text.len()) {
-                    if let Some(span) = check(text, found.clone(), self.lead(found.start, 40)) {
-                        self.report(*rule, span);
-                    }
+    }
+    let counts = Counts::of(text.as_bytes());
+    for ((rule, shape, check), pattern) in RULES.iter().zip(&PATTERNS) {
+        if counts.may_hold(*rule)
+            && pass.is_on(*rule)
+            && let Some(pattern) = pattern.get_or_init(|| Pattern::new(shape, "").ok())
+        {
+            for found in pattern.find_all(text, 0..text.len()) {
+                if let Some(span) = check(text, found.clone(), pass.text_before(found.start, 40)) {
+                    pass.report(*rule, span);
                 }
             }
+        }
+    }
+}
+
+/// A JSON number is personal data only under a name that says so.
+pub(crate) fn named_number(pass: &mut Pass) {
+    let whole = 0..pass.text.len();
+    if whole.len() == 9 && ssn(pass.string, whole.clone(), pass.key).is_some() {
+        pass.report(Coded::Ssn, whole);
+    } else if mentions(pass.key, "phone telephone mobile") && (7..=15).contains(&whole.len()) {
+        pass.report(Coded::Phone, whole);
+    }
+}
+
+/// What rules out most short texts before a pattern is compiled or run. The audit log has every
+/// call's arguments scanned for these rules.
+#[derive(Default)]
+struct Counts {
+    digits: usize,
+    dots: usize,
+    colons: usize,
+}
+
+impl Counts {
+    fn of(text: &[u8]) -> Self {
+        let mut counts = Self::default();
+        for chunk in text.chunks(128) {
+            // Sums that fit a byte are vectorised.
+            let count = |test: fn(u8) -> bool| {
+                usize::from(chunk.iter().map(|&byte| u8::from(test(byte))).sum::<u8>())
+            };
+            counts.digits += count(|byte| byte.is_ascii_digit());
+            counts.dots += count(|byte| byte == b'.');
+            counts.colons += count(|byte| byte == b':');
+        }
+        counts
+    }
+
+    fn may_hold(&self, rule: Coded) -> bool {
+        match rule {
+            Coded::Ipv6 => self.colons >= 2,
+            Coded::Ipv4 => self.digits >= 4 && self.dots >= 3,
+            _ => self.digits >= 7,
         }
     }
 }
@@ -110,20 +163,20 @@ fn iban(text: &str, span: Range<usize>, _: &[u8]) -> Option<Range<usize>> {
     }
 }
 
-fn ssn(text: &str, span: Range<usize>, lead: &[u8]) -> Option<Range<usize>> {
+fn ssn(text: &str, span: Range<usize>, words_before: &[u8]) -> Option<Range<usize>> {
     let digits: String = text[span.clone()].chars().filter(char::is_ascii_digit).collect();
     let is_issued = !matches!(&digits[..3], "000" | "666")
         && !digits.starts_with('9')
         && &digits[3..5] != "00"
         && &digits[5..] != "0000";
-    let is_marked = text[span.clone()].contains('-') || mentions(lead, "ssn social");
+    let is_marked = text[span.clone()].contains('-') || mentions(words_before, "ssn social");
     (is_issued && is_marked && stands_alone(text.as_bytes(), &span)).then_some(span)
 }
 
-fn ipv4(text: &str, span: Range<usize>, lead: &[u8]) -> Option<Range<usize>> {
+fn ipv4(text: &str, span: Range<usize>, words_before: &[u8]) -> Option<Range<usize>> {
     let address: Ipv4Addr = text[span.clone()].parse().ok()?;
     let is_someone = !address.is_loopback() && !matches!(address.octets()[0], 0 | 255);
-    let is_version = mentions(behind(lead, lead.len(), 12), "version");
+    let is_version = mentions(behind(words_before, words_before.len(), 12), "version");
     (is_someone && !is_version && stands_alone(text.as_bytes(), &span)).then_some(span)
 }
 
@@ -138,7 +191,7 @@ fn ipv6(text: &str, span: Range<usize>, _: &[u8]) -> Option<Range<usize>> {
     (is_someone && stands_alone(text.as_bytes(), &span)).then_some(span)
 }
 
-fn phone(text: &str, span: Range<usize>, lead: &[u8]) -> Option<Range<usize>> {
+fn phone(text: &str, span: Range<usize>, words_before: &[u8]) -> Option<Range<usize>> {
     let bytes = text.as_bytes();
     let number = text[span.clone()].split(['x', 'e']).next()?.trim_end();
     let groups: Vec<_> = number
@@ -163,7 +216,7 @@ fn phone(text: &str, span: Range<usize>, lead: &[u8]) -> Option<Range<usize>> {
     let cues = "phone telephone tel mobile cell fax call calling called dial desk contact reach sms whatsapp messages answering";
     let after = ahead(bytes, span.end, 8).split(|&byte| byte == b'\n').next().unwrap_or_default();
     let is_announced = || {
-        mentions(behind(lead, lead.len(), 24), cues)
+        mentions(behind(words_before, words_before.len(), 24), cues)
             || mentions(after, "office fax mobile home work cell")
     };
     let end = span.end - usize::from(number.ends_with(')'));

@@ -14,7 +14,7 @@ const BATCH: usize = 32;
 
 /// For a batch of blocks, one bit for each byte.
 pub(super) struct Marks<'a> {
-    /// A cue starts here.
+    /// A cue starts here, or the byte is NUL or ESC, which `views` takes off.
     pub cues: &'a [u64],
     /// A letter or digit follows neither, and 16 token bytes start here.
     pub long_words: &'a [u64],
@@ -122,11 +122,13 @@ fn shapes(lower: Bits, upper: Bits, digit: Bits, word: Bits) -> [u64; 3] {
 fn classify<S: Simd>(simd: S, text: &[u8], offset: usize) -> [u64; 5] {
     let bytes = ahead(text, offset, BLOCK + 3);
     let mut padded;
+    let mut inside = u64::MAX;
     let block: &[u8; BLOCK + 3] = match bytes.try_into() {
         Ok(whole) => whole,
         Err(_) => {
             padded = [0; BLOCK + 3];
             padded[..bytes.len()].copy_from_slice(bytes);
+            inside >>= BLOCK.saturating_sub(bytes.len());
             &padded
         }
     };
@@ -143,9 +145,10 @@ fn classify<S: Simd>(simd: S, text: &[u8], offset: usize) -> [u64; 5] {
         u8x64::from_slice(simd, &block[3..]) | FOLD,
     ];
     let misses = TABLES[0].misses(simd, folded).min(TABLES[1].misses(simd, folded));
+    let misses = misses.min(bytes).min(bytes ^ 0x1b);
     let (lower, upper, digit) = (lower.to_bitmask(), upper.to_bitmask(), digit.to_bitmask());
     let word = lower | upper | digit | signs.to_bitmask();
-    [lower, upper, digit, word, misses.simd_eq(0).to_bitmask()]
+    [lower, upper, digit, word, misses.simd_eq(0).to_bitmask() & inside]
 }
 
 /// Setting this bit makes capitals small, and no byte zero.

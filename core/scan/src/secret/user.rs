@@ -4,11 +4,9 @@
 
 use aho_corasick::AhoCorasick;
 
-use super::formats::{Format, Trigger};
-use super::hits::{Rank, RuleId};
+use super::formats::{FIRST_USER_RULE, Format, Trigger};
+use super::hits::RuleId;
 use super::index::Keywords;
-use super::pass::Pass;
-use super::{FIRST_USER_RULE, RulePack};
 use crate::ConfigError;
 use crate::config::CustomPattern;
 use crate::custom::AnyMatch;
@@ -18,14 +16,14 @@ pub(super) struct UserRules {
     pub formats: Vec<Format>,
     pub labels: Option<Keywords>,
     /// Prefixes and infixes, and the rule of each.
-    keywords: Option<(AhoCorasick, Vec<RuleId>)>,
-    without_keywords: Vec<RuleId>,
+    pub keywords: Option<(AhoCorasick, Vec<RuleId>)>,
+    pub without_keywords: Vec<RuleId>,
     /// Of the rules without keywords.
-    any_match: AnyMatch,
+    pub any_match: AnyMatch,
 }
 
 impl UserRules {
-    pub fn new(custom: &[CustomPattern], packs: Vec<RulePack>) -> Result<Self, ConfigError> {
+    pub fn new(custom: &[CustomPattern], from_packs: Vec<Format>) -> Result<Self, ConfigError> {
         let mut formats = Vec::new();
         for (index, custom) in custom.iter().enumerate() {
             let pattern = custom.compile(&format!("redaction.custom[{index}]"))?;
@@ -33,9 +31,7 @@ impl UserRules {
             let texts = [custom.name.clone(), description, "custom".into(), String::new()];
             formats.push(Format::of_user(texts, Trigger::Custom, pattern));
         }
-        for pack in packs {
-            formats.extend(pack.compile()?);
-        }
+        formats.extend(from_packs);
         let (mut words, mut rules, mut without_keywords) = (Vec::new(), Vec::new(), Vec::new());
         for (rule, format) in (FIRST_USER_RULE..).zip(&formats) {
             match format.trigger {
@@ -59,27 +55,5 @@ impl UserRules {
             keywords: searcher.map(|searcher| (searcher, rules)),
             without_keywords,
         })
-    }
-}
-
-impl Pass<'_> {
-    pub fn user_rules(&mut self) {
-        let user = &self.scanner.user;
-        let mut present = Vec::new();
-        if let Some((searcher, rules)) = &user.keywords {
-            for found in searcher.find_overlapping_iter(self.text) {
-                let rule = rules[found.pattern()];
-                if let Err(place) = present.binary_search(&rule) {
-                    present.insert(place, rule);
-                }
-            }
-        }
-        let others =
-            if user.any_match.may_match(self.string) { &user.without_keywords[..] } else { &[] };
-        for &rule in others.iter().chain(&present) {
-            if self.scanner.enabled[rule] {
-                self.format_in(rule, 0..self.text.len(), Rank::Custom);
-            }
-        }
     }
 }

@@ -9,6 +9,7 @@ mod known;
 mod packs;
 mod personal;
 mod properties;
+mod structure;
 
 use callward_scan::Finding;
 use callward_scan::config::Redaction;

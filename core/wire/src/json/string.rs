@@ -16,7 +16,7 @@ pub(super) fn read(bytes: &[u8], start: usize, decoded: &mut Vec<u8>) -> Result<
         // The baseline is known when compiling, so this chooses nothing at run time.
         let stops = dispatch!(Level::baseline(), simd => {
             let head = u8x16::from_slice(simd, head);
-            (head.simd_eq(b'"') | head.simd_eq(b'\\') | head.simd_le(0x1f)).to_bitmask()
+            (head.simd_eq(b'"') | head.simd_eq(b'\\') | head.min(0x1f).simd_eq(head)).to_bitmask()
         });
         match stops.trailing_zeros() as usize {
             16.. => {}

@@ -2,176 +2,164 @@
 
 use std::ops::Range;
 
+use super::inline::Assignment;
 use super::judge::{self, Setting};
 use super::link::{self, Link};
 use super::name::{self, Meaning};
-use super::reading::Assignment;
 use super::url::is_url_password;
 use super::value::{self, skip_blanks, skip_quote};
-use crate::secret::bytes::{
-    self, at, before, behind, from, is_any, is_blank, is_name, is_one_of, skip, skip_back,
-};
+use super::{header, label, line, quoting, report};
+use crate::secret::bytes::{self, at, before, behind, from, is_any, skip};
 use crate::secret::coded::Coded;
-use crate::secret::hits::placeholder_end;
+use crate::secret::document::Syntax;
+use crate::secret::looks;
 use crate::secret::pass::Pass;
-use crate::secret::{looks, may_be_secret_number};
 
-impl Pass<'_> {
-    /// Looks at the name around a cue.
-    pub fn assignment(&mut self, cue: usize) {
-        if cue < self.done.name {
+/// Reads the value that `link` leads to from `name`. It starts at `start`, or its quote does.
+pub(super) fn read(
+    pass: &mut Pass,
+    name: Range<usize>,
+    meaning: Meaning,
+    link: Link,
+    start: usize,
+) {
+    let text = pass.text;
+    if is_other_syntax(text, &name, start) {
+        return;
+    }
+    // Values inside values, such as a token in a URL, are read only while that stays linear.
+    let is_nested = start < pass.done.value;
+    if is_nested && pass.done.reread > start + 1024 {
+        return;
+    }
+    let note = |pass: &mut Pass, span: &Range<usize>| {
+        pass.done.reread += if is_nested { span.len() } else { 0 };
+        pass.done.value = pass.done.value.max(span.end);
+    };
+    if meaning <= Meaning::Token
+        && matches!(link, Link::Tight | Link::Operator)
+        && let Some((span, setting)) = line::read(text, &name, pass.document.syntax)
+    {
+        note(pass, &span);
+        if report::value(pass, meaning, span, setting) {
             return;
         }
-        let text = self.text;
-        let end = skip(text, cue, 64, |byte| is_name(byte) || is_any(byte, b"\xC3\xB1"));
-        self.done.name = end;
-        // Most cues are words in prose or code, and stop here.
-        let Some((link, start)) = link::after_name(text, end) else { return };
-        let name_start = skip_back(text, cue, 64, is_name);
-        let name = name_start + bytes::escape_tail(text, name_start).min(cue - name_start)..end;
-        let meaning = match name::meaning(&text[name.clone()]) {
-            Some(Meaning::BareKey) => self.qualified_key(&name),
-            other => other,
-        };
-        if let Some(meaning) = meaning
-            && !is_other_syntax(text, &name, start)
-        {
-            self.assigned(&Assignment { text, name, meaning, link, start });
+    }
+    let assignment = Assignment { text, name, meaning, link, start };
+    if let Some((span, setting)) = assignment.read() {
+        note(pass, &span);
+        inline(pass, &assignment, span, setting);
+    }
+}
+
+/// `密码` is written without spaces around it, and often with a wide colon.
+pub(crate) fn chinese_password(pass: &mut Pass, cue: usize) {
+    let (text, name) = (pass.text, cue.saturating_sub(1)..cue + 5);
+    if !from(text, name.start).starts_with("密码".as_bytes()) {
+        return;
+    }
+    let wide = from(text, name.end).starts_with("：".as_bytes());
+    let after_colon = wide.then(|| (Link::Operator, skip_blanks(text, name.end + 3)));
+    if let Some((link, start)) = after_colon.or_else(|| link::after_name(text, name.end)) {
+        read(pass, name, Meaning::Password, link, start);
+    }
+}
+
+/// Judges the whole text as the value of its JSON member.
+#[inline]
+pub(crate) fn member(pass: &mut Pass) {
+    if pass.text.len() >= 4 && (pass.done.word > 0 || name::may_have_meaning(pass.key)) {
+        named_member(pass);
+    }
+}
+
+/// Judges the whole text as a JSON number.
+pub(crate) fn number(pass: &mut Pass) {
+    if name::may_have_meaning(pass.key) && judge::is_secret_number(pass.key, pass.text) {
+        pass.report(Coded::Generic, 0..pass.text.len());
+    }
+}
+
+fn named_member(pass: &mut Pass) {
+    let (key, whole) = (pass.key, 0..pass.text.len());
+    if bytes::ends_with(key, "cookie") {
+        header::cookie_pairs(pass, 0);
+    } else if let Some(meaning) = name::meaning(key).filter(|_| !bytes::contains(key, "::")) {
+        report::value(pass, meaning, whole.clone(), Setting::Literal);
+    }
+    if pass.done.word > 0 {
+        label::labelled(pass, key, whole, true);
+    }
+}
+
+fn inline(pass: &mut Pass, assignment: &Assignment, span: Range<usize>, setting: Setting) {
+    let &Assignment { text, ref name, meaning, link, .. } = assignment;
+    if let Some(number) = assignment.json_number(&span) {
+        if judge::is_secret_number(&text[name.clone()], &text[number.clone()]) {
+            pass.report(Coded::Generic, number);
         }
+        return;
     }
 
-    /// `密码` is written without spaces around it, and often with a wide colon.
-    pub fn chinese_password(&mut self, cue: usize) {
-        let (text, name) = (self.text, cue.saturating_sub(1)..cue + 5);
-        if !from(text, name.start).starts_with("密码".as_bytes()) {
-            return;
-        }
-        let wide = from(text, name.end).starts_with("：".as_bytes());
-        let after_colon = wide.then(|| (Link::Operator, skip_blanks(text, name.end + 3)));
-        if let Some((link, start)) = after_colon.or_else(|| link::after_name(text, name.end)) {
-            self.assigned(&Assignment { text, name, meaning: Meaning::Password, link, start });
-        }
+    let is_bare = !bytes::is_quote(before(text, span.start, 1)) && link != Link::Element;
+    let is_statement =
+        || pass.document.syntax == Syntax::Code && quoting::is_outside_strings(text, span.start);
+    let opens_call =
+        || is_any(before(text, span.end, 1), b"([") && bytes::is_quote(at(text, span.end));
+    let setting = if is_bare && setting != Setting::Prose && (opens_call() || is_statement()) {
+        Setting::Code
+    } else {
+        setting
+    };
+
+    let is_call = before(text, assignment.opening(), 1) == b'(';
+    let mentions = |word| bytes::contains(&text[name.clone()], word);
+    if is_call && meaning == Meaning::Token && !mentions("token") && !mentions("get") {
+        second_argument(pass, span.end);
     }
-
-    /// Judges the whole text as the value of its JSON member.
-    #[inline]
-    pub fn member(&mut self) {
-        if self.text.len() >= 4 && (self.done.word > 0 || name::may_have_meaning(self.key)) {
-            self.named_member();
-        }
+    // Among other quoted words, `"password"` is most often one of a list of names.
+    let is_listed = link == Link::Argument && setting == Setting::Prose;
+    let meaning = if is_listed { meaning.max(Meaning::Token) } else { meaning };
+    // A call takes the name of a provider or an account as often as it takes the key itself.
+    let meaning =
+        if link == Link::Call && meaning == Meaning::Secret { Meaning::Token } else { meaning };
+    // With several arguments, the first names the account.
+    let is_first = link == Link::Call && at(text, skip_quote(text, span.end)) == b',';
+    let meaning = if is_first { meaning.max(Meaning::Key) } else { meaning };
+    // In a connection string, as in a URL, any word is the password.
+    let is_pair =
+        link == Link::Tight && before(text, name.start, 1) == b';' && at(text, span.end) == b';';
+    if is_pair && meaning == Meaning::Password && is_url_password(&text[span.clone()]) {
+        pass.report(Coded::Generic, span);
+    } else if !report::value(pass, meaning, span.clone(), setting) && link != Link::Space {
+        fallback(pass, meaning, span.end);
     }
+}
 
-    /// Judges the whole text as a JSON number.
-    pub fn number(&mut self) {
-        if may_be_secret_number(self.string) {
-            self.named_card();
-            if name::may_have_meaning(self.key) && judge::is_secret_number(self.key, self.text) {
-                self.report(Coded::Generic, 0..self.text.len());
-            }
-        }
+/// Reads the password in `auth=("ann", "…")` and `NetworkCredential("ann", "…")`.
+fn second_argument(pass: &mut Pass, first_end: usize) {
+    let (text, comma) = (pass.text, skip_quote(pass.text, first_end));
+    if at(text, comma) == b','
+        && let Some(span) = value::quoted(text, skip_blanks(text, comma + 1))
+        && at(text, skip_quote(text, span.end)) == b')'
+        && (looks::has_digit(&text[span.clone()]) || !looks::is_wordy(&text[span.clone()]))
+    {
+        report::value(pass, Meaning::Password, span, Setting::Literal);
     }
+}
 
-    fn named_member(&mut self) {
-        let (key, whole) = (self.key, 0..self.text.len());
-        if bytes::ends_with(key, "cookie") {
-            self.cookie_pairs(0);
-        } else if let Some(meaning) = name::meaning(key).filter(|_| !bytes::contains(key, "::")) {
-            self.value(meaning, whole.clone(), Setting::Literal);
-        }
-        if self.done.word > 0 {
-            self.labelled(key, whole, true);
-        }
-    }
-
-    /// Reads `API key` and `page key` as one name, and `?key=` and `KEY` as more than a map's.
-    fn qualified_key(&self, name: &Range<usize>) -> Option<Meaning> {
-        let text = self.text;
-        let gap = skip_back(text, name.start, 4, is_blank);
-        let start = skip_back(text, gap, 32, is_name);
-        let keywords = "let var const val mut auto string str char static final - --";
-        if start < gap && !is_one_of(&text[start..gap], keywords) {
-            return name::meaning(&text[start..name.end]);
-        }
-        let is_special =
-            is_any(before(text, name.start, 1), b"?&") || text[name.clone()].starts_with(b"KEY");
-        Some(if is_special { Meaning::Key } else { Meaning::BareKey })
-    }
-
-    fn assigned(&mut self, assignment: &Assignment) {
-        let &Assignment { text, ref name, meaning, link, start } = assignment;
-        // Values inside values, such as a token in a URL, are read only while that stays linear.
-        let is_nested = start < self.done.value;
-        if is_nested && self.done.reread > start + 1024 {
-            return;
-        }
-        let Some((span, setting)) = assignment.read() else { return };
-        self.done.reread += if is_nested { span.len() } else { 0 };
-        self.done.value = self.done.value.max(span.end);
-        if let Some(number) = assignment.json_number(&span) {
-            if judge::is_secret_number(&text[name.clone()], &text[number.clone()]) {
-                self.report(Coded::Generic, number);
-            }
-            return;
-        }
-
-        let is_call = before(text, assignment.opening(), 1) == b'(';
-        if is_call && meaning == Meaning::Token && !bytes::contains(&text[name.clone()], "token") {
-            self.second_argument(span.end);
-        }
-        // Among other quoted words, `"password"` is most often one of a list of names.
-        let is_listed = link == Link::Argument && setting == Setting::Prose;
-        let meaning = if is_listed { meaning.max(Meaning::Token) } else { meaning };
-        // In a connection string, as in a URL, any word is the password.
-        let is_pair = link == Link::Tight
-            && before(text, name.start, 1) == b';'
-            && at(text, span.end) == b';';
-        if is_pair && meaning == Meaning::Password && is_url_password(&text[span.clone()]) {
-            self.report(Coded::Generic, span);
-        } else if !self.value(meaning, span.clone(), setting) && link != Link::Space {
-            self.fallback(meaning, span.end);
-        }
-    }
-
-    /// Reports the value if it is a secret, without the scheme that an auth header puts first.
-    fn value(&mut self, meaning: Meaning, span: Range<usize>, setting: Setting) -> bool {
-        if placeholder_end(self.text, span.start).is_some()
-            || self.authorization(meaning, span.start)
-        {
-            return true;
-        }
-        let is_secret = judge::is_secret(meaning, &self.text[span.clone()], setting);
-        if is_secret {
-            let rule = if meaning == Meaning::Phrase { Coded::SeedPhrase } else { Coded::Generic };
-            self.report(rule, span);
-        }
-        is_secret
-    }
-
-    /// Reads the password in `auth=("ann", "…")` and `NetworkCredential("ann", "…")`.
-    fn second_argument(&mut self, first_end: usize) {
-        let (text, comma) = (self.text, skip_quote(self.text, first_end));
-        if at(text, comma) == b','
-            && let Some(span) = value::quoted(text, skip_blanks(text, comma + 1))
-            && at(text, skip_quote(text, span.end)) == b')'
-            && (looks::has_digit(&text[span.clone()]) || !looks::is_wordy(&text[span.clone()]))
-        {
-            self.value(Meaning::Password, span, Setting::Literal);
-        }
-    }
-
-    /// After what was no value, reads the one in `= env.KEY || "…"` and `: str = "…"`.
-    fn fallback(&mut self, meaning: Meaning, rejected_end: usize) {
-        let text = self.text;
-        let closed = skip(text, skip_quote(text, rejected_end), 2, |byte| is_any(byte, b")]"));
-        let next = skip_blanks(text, closed);
-        let length = match from(text, next) {
-            [b'=', ..] => 1,
-            [b'|', b'|', ..] | [b'?', b'?', ..] | [b'o', b'r', b' ', ..] => 2,
-            _ => return,
-        };
-        if let Some(span) = value::quoted(text, skip_blanks(text, next + length)) {
-            self.value(meaning, span, Setting::Literal);
-        }
+/// After what was no value, reads the one in `= env.KEY || "…"` and `: str = "…"`.
+fn fallback(pass: &mut Pass, meaning: Meaning, rejected_end: usize) {
+    let text = pass.text;
+    let closed = skip(text, skip_quote(text, rejected_end), 2, |byte| is_any(byte, b")]"));
+    let next = skip_blanks(text, closed);
+    let length = match from(text, next) {
+        [b'=', ..] => 1,
+        [b'|', b'|', ..] | [b'?', b'?', ..] | [b'o', b'r', b' ', ..] => 2,
+        _ => return,
+    };
+    if let Some(span) = value::quoted(text, skip_blanks(text, next + length)) {
+        report::value(pass, meaning, span, Setting::Literal);
     }
 }
 

@@ -2,15 +2,16 @@
 
 use std::ops::Range;
 
+use super::quoting::{self, Lines};
 use super::url::is_url_password;
 use super::value::{self, skip_blanks};
 use crate::secret::bytes::{self, at, behind, from, is_any, is_blank};
 use crate::secret::coded::Coded;
 use crate::secret::looks;
-use crate::secret::pass::Pass;
+use crate::secret::pass::{CommandSearch, Pass};
 
 /// How far before an option its command may stand.
-const REACH: usize = 200;
+const FARTHEST: usize = 200;
 
 /// Commands, and the option that takes their password.
 const COMMANDS: [(&str, &str); 14] = [
@@ -34,89 +35,109 @@ const CURL: [(&str, &str); 1] = [("curl", "-u")];
 
 type Command = (&'static str, &'static str);
 
-/// Finds the command that an option belongs to, reading each byte once.
-#[derive(Default)]
-pub(in crate::secret) struct CommandSearch {
-    searched: usize,
-    last: Option<(usize, &'static Command)>,
+/// The command that the option at `index` belongs to. It looks back across lines that end in a
+/// backslash, and reads each byte once.
+fn command_before(
+    search: &mut CommandSearch,
+    text: &[u8],
+    index: usize,
+    known: &[Command],
+) -> Option<Command> {
+    let floor = std::mem::replace(&mut search.searched, index).max(index.saturating_sub(FARTHEST));
+    for place in (floor..index).rev() {
+        let previous = behind(text, place, 3);
+        if text[place] == b'|'
+            || text[place] == b'\n' && !matches!(previous, [.., b'\\'] | [_, b'\\', b'\r'])
+        {
+            search.last = None;
+            break;
+        }
+        // An option's own argument, as in `-h mysql`, is not the command.
+        if text[place].is_ascii_alphabetic()
+            && bytes::starts_word(text, place)
+            && !matches!(previous, [b'-', _, b' '])
+            && let Some(command) =
+                known.iter().position(|(name, _)| bytes::starts_with(from(text, place), name))
+        {
+            search.last = Some((place, command));
+            break;
+        }
+    }
+    search.last.filter(|(place, _)| index - place <= FARTHEST).map(|(_, number)| known[number])
 }
 
-impl CommandSearch {
-    /// Looks back from `index`, across lines that end in a backslash.
-    fn before(&mut self, text: &[u8], index: usize, known: &'static [Command]) -> Option<Command> {
-        let floor = std::mem::replace(&mut self.searched, index).max(index.saturating_sub(REACH));
-        for place in (floor..index).rev() {
-            let lead = behind(text, place, 3);
-            if text[place] == b'|'
-                || text[place] == b'\n' && !matches!(lead, [.., b'\\'] | [_, b'\\', b'\r'])
-            {
-                self.last = None;
-                break;
-            }
-            // An option's own argument, as in `-h mysql`, is not the command.
-            if text[place].is_ascii_alphabetic()
-                && bytes::starts_word(text, place)
-                && !matches!(lead, [b'-', _, b' '])
-                && let Some(command) =
-                    known.iter().find(|(name, _)| bytes::starts_with(from(text, place), name))
-            {
-                self.last = Some((place, command));
-                break;
-            }
-        }
-        self.last.filter(|(place, _)| index - place <= REACH).map(|(_, command)| *command)
+pub(crate) fn flag(pass: &mut Pass, cue: usize) {
+    let text = pass.text;
+    let dash = cue + usize::from(at(text, cue) == b' ');
+    if dash < pass.done.command || !is_blank(bytes::before(text, dash, 1)) {
+        return;
+    }
+    let found = match at(text, dash + 1) {
+        b'u' | b'-' => command_before(&mut pass.done.curl, text, dash, &CURL),
+        _ => command_before(&mut pass.done.other_command, text, dash, &COMMANDS),
+    };
+    let Some((command, short)) = found else { return };
+    let option =
+        if command == "curl" && from(text, dash).starts_with(b"--user") { "--user" } else { short };
+    let end = dash + option.len();
+    let start = skip_blanks(text, end + usize::from(at(text, end) == b'='));
+    // For MySQL, a word after a space is the database. Elsewhere, a glued one is another option.
+    let is_glued = matches!(command, "mysql" | "mariadb");
+    if !from(text, dash).starts_with(option.as_bytes()) || is_glued != (start == end) {
+        return;
+    }
+    let first = quoted(text, start).unwrap_or_else(|| value::unquoted(text, start, b";"));
+    pass.done.command = first.end;
+    let found = if command == "curl" {
+        user_and_password(text, first)
+    } else {
+        Some((first.clone(), first))
+    };
+    if let Some((whole, password)) = found
+        && at(text, whole.start) != b'-'
+        && !is_port_mapping(&text[whole.clone()])
+        && is_url_password(&text[password])
+    {
+        pass.report(Coded::CommandPassword, whole);
     }
 }
 
-impl Pass<'_> {
-    pub fn flag(&mut self, cue: usize) {
-        let text = self.text;
-        let dash = cue + usize::from(at(text, cue) == b' ');
-        if dash < self.done.command || !is_blank(bytes::before(text, dash, 1)) {
-            return;
-        }
-        let found = match at(text, dash + 1) {
-            b'u' | b'-' => self.done.curl.before(text, dash, &CURL),
-            _ => self.done.other_command.before(text, dash, &COMMANDS),
-        };
-        let Some((command, short)) = found else { return };
-        let option = if command == "curl" && from(text, dash).starts_with(b"--user") {
-            "--user"
-        } else {
-            short
-        };
-        let end = dash + option.len();
-        let start = skip_blanks(text, end + usize::from(at(text, end) == b'='));
-        // For MySQL, a word after a space is the database. Elsewhere, a glued one is another option.
-        let is_glued = matches!(command, "mysql" | "mariadb");
-        if !from(text, dash).starts_with(option.as_bytes()) || is_glued != (start == end) {
-            return;
-        }
-        let first =
-            value::quoted(text, start).unwrap_or_else(|| value::unquoted(text, start, b";"));
-        self.done.command = first.end;
-        let found = if command == "curl" {
-            user_and_password(text, first)
-        } else {
-            Some((first.clone(), first))
-        };
-        if let Some((whole, password)) = found
-            && at(text, whole.start) != b'-'
-            && !is_port_mapping(&text[whole.clone()])
-            && is_url_password(&text[password])
-        {
-            self.report(Coded::CommandPassword, whole);
-        }
+/// `cue` is the place of `BY '`.
+pub(crate) fn identified_by(pass: &mut Pass, cue: usize) {
+    if bytes::contains(behind(pass.text, cue, 48), "identified ")
+        && let Some(span) = quoted(pass.text, cue + 3)
+        && is_url_password(&pass.text[span.clone()])
+    {
+        pass.report(Coded::CommandPassword, span);
     }
+}
 
-    /// `cue` is the place of `BY '`.
-    pub fn identified_by(&mut self, cue: usize) {
-        if bytes::contains(behind(self.text, cue, 48), "identified ")
-            && let Some(span) = value::quoted(self.text, cue + 3)
-            && is_url_password(&self.text[span.clone()])
-        {
-            self.report(Coded::CommandPassword, span);
-        }
+fn quoted(text: &[u8], open: usize) -> Option<Range<usize>> {
+    let opens = bytes::is_quote(at(text, open)) && quoting::is_outside_strings(text, open);
+    let by_own_quoting = if opens { quoting::string(text, open, Lines::One) } else { None };
+    by_own_quoting.or_else(|| value::quoted(text, open))
+}
+
+/// A community is SNMP's password. `cue` is the place of `snmp`.
+pub(crate) fn snmp_community(pass: &mut Pass, cue: usize) {
+    let text = pass.text;
+    let commands = [
+        "snmp-server community ",
+        "snmp community ",
+        "snmp-agent community read ",
+        "snmp-agent community write ",
+    ];
+    let Some(command) =
+        commands.iter().find(|command| from(text, cue).starts_with(command.as_bytes()))
+    else {
+        return;
+    };
+    let start = cue + command.len();
+    let span = quoted(text, start)
+        .unwrap_or_else(|| value::unquoted(bytes::ahead(text, 0, start + 256), start, b";"));
+    let community = &text[span.clone()];
+    if is_url_password(community) && !bytes::is_one_of(community, "public private string strings") {
+        pass.report(Coded::CommandPassword, span);
     }
 }
 

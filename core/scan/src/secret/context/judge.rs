@@ -1,9 +1,10 @@
 //! Decides whether the value given to a credential's name is one.
 
-use super::name::{Meaning, is_in, word_set};
+use super::code;
+use super::literal::{self, is_version};
+use super::name::{self, Meaning};
 use crate::secret::bytes::{
-    ahead, contains, ends_with, from, has_any, is_any, is_mixed, is_name, is_one_of, is_word,
-    longest_piece, parts, skip,
+    ahead, contains, ends_with, has_any, is_any, is_mixed, is_name, is_word, longest_piece,
 };
 use crate::secret::looks::{self, has_both_cases, has_digit};
 
@@ -22,60 +23,90 @@ pub(super) enum Setting {
     Prose,
 }
 
-word_set! {
-    /// What stands where a password would, in schemas, code and examples.
-    is_stock_word: "true false null none nil undefined yes no on off string str text bytes bool boolean
-        int integer number object any optional required empty blank unset hidden masked default value
-        input prompt ask stdin env file auto enabled disabled unknown invalid missing error ok todo tbd
-        test testing sample foo bar baz foobar xxx xyz abc pass pwd pw passwd password passphrase secret token
-        key apikey user username login name self this type varchar char await new function lambda
-        return include omit inherit write read always never same-origin plain basic bearer digest
-        compat n/a not-set incorrect wrong fail failed"
-}
-word_set! {
-    /// A value of plain words with one of these talks about a credential.
-    is_meta_word: "password passwords passwd passphrase pass pwd secret secrets token key apikey
-        credential credentials auth your enter the is must invalid required please not"
-}
-
 pub(super) fn is_secret(meaning: Meaning, value: &[u8], setting: Setting) -> bool {
     if value.len() < shortest(meaning, setting) {
         return false;
     }
     let head = ahead(value, 0, 160);
-    let is_environment = setting == Setting::Environment;
-    let setting = if is_environment { Setting::Literal } else { setting };
+    let is_variable = setting == Setting::Environment;
+    let setting = if is_variable { Setting::Literal } else { setting };
     let is_plausible = match meaning {
         Meaning::Phrase => return is_seed_phrase(value),
+        Meaning::Password | Meaning::Secret if setting == Setting::Literal => {
+            return literal::is_secret(meaning, value, is_variable);
+        }
         // The address of a coin's contract.
         Meaning::Token | Meaning::Key if value.len() == 42 && value.starts_with(b"0x") => false,
         _ if is_token(meaning, head, setting) => !looks::is_struck_out(value),
-        Meaning::Password | Meaning::Secret if setting == Setting::Literal && is_noise(head) => {
-            return true;
-        }
+        Meaning::Key | Meaning::BareKey => false,
         _ if is_version(head) => false,
-        Meaning::Password | Meaning::Secret | Meaning::Token
-            if is_environment && is_chosen_words(head) =>
-        {
-            !looks::is_filler(value)
+        Meaning::Token if setting == Setting::Literal => {
+            return is_chosen_token(head, is_variable)
+                && literal::is_secret(meaning, value, is_variable);
+        }
+        _ if setting != Setting::Prose && is_no_code(meaning, head, setting) => {
+            return literal::is_secret(meaning, value, false);
         }
         Meaning::Password => is_password(head, setting) && !looks::is_filler(value),
         Meaning::Secret => is_chosen_secret(head, setting) && !looks::is_filler(value),
-        // A lexer's tokens are words, but seldom words with several digits.
         Meaning::Token => {
-            count_digits(head) >= 3
-                && head.iter().any(u8::is_ascii_lowercase)
+            is_chosen_token(head, false)
                 && is_chosen_secret(head, setting)
                 && !looks::is_filler(value)
         }
-        Meaning::Key | Meaning::BareKey => false,
     };
-    is_plausible && !looks::is_template(value) && !looks::is_location(value)
+    is_plausible
+        && !literal::is_reference(head)
+        && !looks::is_template(value)
+        && !looks::is_location(value)
+}
+
+/// Whether a secret is beyond doubt. A `key`, or an unquoted word in code or prose, is often a
+/// hash, an id or a type.
+pub(super) fn is_sure(meaning: Meaning, value: &[u8], setting: Setting) -> bool {
+    let is_given = matches!(setting, Setting::Environment | Setting::Literal);
+    let is_long_and_random = value.len() >= 20 && has_both_cases(value) && has_digit(value);
+    let is_sure = match meaning {
+        Meaning::Password | Meaning::Secret | Meaning::Phrase => {
+            is_given || !looks::is_identifier(value)
+        }
+        Meaning::Token => is_given || setting == Setting::Line || is_long_and_random,
+        Meaning::Key => is_given && is_long_and_random,
+        Meaning::BareKey => false,
+    };
+    is_sure && !looks::has_sequence(value)
+}
+
+/// Whether an unquoted value is generated, and so cannot be the code that it might have been.
+fn is_no_code(meaning: Meaning, value: &[u8], setting: Setting) -> bool {
+    let is_random = || value.len() >= 10 && looks::is_random(value) && !code::may_be_code(value);
+    let is_passphrase = || match setting {
+        Setting::Line => literal::is_passphrase(value),
+        _ => literal::is_hyphenated_passphrase(value),
+    };
+    if meaning == Meaning::Token {
+        return setting == Setting::Line && is_chosen_token(value, false) && is_random();
+    }
+    is_random() || is_passphrase()
+}
+
+/// A lexer's tokens and the methods of authentication are words, but seldom words with several
+/// digits, and never random.
+fn is_chosen_token(value: &[u8], is_variable: bool) -> bool {
+    let is_numbered = count_digits(value) >= 3 && value.iter().any(u8::is_ascii_lowercase);
+    let is_random = value.len() >= 12 && looks::is_random(value) && !code::may_be_code(value);
+    let is_chosen =
+        is_variable && (literal::is_chosen_words(value) || literal::is_passphrase(value));
+    is_chosen
+        || (is_numbered || is_random)
+            && value.is_ascii()
+            && !value.contains(&b' ')
+            && !is_other_data(Meaning::Token, value, Setting::Literal)
 }
 
 /// Numbers under such names are mostly counts, as in `"tests_pass"` and `"tokens"`.
 pub(super) fn is_secret_number(name: &[u8], digits: &[u8]) -> bool {
-    let fewest = match super::name::meaning(name) {
+    let fewest = match name::meaning(name) {
         Some(Meaning::Password | Meaning::Secret) if ends_with(name, "pass") => 8,
         Some(Meaning::Password) => 4,
         Some(Meaning::Secret) => 8,
@@ -99,38 +130,6 @@ pub(super) fn shortest(meaning: Meaning, setting: Setting) -> usize {
 
 fn count_digits(value: &[u8]) -> usize {
     value.iter().filter(|byte| byte.is_ascii_digit()).count()
-}
-
-/// Whether a value is drawn from the whole keyboard, so that its brackets and spaces mean nothing.
-fn is_noise(value: &[u8]) -> bool {
-    let signs = value
-        .iter()
-        .filter(|byte| byte.is_ascii_punctuation())
-        .fold(0u128, |seen, &sign| seen | 1 << sign);
-    value.len() >= 16
-        && signs.count_ones() >= 6
-        && !is_any(value[0], b"$^({[")
-        && has_digit(value)
-        && has_both_cases(value)
-        && !looks::is_wordy(value)
-}
-
-/// Packages such as `next-auth` stand before their versions.
-fn is_version(value: &[u8]) -> bool {
-    let mut numbers = from(value, skip(value, 0, 2, |byte| is_any(byte, b"v^~>=")))
-        .split(|&byte| is_any(byte, b".-+"));
-    let is_number =
-        |part: &[u8]| (1..=4).contains(&part.len()) && part.iter().all(u8::is_ascii_digit);
-    value.contains(&b'.') && (0..3).all(|_| numbers.next().is_some_and(is_number))
-        || value.starts_with(b"workspace:")
-}
-
-/// What people type for a development secret: `super_secret_jwt_key`, `letmeinplease`.
-fn is_chosen_words(value: &[u8]) -> bool {
-    let is_small = value
-        .iter()
-        .all(|&byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || is_any(byte, b"_-"));
-    value.len() >= 12 && is_small && value[0].is_ascii_lowercase()
 }
 
 /// Whether a value is generated, and made of what its setting allows.
@@ -181,7 +180,8 @@ fn is_other_data(meaning: Meaning, value: &[u8], setting: Setting) -> bool {
 /// Whether unquoted text is a path of identifiers or a number, as in `X25519.KeyPair` or `0x1F`.
 fn is_code(value: &[u8]) -> bool {
     if !has_any(value, b"._:") {
-        return value.starts_with(b"0x") && value.len() < 34;
+        return value.starts_with(b"0x") && value.len() < 34
+            || has_both_cases(value) && looks::is_identifier(value);
     }
     let pieces = value.split(|&byte| is_any(byte, b"._:"));
     let has_word = |piece: &[u8]| piece.len() >= 4 && looks::is_wordy(piece);
@@ -193,12 +193,12 @@ fn is_code(value: &[u8]) -> bool {
     !value.contains(&b'-') && (is_snake_case || is_path())
 }
 
+/// Whether an unquoted word is a password that a person chose, and not code or prose.
 fn is_password(value: &[u8], setting: Setting) -> bool {
     let has_sign = has_any(value, b"!@#$%^&*+?~");
     let has_letter = value.iter().any(u8::is_ascii_alphabetic);
     let is_plain = !has_digit(value) && !has_sign;
-    let talks_of_itself = || parts(value).any(|part| is_in(is_meta_word, &value[part]));
-    if is_in(is_stock_word, value) {
+    if literal::is_stock(value) || value.contains(&b' ') {
         return false;
     }
     let is_expression = || {
@@ -211,49 +211,22 @@ fn is_password(value: &[u8], setting: Setting) -> bool {
     };
     let is_identifier = || {
         value.iter().all(|&byte| is_name(byte))
-            && (value.contains(&b'_') || talks_of_itself())
+            && (value.contains(&b'_') || literal::has_meta_word(value))
             && count_digits(value) < 2
             && looks::is_wordy(value)
     };
     match setting {
-        Setting::Literal if value.contains(&b' ') || !value.is_ascii() && is_plain => {
-            let is_sentence = value[0].is_ascii_uppercase() && !has_digit(value)
-                || !value.is_ascii()
-                || value.ends_with(b".")
-                || value.ends_with(b":");
-            !is_sentence
-                && !talks_of_itself()
-                && value.len() >= 12
-                && value.trim_ascii().len() == value.len()
-                && !is_expression()
-        }
-        Setting::Literal if is_plain => {
-            // `Passwort` and `DB_PASSWORD` are a label and a variable's name.
-            let is_label = value[0].is_ascii_uppercase()
-                && !value[1..].iter().any(u8::is_ascii_uppercase)
-                && starts_like_label(value);
-            let is_variable = value.contains(&b'_') && !value.iter().any(u8::is_ascii_lowercase);
-            has_letter
-                && !is_label
-                && !is_variable
-                && !is_expression()
-                && (!talks_of_itself() || is_own_choice(value))
-        }
-        Setting::Literal if value.contains(&b'/') && !has_digit(value) && talks_of_itself() => {
-            false
-        }
-        Setting::Literal | Setting::Environment => {
-            has_letter || has_digit(value) && value.len() >= 5
-        }
         _ if is_expression() || is_identifier() || !value.is_ascii() && is_plain => false,
         Setting::Line if is_plain => {
             value.len() >= 6
                 && (value.iter().all(|&byte| byte.is_ascii_lowercase() || byte == b'-')
-                    || value.len() >= 8 && has_both_cases(value) && !looks::is_wordy(value))
+                    || value.len() >= 8
+                        && has_both_cases(value)
+                        && !(looks::is_identifier(value) && looks::is_wordy(value)))
                 && !contains(value, "passw")
         }
         Setting::Line => value.len() >= 6 && (has_letter || value.iter().all(u8::is_ascii_digit)),
-        Setting::Code | Setting::Prose => {
+        _ => {
             value.len() >= 6
                 && has_letter
                 && (has_digit(value)
@@ -265,40 +238,11 @@ fn is_password(value: &[u8], setting: Setting) -> bool {
     }
 }
 
-fn starts_like_label(value: &[u8]) -> bool {
-    value.starts_with(b"Pass")
-        || value.ends_with(b":")
-        || is_one_of(
-            value,
-            "senha wachtwoord kennwort parola salasana heslo adgangskode lozinka geslo",
-        )
-}
-
-/// `super-secret` and `mySecretPass` are passwords that people do use; `new-password` is a name.
-fn is_own_choice(value: &[u8]) -> bool {
-    parts(value).any(|part| is_one_of(&value[part], "super my very top"))
-}
-
 fn is_chosen_secret(value: &[u8], setting: Setting) -> bool {
-    let is_name_only = !has_digit(value) && value.iter().all(|&byte| is_word(byte) || byte == b':');
-    match setting {
-        _ if value.contains(&b' ') || !value.is_ascii() => false,
-        Setting::Literal if is_name_only => {
-            value.len() >= 8
-                && !has_any(value, b"_./:")
-                && !value[0].is_ascii_uppercase()
-                && is_password(value, setting)
-        }
-        Setting::Literal | Setting::Environment => {
-            value.iter().any(u8::is_ascii_alphabetic) && is_password(value, setting)
-        }
-        Setting::Line | Setting::Code => {
-            value.len() >= 8
-                && is_password(value, Setting::Code)
-                && (setting == Setting::Line || !looks::is_wordy(value))
-        }
-        Setting::Prose => false,
-    }
+    setting != Setting::Prose
+        && value.len() >= 8
+        && is_password(value, if value.len() >= 12 { setting } else { Setting::Code })
+        && (setting == Setting::Line || !looks::is_wordy(value))
 }
 
 /// Twelve to twenty-four short words in small letters, as BIP 39 makes them.

@@ -7,9 +7,10 @@ use super::name::{self, Meaning};
 use super::value::ends_line;
 use crate::secret::bytes::{self, at, before, is_any, is_name, is_quote, skip, skip_back};
 use crate::secret::coded::Coded;
+use crate::secret::formats::FIRST_USER_RULE;
 use crate::secret::hits::Rank;
 use crate::secret::pass::Pass;
-use crate::secret::{FIRST_USER_RULE, looks};
+use crate::secret::{looks, tokens};
 
 const LONGEST_LABEL: usize = 40;
 
@@ -30,120 +31,117 @@ fn is_weak_hint(label: &[u8], value: &[u8]) -> bool {
     is_weak && !(looks::has_both_cases(value) && (is_shouted || bytes::ends_with(label, "sig")))
 }
 
-impl Pass<'_> {
-    pub fn labelled_word(&mut self, word: Range<usize>) {
-        let text = self.text;
-        self.glued(word.clone());
-        let is_gap = |byte| {
-            matches!(byte, b' ' | b'\t' | b'=' | b':' | b'>' | b'(' | b',' | b'\\' | b'\r' | b'\n')
-                || is_quote(byte)
-        };
-        // Some tokens start with the number of their account: `1234567890:…`.
-        let number =
-            skip_back(text, word.start.saturating_sub(1), 20, |byte| byte.is_ascii_digit());
-        let is_numbered = word.start - number > 8 && is_any(before(text, word.start, 1), b":|");
-        let word = if is_numbered { number..word.end } else { word };
-        let end = skip_back(text, word.start, 24, is_gap);
-        let gap = &text[end..word.start];
-        let has = |signs: &[u8]| gap.iter().any(|byte| signs.contains(byte));
-        if gap.is_empty() || has(b",") && !has(b"\"'") {
-            return;
-        }
-        let start = skip_back(text, end, LONGEST_LABEL, |byte| is_name(byte) || byte == b' ');
-        let value = word.start..skip(text, word.end, 2, |byte| byte == b'=');
-        // A label on a line above must lead to the word, and the word must stand alone.
-        let (label, is_below) = (&text[start..end], has(b"\n"));
-        let leads = || {
-            has(b":=")
-                || ["key", "token", "secret"].iter().any(|word| bytes::ends_with(label, word))
-        };
-        if before(text, start, 1) != b'/' && (!is_below || ends_line(text, value.end) && leads()) {
-            self.labelled(label, value, is_below || has(b"=:"));
-        }
+pub(crate) fn labelled_word(pass: &mut Pass, word: Range<usize>) {
+    let text = pass.text;
+    glued(pass, word.clone());
+    let is_gap = |byte| {
+        matches!(byte, b' ' | b'\t' | b'=' | b':' | b'>' | b'(' | b',' | b'\\' | b'\r' | b'\n')
+            || is_quote(byte)
+    };
+    // Some tokens start with the number of their account: `1234567890:…`.
+    let number = skip_back(text, word.start.saturating_sub(1), 20, |byte| byte.is_ascii_digit());
+    let is_numbered = word.start - number > 8 && is_any(before(text, word.start, 1), b":|");
+    let word = if is_numbered { number..word.end } else { word };
+    let end = skip_back(text, word.start, 24, is_gap);
+    let gap = &text[end..word.start];
+    let has = |signs: &[u8]| gap.iter().any(|byte| signs.contains(byte));
+    if gap.is_empty() || has(b",") && !has(b"\"'") {
+        return;
     }
+    let start = skip_back(text, end, LONGEST_LABEL, |byte| is_name(byte) || byte == b' ');
+    let value = word.start..skip(text, word.end, 2, |byte| byte == b'=');
+    // A label on a line above must lead to the word, and the word must stand alone.
+    let (label, is_below) = (&text[start..end], has(b"\n"));
+    let leads = || {
+        has(b":=") || ["key", "token", "secret"].iter().any(|word| bytes::ends_with(label, word))
+    };
+    if before(text, start, 1) != b'/' && (!is_below || ends_line(text, value.end) && leads()) {
+        labelled(pass, label, value, is_below || has(b"=:"));
+    }
+}
 
-    /// Tries the formats that `label` names, then whatever else it says about a credential.
-    pub(super) fn labelled(&mut self, label: &[u8], value: Range<usize>, is_assigned: bool) {
-        let label = bytes::behind(label, label.len(), LONGEST_LABEL);
-        let scanner = self.scanner;
-        let mut ends_in_vendor = false;
-        for keywords in std::iter::once(&self.index.labels).chain(&scanner.user.labels) {
-            for start in keywords
-                .candidates(label)
-                .chain(label.len().checked_sub(3))
-                .filter(|&start| starts_part(label, start))
-            {
-                for (rule, end) in keywords.at(label, start) {
-                    if !name::is_identifier(label) {
-                        self.format_at(rule, value.start, Rank::Labelled);
-                        ends_in_vendor |=
-                            end == label.len() && rule < FIRST_USER_RULE && scanner.enabled[rule];
-                    }
+/// Tries the formats that `label` names, then whatever else it says about a credential.
+pub(super) fn labelled(pass: &mut Pass, label: &[u8], value: Range<usize>, is_assigned: bool) {
+    let label = bytes::behind(label, label.len(), LONGEST_LABEL);
+    let rules = pass.rules;
+    let mut ends_in_vendor = false;
+    for keywords in std::iter::once(&pass.index.labels).chain(&rules.user.labels) {
+        for start in keywords
+            .candidates(label)
+            .chain(label.len().checked_sub(3))
+            .filter(|&start| starts_part(label, start))
+        {
+            for (rule, end) in keywords.at(label, start) {
+                if !name::is_identifier(label) {
+                    tokens::format_at(pass, rule, value.start, Rank::Labelled);
+                    ends_in_vendor |=
+                        end == label.len() && rule < FIRST_USER_RULE && pass.is_enabled(rule);
                 }
             }
         }
-        let text = &self.text[value.clone()];
-        if text.len() < 20 {
-            return;
-        }
-        let is_sentence = || {
-            is_assigned
-                && label.contains(&b' ')
-                && name::may_have_meaning(label)
-                && name::meaning(label).is_some()
-                && name::names_secret(label)
-        };
-        // The private numbers of a JSON Web Key.
-        let is_jwk = || {
-            matches!(label, b"d" | b"p" | b"q" | b"dp" | b"dq" | b"qi")
-                && text.len() >= if label == b"d" { 43 } else { 171 }
-                && looks::has_both_cases(text)
-                && !bytes::has_any(text, b"./+=")
-        };
-        let is_hinted = || name::is_hint(label) && !is_weak_hint(label, text);
-        if (ends_in_vendor && is_assigned
-            || is_hinted()
-            || is_jwk() && self.text.get(value.end).is_none_or(|&next| is_any(next, b"\"\\"))
-            || is_sentence())
-            && judge::is_secret(Meaning::Key, text, Setting::Prose)
-        {
-            self.report(Coded::Generic, value.start..self.percent_tail(value.end));
-        }
     }
-
-    /// A signature in a query goes on through its `%2B` and `%3D`.
-    fn percent_tail(&self, end: usize) -> usize {
-        if at(self.text, end) == b'%' {
-            skip(self.text, end, 256, |byte| bytes::is_word(byte) || byte == b'%')
-        } else {
-            end
-        }
+    let text = &pass.text[value.clone()];
+    if text.len() < 20 {
+        return;
     }
+    let is_sentence = || {
+        is_assigned
+            && label.contains(&b' ')
+            && name::may_have_meaning(label)
+            && name::meaning(label).is_some()
+            && name::names_secret(label)
+    };
+    // The private numbers of a JSON Web Key.
+    let is_jwk = || {
+        matches!(label, b"d" | b"p" | b"q" | b"dp" | b"dq" | b"qi")
+            && text.len() >= if label == b"d" { 43 } else { 171 }
+            && looks::has_both_cases(text)
+            && !bytes::has_any(text, b"./+=")
+    };
+    let is_hinted = || name::is_hint(label) && !is_weak_hint(label, text);
+    if (ends_in_vendor && is_assigned
+        || is_hinted()
+        || is_jwk() && pass.text.get(value.end).is_none_or(|&next| is_any(next, b"\"\\"))
+        || is_sentence())
+        && judge::is_secret(Meaning::Key, text, Setting::Prose)
+    {
+        let span = value.start..percent_tail(pass, value.end);
+        pass.report_as(Coded::Generic, span, judge::is_sure(Meaning::Key, text, Setting::Literal));
+    }
+}
 
-    /// `API-KEY-1f3c…`: the name and the value are one word.
-    fn glued(&mut self, word: Range<usize>) {
-        let head = bytes::ahead(&self.text[word.clone()], 0, 48.min(word.len().saturating_sub(20)));
-        let ends_name = |&dash: &usize| {
-            let name = &head[..dash];
-            let is_keyword = ["key", "secret", "token", "private", "access"]
-                .iter()
-                .any(|keyword| bytes::ends_with(name, keyword));
-            let is_sure = || {
-                bytes::contains(name, "private")
-                    || bytes::contains(name, "secret")
-                    || name.ends_with(b"ACCESS")
-                    || name::meaning(name)
-                        .is_some_and(|meaning| meaning < Meaning::Key || name.ends_with(b"KEY"))
-            };
-            is_keyword && !name.contains(&b'/') && looks::is_wordy(name) && is_sure()
+/// A signature in a query goes on through its `%2B` and `%3D`.
+fn percent_tail(pass: &Pass, end: usize) -> usize {
+    if at(pass.text, end) == b'%' {
+        skip(pass.text, end, 256, |byte| bytes::is_word(byte) || byte == b'%')
+    } else {
+        end
+    }
+}
+
+/// `API-KEY-1f3c…`: the name and the value are one word.
+fn glued(pass: &mut Pass, word: Range<usize>) {
+    let head = bytes::ahead(&pass.text[word.clone()], 0, 48.min(word.len().saturating_sub(20)));
+    let ends_name = |&dash: &usize| {
+        let name = &head[..dash];
+        let is_keyword = ["key", "secret", "token", "private", "access"]
+            .iter()
+            .any(|keyword| bytes::ends_with(name, keyword));
+        let is_sure = || {
+            bytes::contains(name, "private")
+                || bytes::contains(name, "secret")
+                || name.ends_with(b"ACCESS")
+                || name::meaning(name)
+                    .is_some_and(|meaning| meaning < Meaning::Key || name.ends_with(b"KEY"))
         };
-        let Some(dash) = (3..head.len()).rev().filter(|&index| head[index] == b'-').find(ends_name)
-        else {
-            return;
-        };
-        let value = word.start + dash + 1..word.end;
-        if judge::is_secret(Meaning::Key, &self.text[value.clone()], Setting::Prose) {
-            self.report(Coded::Generic, value);
-        }
+        is_keyword && !name.contains(&b'/') && looks::is_wordy(name) && is_sure()
+    };
+    let Some(dash) = (3..head.len()).rev().filter(|&index| head[index] == b'-').find(ends_name)
+    else {
+        return;
+    };
+    let value = word.start + dash + 1..word.end;
+    if judge::is_secret(Meaning::Key, &pass.text[value.clone()], Setting::Prose) {
+        pass.report_as(Coded::Generic, value, false);
     }
 }

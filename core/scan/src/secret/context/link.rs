@@ -68,7 +68,7 @@ fn link(text: &[u8], end: usize) -> Option<(Link, usize)> {
             (Link::Operator, after_type(text, next) - next)
         }
         [b'=' | b':', ..] => (Link::Operator, 1),
-        [b'|', b' ', ..] if next > closed => (Link::Space, 1),
+        [b'|', b' ', ..] if next > closed && !is_quoted => (Link::Space, 1),
         [b'>', ..] if next == closed => return Some((Link::Element, skip_space(text, next + 1))),
         [b'(', ..] if !is_quoted => (Link::Call, 1),
         [b',', ..] if is_quoted => {

@@ -1,6 +1,11 @@
 //! What a name says about its value.
 
-use crate::secret::bytes::{ahead, behind, parts};
+use std::ops::Range;
+
+use crate::secret::bytes::{
+    ahead, at, before, behind, ends_with, from, is_any, is_blank, is_name, is_one_of, parts,
+    skip_back,
+};
 
 /// From the most to the least sure.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,7 +83,7 @@ word_set! {
         mode policy pattern regex chars alphabet index expiry expires expiration time at date address
         contract mint usage vault store ring code codes map hint identifier provider source selector
         class param tag scope public pub results input error message commit rev user username account
-        pair frame binding word words board nonce serial number cryptogram response certificate cert signature instant rule verifier"
+        pair frame binding word words board nonce serial number cryptogram response certificate cert signature callback instant rule verifier"
 }
 word_set! {
     /// Before `key` or `token`, these make it an identifier, a cursor or something public.
@@ -118,7 +123,7 @@ word_set! {
 
 pub(super) fn meaning(name: &[u8]) -> Option<Meaning> {
     if name.ends_with("ña".as_bytes()) {
-        return super::super::bytes::ends_with(name, "contraseña").then_some(Meaning::Password);
+        return ends_with(name, "contraseña").then_some(Meaning::Password);
     }
     // Bundler names a registry's credentials after its host: `BUNDLE_GEMS__EXAMPLE__COM`.
     if name.starts_with(b"BUNDLE_")
@@ -180,7 +185,8 @@ fn keyword(words: &Words, index: usize) -> Option<Meaning> {
         | b"userpass" | b"requirepass" | b"sshpass" | b"masterauth" => Some(Meaning::Password),
         b"word" | b"phrase" if previous == b"pass" => Some(Meaning::Password),
         b"pass" | b"pw" | b"passe" => match previous {
-            b"by" | b"debug" | b"first" | b"second" | b"last" | b"next" | b"render" | b"proxy"
+            b"all" | b"any" | b"one" | b"two" | b"single" | b"multi" | b"low" | b"high" | b"by"
+            | b"debug" | b"first" | b"second" | b"last" | b"next" | b"render" | b"proxy"
             | b"fastcgi" | b"uwsgi" | b"grpc" | b"run" | b"check" | b"build" | b"compute" => None,
             b"" => Some(Meaning::Secret),
             _ => Some(Meaning::Password),
@@ -212,7 +218,7 @@ pub(super) fn names_secret(label: &[u8]) -> bool {
 }
 
 /// Whether a name ends in a word for something that identifies and does not authenticate.
-pub(super) fn is_identifier(name: &[u8]) -> bool {
+pub(crate) fn is_identifier(name: &[u8]) -> bool {
     let words = Words::new(name);
     words.iter().rev().take(2).any(is_identifying)
 }
@@ -251,4 +257,61 @@ pub(super) fn is_in(set: fn(&[u8]) -> bool, word: &[u8]) -> bool {
     small[..head.len()].copy_from_slice(head);
     small.make_ascii_lowercase();
     set(&small[..head.len()])
+}
+
+/// Whether some words speak of a payment card.
+pub(crate) fn announces_card(words: &[u8]) -> bool {
+    parts(words).any(|part| {
+        is_one_of(
+            &words[part],
+            "card cards cardnumber creditcard cc pan credit debit visa mastercard amex maestro",
+        )
+    })
+}
+
+pub(super) fn has_meaning(name: &[u8]) -> bool {
+    may_have_meaning(name) && meaning(name).is_some()
+}
+
+/// The meaning of the name at `name`. `API key` and `page key` are read as one name, and `?key=`
+/// and `KEY` as more than a map's.
+pub(super) fn meaning_at(text: &[u8], name: &Range<usize>) -> Option<Meaning> {
+    let spelling = &text[name.clone()];
+    if !spelling.eq_ignore_ascii_case(b"key") {
+        let meaning = meaning(spelling);
+        if meaning != Some(Meaning::BareKey) {
+            return meaning;
+        }
+    }
+    let gap = skip_back(text, name.start, 4, is_blank);
+    let start = skip_back(text, gap, 32, is_name);
+    let keywords = "let var const val mut auto string str char static final - --";
+    if start < gap && !is_one_of(&text[start..gap], keywords) {
+        return meaning(&text[start..name.end]);
+    }
+    let is_special = is_any(before(text, name.start, 1), b"?&") || spelling.starts_with(b"KEY");
+    Some(if is_special { Meaning::Key } else { Meaning::BareKey })
+}
+
+/// The part of a description such as `Password input field` or `input[name=apiKey]` that names a
+/// credential.
+pub(super) fn mentioned_in(description: &str) -> Option<&str> {
+    let description = description.get(..description.len().min(256))?;
+    let ends = parts(description.as_bytes()).map(|part| &description[..part.end]);
+    ends.filter(|start| meaning(start.as_bytes()).is_some_and(|meaning| meaning <= Meaning::Token))
+        .min_by_key(|start| meaning(start.as_bytes()))
+}
+
+/// Whether the cue at the start of `text` is part of a word such as `author`, `passed` or `keyword`.
+#[inline]
+pub(super) fn is_other_word(text: &[u8]) -> bool {
+    let goes_on = |index| matches!(at(text, index), b'a'..=b'r' | b't'..=b'z');
+    match (at(text, 0) | 0x20, at(text, 1) | 0x20) {
+        (b'k', _) => goes_on(3),
+        (b't', _) => goes_on(5),
+        (b'a', b'u') => at(text, 4) == b'o' && at(text, 7) != b'z',
+        (b'c', _) => at(text, 4) == b'i',
+        (b'p', b'a') => matches!(from(text, 4), [b'e', b'a'..=b'z', ..] | [b'i' | b'a' | b't', ..]),
+        _ => false,
+    }
 }

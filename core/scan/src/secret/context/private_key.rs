@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::value;
 use crate::secret::bytes::{self, ahead, at, behind, from, is_any, is_base64, skip, skip_back};
 use crate::secret::coded::Coded;
 use crate::secret::looks;
@@ -14,132 +15,140 @@ const FIRST_GAP: usize = 256;
 /// Room for indentation, quotes, a line number or a log's prefix between lines.
 const GAP: usize = 96;
 
-impl Pass<'_> {
-    /// `cue` is the place of the word `key`.
-    pub fn private_key(&mut self, cue: usize) {
-        let text = self.text;
-        if at(text, cue) != b'K' && at(text, cue + 4) != b'V' || cue < self.done.armour {
-            return;
-        }
-        let lead = behind(text, cue, 48);
-        if lead.ends_with(b"PuTTY-User-") {
-            return self.putty_key(cue);
-        }
-        if ![&b"PRIVATE "[..], b"SECRET ", b"OpenVPN Static "]
-            .iter()
-            .any(|word| lead.ends_with(word))
-        {
-            return;
-        }
-        let Some(armour) = armour(text, cue) else { return };
-        self.done.armour = armour.end;
-        let words = &text[armour.clone()];
-        if bytes::contains(words, "begin ") {
-            self.key_after(armour);
-        } else if bytes::contains(words, "end ") {
-            self.key_before(armour);
-        }
+/// `cue` is the place of the word `key`.
+pub(crate) fn private_key(pass: &mut Pass, cue: usize) {
+    let text = pass.text;
+    if at(text, cue) != b'K' && at(text, cue + 4) != b'V' || cue < pass.done.armour {
+        return;
     }
+    let words_before = behind(text, cue, 48);
+    if words_before.ends_with(b"PuTTY-User-") {
+        return putty_key(pass, cue);
+    }
+    if ![&b"PRIVATE "[..], b"SECRET ", b"OpenVPN Static "]
+        .iter()
+        .any(|word| words_before.ends_with(word))
+    {
+        return;
+    }
+    let Some(armour) = armour(text, cue) else { return };
+    pass.done.armour = armour.end;
+    let words = &text[armour.clone()];
+    if bytes::contains(words, "begin ") {
+        key_after(pass, armour);
+    } else if bytes::contains(words, "end ") {
+        key_before(pass, armour);
+    }
+}
 
-    fn key_after(&mut self, header: Range<usize>) {
-        let text = self.text;
-        let mut lines = Vec::new();
-        let mut end = header.end;
-        let footer = loop {
-            let gap = if lines.is_empty() { FIRST_GAP } else { GAP };
-            let line = next_line(text, end, gap);
-            let dashes = memchr::memmem::find(
-                ahead(text, end, line.as_ref().map_or(gap, |line| line.start - end)),
-                b"----",
-            );
-            match (dashes, line) {
-                (Some(dashes), _) => {
-                    break armour(text, skip(text, end + dashes, 8, |byte| byte == b'-'))
-                        .filter(|footer| bytes::contains(&text[footer.clone()], "end "));
-                }
-                (None, Some(line)) => {
-                    end = line.end;
-                    lines.push(line);
-                }
-                (None, None) => break None,
+fn key_after(pass: &mut Pass, header: Range<usize>) {
+    let text = pass.text;
+    let mut lines = Vec::new();
+    let mut end = header.end;
+    let footer = loop {
+        let gap = if lines.is_empty() { FIRST_GAP } else { GAP };
+        let line = next_line(text, end, gap);
+        let dashes = memchr::memmem::find(
+            ahead(text, end, line.as_ref().map_or(gap, |line| line.start - end)),
+            b"----",
+        );
+        match (dashes, line) {
+            (Some(dashes), _) => {
+                break armour(text, skip(text, end + dashes, 8, |byte| byte == b'-'))
+                    .filter(|footer| bytes::contains(&text[footer.clone()], "end "));
             }
-        };
-        self.done.armour = footer.as_ref().map_or(end, |footer| footer.end);
-        if footer.is_none() {
-            // Without a footer, only lines that follow each other closely belong to the key.
-            let is_close = |pair: &[Range<usize>]| {
-                !text[pair[0].end..pair[1].start]
-                    .windows(3)
-                    .any(|w| w.iter().all(u8::is_ascii_alphabetic))
-            };
-            lines.truncate(1 + lines.windows(2).take_while(|pair| is_close(pair)).count());
-            end = lines.last().map_or(end, |last| last_line_end(text, last.end));
-        }
-        if !lines.is_empty() {
-            self.report_key(header.start..footer.map_or(end, |footer| footer.end), &lines);
-        }
-    }
-
-    /// The end of a key whose start was cut off.
-    fn key_before(&mut self, footer: Range<usize>) {
-        let text = self.text;
-        let floor = self
-            .hits
-            .iter()
-            .rev()
-            .take(8)
-            .filter(|hit| hit.rule == Coded::PrivateKey as usize)
-            .map(|hit| hit.span.end)
-            .max()
-            .unwrap_or(0);
-        let (mut lines, mut end) = (Vec::new(), footer.start);
-        loop {
-            let line_end = skip_back(text, end, 16.min(end - floor.min(end)), |byte| {
-                byte.is_ascii_whitespace()
-            });
-            let line_end = line_end - if behind(text, line_end, 2) == b"\\n" { 2 } else { 0 };
-            let start = skip_back(text, line_end, 128, |byte| is_base64(byte) || byte == b'=');
-            let start = (start + bytes::escape_tail(text, start)).min(line_end);
-            let is_last = end == footer.start && start < line_end;
-            if !is_last && !is_key_line(&text[start..line_end]) {
-                break;
+            (None, Some(line)) => {
+                end = line.end;
+                lines.push(line);
             }
-            lines.push(start..line_end);
-            end = start;
+            (None, None) => break None,
         }
-        if lines.iter().any(|line| is_key_line(&text[line.clone()])) {
-            self.report(Coded::PrivateKey, end..footer.end);
-        }
-    }
-
-    fn putty_key(&mut self, cue: usize) {
-        let text = self.text;
-        let Some(found) = memchr::memmem::find(ahead(text, cue, 4096), b"Private-Lines:") else {
-            self.done.armour = cue + 2048;
-            return;
+    };
+    pass.done.armour = footer.as_ref().map_or(end, |footer| footer.end);
+    if footer.is_none() {
+        pass.seen.open_private_key = true;
+        // Without a footer, only lines that follow each other closely belong to the key.
+        let is_close = |pair: &[Range<usize>]| {
+            !text[pair[0].end..pair[1].start]
+                .windows(3)
+                .any(|w| w.iter().all(u8::is_ascii_alphabetic))
         };
-        let lines: Vec<_> = std::iter::successors(next_line(text, cue + found, GAP), |line| {
-            next_line(text, line.end, 8)
-        })
-        .collect();
-        self.done.armour = lines.last().map_or(cue + found, |last| last.end);
-        if let (Some(first), Some(last)) = (lines.first(), lines.last()) {
-            self.report_key(first.start..last_line_end(text, last.end), &lines);
+        lines.truncate(1 + lines.windows(2).take_while(|pair| is_close(pair)).count());
+        end = lines.last().map_or(end, |last| last_line_end(text, last.end));
+    }
+    if let (Some(last), Some(footer)) = (lines.last(), &footer) {
+        // The last line may be short, and stands just before the footer and its quotes.
+        let gap = footer.start.saturating_sub(last.end);
+        let end = skip_back(text, footer.start, gap, |byte| !is_base64(byte) && byte != b'=');
+        let end = end - if behind(text, end, 2) == b"\\n" { 2 } else { 0 };
+        let start = skip_back(text, end, SHORTEST_LINE, |byte| is_base64(byte) || byte == b'=');
+        if start > last.end && end >= start + 4 {
+            lines.push(start..end);
         }
     }
+    if !lines.is_empty() {
+        report_key(pass, header.start..footer.map_or(end, |footer| footer.end), &lines);
+    }
+}
 
-    /// One finding, unless that would join members of a JSON document or leave a quote open.
-    fn report_key(&mut self, whole: Range<usize>, lines: &[Range<usize>]) {
-        let block = &self.text[whole.clone()];
-        let mut quotes = memchr::memchr_iter(b'"', block);
-        if quotes.clone().count().is_multiple_of(2)
-            && !quotes.any(|quote| super::value::may_follow_json_string(block, quote + 1))
-        {
-            return self.report(Coded::PrivateKey, whole);
+/// The end of a key whose start was cut off.
+fn key_before(pass: &mut Pass, footer: Range<usize>) {
+    let text = pass.text;
+    let floor = pass
+        .hits
+        .iter()
+        .rev()
+        .take(8)
+        .filter(|hit| hit.rule == Coded::PrivateKey as usize)
+        .map(|hit| hit.span.end)
+        .max()
+        .unwrap_or(0);
+    let (mut lines, mut end) = (Vec::new(), footer.start);
+    loop {
+        let line_end =
+            skip_back(text, end, 16.min(end - floor.min(end)), |byte| byte.is_ascii_whitespace());
+        let line_end = line_end - if behind(text, line_end, 2) == b"\\n" { 2 } else { 0 };
+        let start = skip_back(text, line_end, 128, |byte| is_base64(byte) || byte == b'=');
+        let start = (start + bytes::escape_tail(text, start)).min(line_end);
+        let is_last = end == footer.start && start < line_end;
+        if !is_last && !is_key_line(&text[start..line_end]) {
+            break;
         }
-        for line in lines {
-            self.report(Coded::PrivateKey, line.clone());
-        }
+        lines.push(start..line_end);
+        end = start;
+    }
+    if lines.iter().any(|line| is_key_line(&text[line.clone()])) {
+        pass.report(Coded::PrivateKey, end..footer.end);
+    }
+}
+
+fn putty_key(pass: &mut Pass, cue: usize) {
+    let text = pass.text;
+    let Some(found) = memchr::memmem::find(ahead(text, cue, 4096), b"Private-Lines:") else {
+        pass.done.armour = cue + 2048;
+        return;
+    };
+    let lines: Vec<_> = std::iter::successors(next_line(text, cue + found, GAP), |line| {
+        next_line(text, line.end, 8)
+    })
+    .collect();
+    pass.done.armour = lines.last().map_or(cue + found, |last| last.end);
+    if let (Some(first), Some(last)) = (lines.first(), lines.last()) {
+        report_key(pass, first.start..last_line_end(text, last.end), &lines);
+    }
+}
+
+/// One finding, unless that would join members of a JSON document or leave a quote open.
+fn report_key(pass: &mut Pass, whole: Range<usize>, lines: &[Range<usize>]) {
+    let block = &pass.text[whole.clone()];
+    let mut quotes = memchr::memchr_iter(b'"', block);
+    if quotes.clone().count().is_multiple_of(2)
+        && !quotes.any(|quote| value::may_follow_json_string(block, quote + 1))
+    {
+        return pass.report(Coded::PrivateKey, whole);
+    }
+    for line in lines {
+        pass.report(Coded::PrivateKey, line.clone());
     }
 }
 
@@ -179,7 +188,7 @@ fn next_line(text: &[u8], index: usize, gap: usize) -> Option<Range<usize>> {
 
 /// Takes in the short line that ends a key, or what is left of one that was cut.
 fn last_line_end(text: &[u8], index: usize) -> usize {
-    let start = super::value::skip_blanks(text, super::value::skip_line_break(text, index));
+    let start = value::skip_blanks(text, value::skip_line_break(text, index));
     let end = skip(text, start, SHORTEST_LINE, |byte| is_base64(byte) || byte == b'=');
     if start > index
         && end > start

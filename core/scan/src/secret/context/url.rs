@@ -1,6 +1,7 @@
 //! The password in `scheme://user:password@host`.
 
 use super::judge::{self, Setting};
+use super::literal;
 use super::name::Meaning;
 use super::value::inner_mark;
 use crate::secret::bytes::{
@@ -34,75 +35,71 @@ fn authority_end(text: &[u8], start: usize) -> usize {
     }
 }
 
-impl Pass<'_> {
-    /// `user:password@tcp(host)/database` has no scheme. `cue` is the place of the `@`.
-    pub fn go_address(&mut self, cue: usize) {
-        let text = self.text;
-        let start = skip_back(text, cue, 128, is_in_authority);
-        if from(text, cue).starts_with(b"@tcp(")
-            && let Some(colon) = memchr::memchr(b':', &text[start..cue])
-            && is_url_password(&text[start + colon + 1..cue])
-        {
-            self.report(Coded::UrlPassword, start + colon + 1..cue);
-        }
+/// `user:password@tcp(host)/database` has no scheme. `cue` is the place of the `@`.
+pub(crate) fn go_address(pass: &mut Pass, cue: usize) {
+    let text = pass.text;
+    let start = skip_back(text, cue, 128, is_in_authority);
+    if from(text, cue).starts_with(b"@tcp(")
+        && let Some(colon) = memchr::memchr(b':', &text[start..cue])
+        && is_url_password(&text[start + colon + 1..cue])
+    {
+        pass.report(Coded::UrlPassword, start + colon + 1..cue);
     }
+}
 
-    /// `cue` is the place of `://`.
-    pub fn url(&mut self, cue: usize) {
-        let text = self.text;
-        // PHP escapes slashes in JSON.
-        let start = cue + if at(text, cue + 1) == b'\\' { 5 } else { 3 };
-        if self.done.at_sign < start {
-            self.done.at_sign =
-                memchr::memchr(b'@', from(text, start)).map_or(usize::MAX, |found| start + found);
-        }
-        if self.done.at_sign - start > LONGEST_AUTHORITY {
-            return;
-        }
-        let mut end = authority_end(text, start);
-        let Some(colon) = text[start..end]
-            .iter()
-            .position(|&byte| byte == b':' || byte == b'@')
-            .map(|found| start + found)
-        else {
-            return;
-        };
-        let is_port =
-            || text[colon + 1..end].iter().all(u8::is_ascii_digit) || at(text, start) == b'[';
-        // A generated password may hold a slash.
-        if text[colon] == b':'
-            && at(text, end) == b'/'
-            && !text[colon..end].contains(&b'@')
-            && !is_port()
-        {
-            end = skip(text, end, 64, |byte| is_in_authority(byte) && byte != b':' || byte == b'/');
-        }
-        let Some(sign) =
-            text[colon..end].iter().rposition(|&byte| byte == b'@').map(|found| colon + found)
-        else {
-            return;
-        };
-        if !before(text, cue, 1).is_ascii_alphanumeric() || has_any(&text[start..colon], b"?#,") {
-            return;
-        }
-        let colon =
-            text[colon..sign].iter().position(|&byte| byte == b':').map(|found| colon + found);
-        let user = start..colon.unwrap_or(sign);
-        let password = colon.map_or(sign, |colon| colon + 1)..sign;
-        let has_password = is_url_password(&text[password.clone()]);
-        if has_password {
-            self.report(Coded::UrlPassword, password);
-        }
-        // Git hosts and Sentry take a token in the user's place, and others generate both halves.
-        let name = &text[user.clone()];
-        let is_half = has_password
-            && name.len() >= 8
-            && is_mixed(name)
-            && !looks::is_wordy(name)
-            && !looks::is_template(name);
-        if is_half || judge::is_secret(Meaning::Key, name, Setting::Prose) {
-            self.report(Coded::UrlPassword, user);
-        }
+/// `cue` is the place of `://`.
+pub(crate) fn url(pass: &mut Pass, cue: usize) {
+    let text = pass.text;
+    // PHP escapes slashes in JSON.
+    let start = cue + if at(text, cue + 1) == b'\\' { 5 } else { 3 };
+    if pass.done.at_sign < start {
+        pass.done.at_sign =
+            memchr::memchr(b'@', from(text, start)).map_or(usize::MAX, |found| start + found);
+    }
+    if pass.done.at_sign - start > LONGEST_AUTHORITY {
+        return;
+    }
+    let mut end = authority_end(text, start);
+    let Some(colon) = text[start..end]
+        .iter()
+        .position(|&byte| byte == b':' || byte == b'@')
+        .map(|found| start + found)
+    else {
+        return;
+    };
+    let is_port = || text[colon + 1..end].iter().all(u8::is_ascii_digit) || at(text, start) == b'[';
+    // A generated password may hold a slash.
+    if text[colon] == b':'
+        && at(text, end) == b'/'
+        && !text[colon..end].contains(&b'@')
+        && !is_port()
+    {
+        end = skip(text, end, 64, |byte| is_in_authority(byte) && byte != b':' || byte == b'/');
+    }
+    let Some(sign) =
+        text[colon..end].iter().rposition(|&byte| byte == b'@').map(|found| colon + found)
+    else {
+        return;
+    };
+    if !before(text, cue, 1).is_ascii_alphanumeric() || has_any(&text[start..colon], b"?#,") {
+        return;
+    }
+    let colon = text[colon..sign].iter().position(|&byte| byte == b':').map(|found| colon + found);
+    let user = start..colon.unwrap_or(sign);
+    let password = colon.map_or(sign, |colon| colon + 1)..sign;
+    let has_password = is_url_password(&text[password.clone()]);
+    if has_password {
+        pass.report(Coded::UrlPassword, password);
+    }
+    // Git hosts and Sentry take a token in the user's place, and others generate both halves.
+    let name = &text[user.clone()];
+    let is_half = has_password
+        && name.len() >= 8
+        && is_mixed(name)
+        && !looks::is_wordy(name)
+        && !looks::is_template(name);
+    if is_half || judge::is_secret(Meaning::Key, name, Setting::Prose) {
+        pass.report(Coded::UrlPassword, user);
     }
 }
 
@@ -114,6 +111,9 @@ pub(super) fn is_url_password(value: &[u8]) -> bool {
     value.len() >= 4
         && !is_one_of(value, stand_ins)
         && !is_variable
-        && !looks::is_template(value)
-        && !looks::is_filler(value)
+        && !literal::is_reference(value)
+        && (looks::is_random(value)
+            || literal::is_passphrase(value)
+            || !looks::is_template(value) && !looks::is_filler(value))
+        && !looks::is_struck_out(value)
 }

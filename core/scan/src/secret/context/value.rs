@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use crate::secret::bytes::{
-    at, before, behind, from, is_any, is_blank, is_name, is_quote, is_word, skip, skip_back,
+    ahead, at, before, behind, from, is_any, is_blank, is_name, is_quote, is_word, skip, skip_back,
 };
+use crate::secret::looks;
 
 /// No credential outside a private key's armour is longer.
 pub(super) const LONGEST_VALUE: usize = 16 * 1024;
@@ -40,31 +41,20 @@ pub(super) fn ends_line(text: &[u8], index: usize) -> bool {
         || next > index && at(text, next) == b'#'
 }
 
-/// Whether only indentation, a list's dash, a comment mark or `export` comes before `index`.
-pub(super) fn starts_line(text: &[u8], index: usize) -> Option<LineStart> {
-    let index = index - if behind(text, index, 7) == b"export " { 7 } else { 0 };
-    // Tools that show a file number its lines: `12:`, `12|`, `12\t` or `12→`.
-    let start = skip_back(text, index, 64, |byte| is_blank(byte) || is_any(byte, b"#-+"));
-    let mark = start
-        - if behind(text, start, 3) == "→".as_bytes() {
-            3
-        } else {
-            usize::from(is_any(before(text, start, 1), b":|"))
-        };
-    let number = skip_back(text, mark, 8, |byte| byte.is_ascii_digit());
-    let start = if number < mark { skip_back(text, number, 8, is_blank) } else { start };
-    match (before(text, start, 2), before(text, start, 1)) {
-        _ if start == 0 => Some(LineStart::Real),
-        (_, b'\n') | (0xBB, 0xBF) => Some(LineStart::Real),
-        (b'\\', b'n') => Some(LineStart::Escaped),
-        _ => None,
+/// Where the line of `index` starts, if that is near.
+pub(super) fn line_start(text: &[u8], index: usize) -> Option<usize> {
+    let window = behind(text, index, 512);
+    match memchr::memrchr(b'\n', window) {
+        Some(end) => Some(index - window.len() + end + 1),
+        None if window.len() < index => None,
+        None => Some(if window.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 }),
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum LineStart {
-    Real,
-    Escaped,
+/// Where the text of the line ends, before any white space, and at most a value's length on.
+pub(super) fn line_end(text: &[u8], index: usize) -> usize {
+    let rest = ahead(text, index, LONGEST_VALUE);
+    index + rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())].trim_ascii_end().len()
 }
 
 /// Like [`string`], unless the quote rather closes one, as in `"password=" + x`.
@@ -179,6 +169,19 @@ pub(super) fn starts_pair(text: &[u8], index: usize) -> bool {
     let index = if from(text, index).starts_with(b"amp;") { index + 4 } else { index };
     let end = skip(text, index, 32, |byte| is_name(byte) || byte == b' ');
     end > index && at(text, end) == b'='
+}
+
+/// Like [`starts_pair`], but a random value may hold `;x=` too. So the name has to be words, and
+/// what follows must be free of the signs that only such a value has.
+pub(super) fn pairs_follow(text: &[u8], index: usize) -> bool {
+    let end = skip(text, index, 32, |byte| is_name(byte) || byte == b' ');
+    let name = ahead(text, index, end - index);
+    at(text, end) == b'='
+        && name.len() >= 3
+        && name.split(|byte| !byte.is_ascii_alphanumeric()).all(looks::is_identifier)
+        && looks::is_wordy(name)
+        && !looks::has_digit(name)
+        && !ahead(text, end, 64).iter().any(|&byte| is_any(byte, b"!#$^*()<>[]{}`~|"))
 }
 
 /// Drops the punctuation of the sentence or the brackets that a value stands in.

@@ -6,17 +6,21 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::lead::{self, Lead, Leads};
-use super::{BYTES_PER_VALUE, Document, placeholder};
+use super::document::Document;
+use super::placeholder;
+use super::prefix::{self, Prefix, Prefixes};
+use super::text::BYTES_PER_VALUE;
 
-pub(super) struct Shelf {
+pub(super) struct MaskedValues {
     /// By placeholder.
     values: HashMap<String, Masked>,
+    /// The placeholders of each document, so that a write of many files reads each list once.
+    by_document: HashMap<u128, Vec<String>>,
     /// Text that looks like ours, but that the server sent as part of a document.
     /// Forgetting one only costs a refusal, and reading the document again.
-    literals: Notes,
+    literals: TextsByDocument,
     /// Masks that a schema forced out of shape, which therefore cannot be restored.
-    stand_ins: Notes,
+    stand_ins: TextsByDocument,
     capacity: usize,
     value_bytes: usize,
     clock: u64,
@@ -39,14 +43,14 @@ pub(super) struct Masked {
 
 pub(super) struct Form {
     pub value: Arc<str>,
-    leads: Leads,
+    prefixes: Prefixes,
     /// For a value of several lines, exactly what stood before its first.
     margins: BTreeSet<Box<[u8]>>,
 }
 
 impl Form {
     fn new(value: Arc<str>) -> Self {
-        Self { value, leads: Leads::default(), margins: BTreeSet::new() }
+        Self { value, prefixes: Prefixes::default(), margins: BTreeSet::new() }
     }
 
     /// Its later lines carry their indentation, comment marks, diff marks or line numbers with
@@ -61,14 +65,14 @@ impl Form {
 
     /// Returns the bytes that were added.
     fn add(&mut self, before: &str) -> usize {
-        let margin = self.has_margin().then(|| lead::margin(before));
+        let margin = self.has_margin().then(|| prefix::margin(before));
         let new = margin.filter(|margin| self.margins.insert((*margin).into()));
-        self.leads.add(before) + new.map_or(0, |margin| margin.len() + 32)
+        self.prefixes.add(before) + new.map_or(0, |margin| margin.len() + 32)
     }
 }
 
 /// One place where a value was masked.
-pub(super) struct Sighting<'a> {
+pub(super) struct Occurrence<'a> {
     pub rule: &'a Cow<'static, str>,
     pub value: &'a str,
     pub document: Option<&'a Document>,
@@ -82,25 +86,25 @@ impl Masked {
         &self.as_read
     }
 
-    /// The form of the value that was read behind `lead`, if any was.
-    pub fn behind(&self, lead: &Lead) -> Option<&Form> {
-        let as_read = self.as_read.leads.admit(lead).map(|_| &self.as_read);
+    /// The form of the value that was read behind `prefix`, if any was.
+    pub fn behind(&self, prefix: &Prefix) -> Option<&Form> {
+        let as_read = self.as_read.prefixes.matching(prefix).map(|_| &self.as_read);
         let Some(unwrapped) = &self.unwrapped else { return as_read };
-        let read = unwrapped.leads.admit(lead);
+        let read = unwrapped.prefixes.matching(prefix);
         if unwrapped.value == self.as_read.value {
             return read.map(|_| unwrapped).or(as_read);
         }
         // The JSON was either the file or the server's wrapping. In the first case its quotes come
         // back too, and the value must keep its escapes.
-        let read = read.filter(|read| read.has_quote == lead.has_quote);
-        read.map(|_| unwrapped).or(as_read.filter(|_| lead.has_quote))
+        let read = read.filter(|read| read.has_quote == prefix.has_quote);
+        read.map(|_| unwrapped).or(as_read.filter(|_| prefix.has_quote))
     }
 
-    fn add_leads(&mut self, sighting: &Sighting) -> usize {
-        let mut bytes = self.as_read.add(sighting.before);
-        if sighting.is_in_json
-            && let Some(before) = lead::inside_json_string(sighting.before)
-            && let Some(value) = lead::unescaped(sighting.value)
+    fn add_prefixes(&mut self, occurrence: &Occurrence) -> usize {
+        let mut bytes = self.as_read.add(occurrence.before);
+        if occurrence.is_in_json
+            && let Some(before) = prefix::inside_json_string(occurrence.before)
+            && let Some(value) = prefix::unescaped(occurrence.value)
         {
             let form = self.unwrapped.get_or_insert_with(|| {
                 bytes += value.len();
@@ -112,11 +116,11 @@ impl Masked {
     }
 }
 
-impl Shelf {
+impl MaskedValues {
     pub fn new(capacity: usize) -> Self {
-        let (values, literals, stand_ins) = Default::default();
+        let (values, by_document, literals, stand_ins) = Default::default();
         let (value_bytes, clock, reading) = (0, 0, 0);
-        Self { values, literals, stand_ins, capacity, value_bytes, clock, reading }
+        Self { values, by_document, literals, stand_ins, capacity, value_bytes, clock, reading }
     }
 
     /// A result often holds a document twice, and that does not make two of each value.
@@ -125,17 +129,17 @@ impl Shelf {
     }
 
     /// Returns whether the value is new.
-    pub fn put(&mut self, placeholder: &str, sighting: &Sighting) -> bool {
+    pub fn put(&mut self, placeholder: &str, occurrence: &Occurrence) -> bool {
         self.clock += 1;
         let mut added = 0;
         let masked = self.values.entry(placeholder.into()).or_insert_with(|| {
-            let label = sighting.document.map_or(0, |document| document.label().len());
-            added = placeholder.len() + sighting.value.len() + label;
+            let label = occurrence.document.map_or(0, |document| document.label().len());
+            added = placeholder.len() + occurrence.value.len() + label;
             Masked {
-                rule: sighting.rule.clone(),
-                document: sighting.document.cloned(),
+                rule: occurrence.rule.clone(),
+                document: occurrence.document.cloned(),
                 times: 0,
-                as_read: Form::new(sighting.value.into()),
+                as_read: Form::new(occurrence.value.into()),
                 unwrapped: None,
                 times_in_reading: 0,
                 seen: 0,
@@ -143,14 +147,17 @@ impl Shelf {
             }
         });
         let is_new = added > 0;
+        if is_new && let Some(document) = occurrence.document {
+            self.by_document.entry(document.id()).or_default().push(placeholder.into());
+        }
         if masked.seen < self.reading {
             masked.times_in_reading = 0;
         }
         masked.times_in_reading += 1;
         masked.times = masked.times.max(masked.times_in_reading);
         masked.seen = self.clock;
-        if sighting.document.is_some() {
-            added += masked.add_leads(sighting);
+        if occurrence.document.is_some() {
+            added += masked.add_prefixes(occurrence);
         }
         masked.bytes += added;
         self.value_bytes += added;
@@ -172,6 +179,10 @@ impl Shelf {
             (bytes, oldest_kept) = (bytes + size, seen);
         }
         self.values.retain(|_, masked| masked.seen >= oldest_kept);
+        self.by_document.retain(|_, placeholders| {
+            placeholders.retain(|placeholder| self.values.contains_key(placeholder));
+            !placeholders.is_empty()
+        });
         self.value_bytes = bytes;
     }
 
@@ -181,11 +192,12 @@ impl Shelf {
 
     /// The placeholders that stand in `document`.
     pub fn of<'s>(&'s self, document: &Document) -> impl Iterator<Item = (&'s String, &'s Masked)> {
-        self.values.iter().filter(|(_, masked)| masked.document.as_ref() == Some(document))
+        let placeholders = self.by_document.get(&document.id()).into_iter().flatten();
+        placeholders.filter_map(|placeholder| self.values.get_key_value(placeholder))
     }
 
     /// Text that, outside a whole placeholder, shows that a mask of `document` is being written.
-    pub fn telltales(&self, document: &Document) -> Vec<&str> {
+    pub fn fragments(&self, document: &Document) -> Vec<&str> {
         let tags = self.of(document).map(|(placeholder, _)| placeholder::tag_of(placeholder));
         tags.chain(self.stand_ins.of(document).into_iter().flatten().map(|text| &**text)).collect()
     }
@@ -207,12 +219,12 @@ impl Shelf {
 
 /// Short texts by their document. When it is full it starts again.
 #[derive(Default)]
-struct Notes {
+struct TextsByDocument {
     texts: HashMap<u128, HashSet<Box<str>>>,
     bytes: usize,
 }
 
-impl Notes {
+impl TextsByDocument {
     fn of(&self, document: &Document) -> Option<&HashSet<Box<str>>> {
         self.texts.get(&document.id())
     }

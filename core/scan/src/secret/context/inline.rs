@@ -1,15 +1,18 @@
-//! Reads the value that a name is linked to, and tells how sure it is that it is a value at all.
+//! Reads the value of a name in the middle of a line, and tells how sure it is that it is a value.
 
 use std::ops::Range;
 
 use super::judge::Setting;
 use super::link::Link;
 use super::name::Meaning;
-use super::value::{self, LineStart, ends_line, skip_blanks, skip_quote};
+use super::quoting::{self, Lines};
+use super::value::{self, ends_line, skip_blanks, skip_quote};
+use super::{code, literal};
 use crate::secret::bytes::{
     self, ahead, at, before, behind, from, has_any, is_any, is_blank, is_name, skip, skip_back,
     starts_with,
 };
+use crate::secret::looks;
 
 pub(super) struct Assignment<'a> {
     pub text: &'a [u8],
@@ -23,19 +26,23 @@ pub(super) struct Assignment<'a> {
 impl<'a> Assignment<'a> {
     pub fn read(&self) -> Option<(Range<usize>, Setting)> {
         let (text, opening) = (self.text, self.opening());
-        if skip_quote(text, opening) > opening {
-            let span = if self.surely_opens(opening) {
-                value::string(text, opening)
-            } else {
-                value::quoted(text, opening)
-            };
-            return Some((span?, self.quoted_setting()));
+        if self.link != Link::Element && skip_quote(text, opening) > opening {
+            let span = self.quoted(opening)?;
+            // In `"name": "DB_PASSWORD", "kind": …`, what follows the comma is the next key.
+            let is_key = self.link == Link::Argument
+                && at(text, skip_blanks(text, skip_quote(text, span.end))) == b':';
+            return (!is_key).then(|| (span, self.quoted_setting()));
+        }
+        if self.meaning <= Meaning::Token
+            && let Some(span) = self.in_connection_string().or_else(|| self.random_word())
+        {
+            return Some((span, Setting::Literal));
         }
         Some(match self.link {
             _ if self.meaning == Meaning::Phrase => self.words(),
             Link::Element => self.element(),
             Link::Space => self.after_space(),
-            _ => self.environment_line().unwrap_or_else(|| self.after_operator()),
+            _ => self.after_operator(),
         })
     }
 
@@ -67,7 +74,7 @@ impl<'a> Assignment<'a> {
         &self.text[self.name.clone()]
     }
 
-    fn lead(&self) -> u8 {
+    fn previous(&self) -> u8 {
         before(self.text, self.name.start, 1)
     }
 
@@ -79,13 +86,20 @@ impl<'a> Assignment<'a> {
         skip_quote(self.text, self.name.end) > self.name.end
     }
 
-    /// A quote opens a string if one just like it closed the name, or the name starts a line.
-    fn surely_opens(&self, opening: usize) -> bool {
-        let quote = |index| &self.text[index..skip_quote(self.text, index)];
-        self.link == Link::Operator
+    fn quoted(&self, opening: usize) -> Option<Range<usize>> {
+        let text = self.text;
+        if text[opening] != b'\\'
+            && quoting::is_outside_strings(text, opening)
+            && let Some(inside) = quoting::string(text, opening, Lines::One)
+        {
+            return Some(inside);
+        }
+        // The quote may close a string instead, unless one just like it closed the name.
+        let quote = |index| &text[index..skip_quote(text, index)];
+        let opens = self.link == Link::Operator
             && quote(self.name.end) == quote(opening)
-            && !has_any(&self.text[skip_quote(self.text, self.name.end)..opening], b"\"'")
-            || value::starts_line(self.text, self.name.start) == Some(LineStart::Real)
+            && !has_any(&text[skip_quote(text, self.name.end)..opening], b"\"'");
+        if opens { value::string(text, opening) } else { value::quoted(text, opening) }
     }
 
     fn quoted_setting(&self) -> Setting {
@@ -133,16 +147,34 @@ impl<'a> Assignment<'a> {
         let text = self.text;
         let start =
             self.start + if from(text, self.start).starts_with(b"<![CDATA[") { 9 } else { 0 };
-        let span = value::unquoted(text, start, b"<]");
+        let is_cdata = start > self.start;
+        let line = ahead(text, 0, value::line_end(ahead(text, 0, start + 512), start));
+        let close = memchr::memmem::find(from(line, start), if is_cdata { b"]]>" } else { b"</" });
+        let is_whole = |end: &usize| {
+            let value = &text[start..*end];
+            (is_cdata || !value.contains(&b'<'))
+                && (!value.contains(&b'"') || quoting::is_outside_strings(text, start))
+        };
+        let span = match close.map(|length| start + length).filter(is_whole) {
+            Some(end) => start..end,
+            None => value::unquoted(text, start, b"<]"),
+        };
         let next =
             skip(text, span.end, 64, |byte| byte.is_ascii_whitespace() || is_any(byte, b"]>"));
-        let is_closed = from(text, next).starts_with(b"</") && self.lead() != b'/';
+        let is_closed = from(text, next).starts_with(b"</") && self.previous() != b'/';
         (span, if is_closed { Setting::Literal } else { Setting::Prose })
     }
 
     fn after_space(&self) -> (Range<usize>, Setting) {
         let text = self.text;
         let span = value::trim_end(text, value::unquoted(text, self.start, b",;<"));
+        if value::pairs_follow(text, span.start)
+            && text[span.clone()].contains(&b'=')
+            && text[span.end - 1] != b'='
+        {
+            // The name was the last word of another pair's value.
+            return (span.start..span.start, Setting::Prose);
+        }
         let is_last = ends_line(text, span.end);
         let is_netrc = || {
             ["machine ", "login "]
@@ -171,42 +203,77 @@ impl<'a> Assignment<'a> {
         (span, setting)
     }
 
-    /// At the real start of a line we are in no JSON string, so quotes and signs are the value's own.
-    fn environment_line(&self) -> Option<(Range<usize>, Setting)> {
-        let text = self.text;
-        let is_variable =
-            self.link == Link::Tight && self.meaning <= Meaning::Token && self.is_shouted();
-        (is_variable && value::starts_line(text, self.name.start) == Some(LineStart::Real))
-            .then_some(())?;
-        let span = self.start..skip(text, self.start, value::LONGEST_VALUE, |byte| byte > b' ');
-        // A file whose line breaks were escaped goes on with a comment or the next name, or ends.
-        let goes_on = |at: usize| {
-            from(text, at).starts_with(b"\\n")
-                && (at + 2 == span.end
-                    || is_any(text[at + 2], b"\"'")
-                    || text[at + 2] == b'#' && at + 3 == span.end
-                    || value::starts_pair(text, at + 2 + usize::from(text[at + 2] == b'#')))
+    /// `;Password=a b;` and ODBC's `Pwd={a;b}`.
+    fn in_connection_string(&self) -> Option<Range<usize>> {
+        let (text, start) = (self.text, self.start);
+        let follows_pair = self.previous() == b';' || behind(text, self.name.start, 2) == b"; ";
+        if self.link != Link::Tight || !follows_pair && at(text, start) != b'{' {
+            return None;
+        }
+        // Inside a string, a quote may be the end of that string.
+        let stops: &[u8] =
+            if quoting::is_outside_strings(text, start) { b"\r\n" } else { b"\r\n\"\\" };
+        let rest = ahead(text, 0, skip(text, start, 256, |byte| !stops.contains(&byte)));
+        if at(rest, start) != b'{' {
+            let end = skip(rest, start, 256, |byte| byte != b';');
+            let value = &rest[start..end];
+            let is_whole = at(text, end) == b';' || ends_line(text, end) && !value.contains(&b' ');
+            let is_pair = is_whole
+                && self.previous() == b';'
+                && (looks::is_random(value) && !code::may_be_code(value)
+                    || !has_any(value, b".([,"));
+            return is_pair.then_some(start..end);
+        }
+        let mut end = start + 1;
+        while *rest.get(end)? != b'}' || at(rest, end + 1) == b'}' {
+            end += if rest[end] == b'}' { 2 } else { 1 };
+        }
+        let inside = &text[start + 1..end];
+        let is_closed = is_any(at(text, end + 1), b"\0;\"' \r\n");
+        let is_expression = code::may_be_code(inside)
+            && !looks::is_random(inside)
+            && !literal::is_passphrase(inside);
+        (is_closed && !is_expression).then_some(start + 1..end)
+    }
+
+    /// A generated password in a log or a command, whose signs would otherwise end it early.
+    fn random_word(&self) -> Option<Range<usize>> {
+        let (text, start) = (self.text, self.start);
+        let is_given = match self.link {
+            Link::Tight | Link::Operator => true,
+            Link::Space => {
+                self.spelling().starts_with(b"-") || text[self.name.end..start].contains(&b's')
+            }
+            _ => false,
         };
-        let is_longer_syntax =
-            is_any(before(text, span.end, 1), b",;") || span.clone().any(goes_on);
-        (!is_longer_syntax).then_some((span, Setting::Environment))
+        if !is_given || self.meaning > Meaning::Secret || self.previous() > b' ' {
+            return None;
+        }
+        let word = skip(text, start, 129, |byte| byte > b' ');
+        let ends_value = |&index: &usize| {
+            is_any(text[index], b";&,") && value::pairs_follow(ahead(text, 0, word), index + 1)
+        };
+        let end = (start..word).find(ends_value).unwrap_or(word);
+        let value =
+            &text[start..skip_back(text, end, 1.min(end - start), |byte| is_any(byte, b".,;"))];
+        let is_random = (10..=128).contains(&value.len())
+            && looks::is_random(value)
+            && !code::may_be_code(value);
+        (is_random && quoting::is_outside_strings(text, start))
+            .then_some(start..start + value.len())
+    }
+
+    /// Whether a line of a file whose line breaks are escaped holds only this name and value.
+    fn is_alone_on_line(&self, end: usize) -> bool {
+        let start = skip_back(self.text, self.name.start, 64, is_blank);
+        behind(self.text, start, 2) == b"\\n" && ends_line(self.text, end)
     }
 
     fn after_operator(&self) -> (Range<usize>, Setting) {
         let (text, spelling, is_tight) = (self.text, self.spelling(), self.link == Link::Tight);
         let whole = value::unquoted(text, self.start, b"");
-        let is_open_ended = is_any(before(text, whole.end, 1), b",;({");
-        let is_attribute = spelling.starts_with(b"self.") || spelling.starts_with(b"this.");
-        if ends_line(text, whole.end)
-            && !is_open_ended
-            && !is_attribute
-            && value::starts_line(text, self.name.start).is_some()
-        {
-            let tight = if self.is_shouted() { Setting::Environment } else { Setting::Literal };
-            return (whole, if is_tight { tight } else { Setting::Line });
-        }
-        let in_query = is_any(self.lead(), b"?&");
-        let in_pairs = self.lead() == b';'
+        let in_query = is_any(self.previous(), b"?&");
+        let in_pairs = self.previous() == b';'
             || behind(text, self.name.start, 2) == b"; "
             || spelling.starts_with(b"-");
         let stops: &[u8] = if in_query { b"&#,;<>)" } else { b",;<" };
@@ -215,14 +282,18 @@ impl<'a> Assignment<'a> {
         let span = if is_call { span } else { value::trim_end(text, span) };
         // Code puts commas between its `name=value` pairs; libpq, logfmt and options do not.
         let next_pair = skip(text, skip_blanks(text, span.end), 24, is_name);
-        let is_listed = self.lead() == b'='
+        let is_listed = self.previous() == b'='
             || at(text, span.end) == b' '
                 && next_pair > span.end + 1
                 && at(text, next_pair) == b'=';
-        let setting = match is_tight {
-            true if self.is_shouted() || in_query || in_pairs => Setting::Literal,
-            true if is_listed => Setting::Line,
-            _ => Setting::Code,
+        let setting = if is_tight && (self.is_shouted() || in_query || in_pairs) {
+            Setting::Literal
+        } else if is_tight && is_listed && !code::may_be_code(&text[span.clone()]) {
+            Setting::Literal
+        } else if is_tight && is_listed || self.is_alone_on_line(whole.end) {
+            Setting::Line
+        } else {
+            Setting::Code
         };
         (span, setting)
     }

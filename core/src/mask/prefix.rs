@@ -16,9 +16,9 @@ const LENGTH: usize = 128;
 const LONGEST: usize = LENGTH + 32;
 const COMMENT_MARKS: &[u8] = b"#/;*-<!%";
 
-/// A lead as it is written back, last byte first.
+/// A prefix as it is written back, last byte first.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct Lead {
+pub(super) struct Prefix {
     reversed: Vec<u8>,
     /// Whether the text begins on this line, which in an edit may be the middle of one.
     opens_text: bool,
@@ -30,7 +30,7 @@ fn counts(byte: u8) -> bool {
     !byte.is_ascii_whitespace() && !b"\"'`".contains(&byte)
 }
 
-/// Whether a lead of this size ends before `next`.
+/// Whether a prefix of this size ends before `next`.
 fn is_full(size: usize, next: u8) -> bool {
     size >= LENGTH && next != b'\\' || size == LONGEST
 }
@@ -57,7 +57,7 @@ fn starts_member(before: &str, at: usize, byte: u8) -> bool {
     }
 }
 
-impl Lead {
+impl Prefix {
     pub fn written(before: &str) -> Self {
         let opening = before.trim_start_matches('\u{feff}').bytes();
         let opening = opening.take(256).find(|byte| !byte.is_ascii_whitespace());
@@ -82,18 +82,18 @@ impl Lead {
     }
 }
 
-/// The leads that a value was read behind, last byte first.
+/// The prefixes that a value was read behind, last byte first.
 #[derive(Default)]
-pub(super) struct Leads(BTreeMap<Box<[u8]>, Read>);
+pub(super) struct Prefixes(BTreeMap<Box<[u8]>, Read>);
 
 #[derive(Clone, Copy)]
 pub(super) struct Read {
-    /// How much of the lead a write must keep: back to the start of its last word or member.
+    /// How much of the prefix a write must keep: back to the start of its last word or member.
     least: u8,
     pub has_quote: bool,
 }
 
-impl Leads {
+impl Prefixes {
     /// Returns the bytes that were added.
     pub fn add(&mut self, before: &str) -> usize {
         let (mut reversed, mut size, mut least) = ([0; LONGEST], 0, None);
@@ -104,7 +104,7 @@ impl Leads {
             }
             let ends_word = has_letter && !(byte.is_ascii_alphanumeric() || byte == b'_');
             if least.is_none() && (ends_word || starts_member(before, at, byte)) {
-                // A write's lead has lost the comment marks at its start, as of the key `"#"`.
+                // A write's prefix has lost the comment marks at its start, as of the key `"#"`.
                 let kept = reversed[..size].iter().rposition(|byte| !COMMENT_MARKS.contains(byte));
                 least = Some(kept.map_or(0, |last| last + 1));
             }
@@ -121,17 +121,17 @@ impl Leads {
         size + 32
     }
 
-    /// The lead that was read which `lead` is the end of.
-    pub fn admit(&self, lead: &Lead) -> Option<Read> {
-        let longer = self.0.range::<[u8], _>((Included(&*lead.reversed), Unbounded)).take(16);
-        let ending_alike = longer.take_while(|(read, _)| read.starts_with(&lead.reversed));
+    /// The prefix that was read which `prefix` is the end of.
+    pub fn matching(&self, prefix: &Prefix) -> Option<Read> {
+        let longer = self.0.range::<[u8], _>((Included(&*prefix.reversed), Unbounded)).take(16);
+        let ending_alike = longer.take_while(|(read, _)| read.starts_with(&prefix.reversed));
         ending_alike
             .map(|(_, read)| *read)
-            .find(|read| lead.reversed.len() >= usize::from(read.least))
+            .find(|read| prefix.reversed.len() >= usize::from(read.least))
     }
 }
 
-/// The last decoded line of the JSON string that `before` ends inside, as far back as a lead reaches.
+/// The last decoded line of the JSON string that `before` ends inside, as far back as a prefix reaches.
 pub(super) fn inside_json_string(before: &str) -> Option<Cow<'_, str>> {
     let bytes = before.as_bytes();
     let is_escaped =

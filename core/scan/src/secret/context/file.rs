@@ -1,0 +1,89 @@
+//! Files that are a secret by their name, such as `.pgpass` and `secrets/db_password.txt`.
+
+use std::ops::Range;
+
+use super::judge::Setting;
+use super::name::{self, Meaning};
+use super::report;
+use crate::secret::bytes::{is_any, is_one_of};
+use crate::secret::document::Syntax;
+use crate::secret::pass::Pass;
+use crate::secret::views;
+
+/// A longer file holds more than one value.
+const LONGEST_FILE: usize = 4096;
+
+pub(crate) fn secret_file(pass: &mut Pass) {
+    let (text, file) = (pass.text, pass.document.name);
+    let is_pgpass = matches!(file, ".pgpass" | "pgpass" | "pgpass.conf");
+    if !is_pgpass && (text.len() > LONGEST_FILE || pass.document.syntax != Syntax::Unknown) {
+        return;
+    }
+    let Some(meaning) =
+        (if is_pgpass { Some(Meaning::Password) } else { meaning(file, pass.document.folder) })
+    else {
+        return;
+    };
+    // A line that names the file is a heading or a message of the server's.
+    let is_content = |line: &Range<usize>| {
+        let line = &text[line.clone()];
+        !line.is_empty()
+            && line != b"---"
+            && !line.starts_with(b"# ")
+            && memchr::memmem::find(line, file.as_bytes()).is_none()
+    };
+    let mut lines = lines(text).filter(is_content);
+    if is_pgpass {
+        for password in lines.filter_map(|line| last_field(text, line)) {
+            report::value(pass, meaning, password, Setting::Literal);
+        }
+    } else if let (Some(line), None) = (lines.next(), lines.next()) {
+        let value = &text[line.clone()];
+        let is_numbered = value[0] == b'1' && views::prefix_length(value) > 0;
+        if is_numbered && pass.layers.allows(views::Layer::LinePrefixes { is_diff: false }) {
+            pass.seen.line_prefix = true;
+        } else if pass.hits.iter().all(|hit| hit.span.end != line.end) && !pass.seen.nul {
+            report::value(pass, meaning, line, Setting::Literal);
+        }
+    }
+}
+
+fn meaning(file: &str, folder: &str) -> Option<Meaning> {
+    let stem = match file.rsplit_once('.') {
+        None | Some(("", _)) => file,
+        Some((stem, "txt")) => stem,
+        Some((_, "key" | "secret" | "token" | "pass" | "password" | "pwd")) => file,
+        Some(_) => return None,
+    };
+    let by_folder = is_one_of(folder.as_bytes(), "secrets .secrets").then_some(Meaning::Token);
+    let by_name = name::meaning(stem.as_bytes()).filter(|meaning| *meaning <= Meaning::Key);
+    by_name.into_iter().chain(by_folder).min()
+}
+
+/// Each line without the white space around it.
+fn lines(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut next = if text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
+    text[next..].split(|&byte| byte == b'\n').map(move |line| {
+        let start = next + line.len() - line.trim_ascii_start().len();
+        next += line.len() + 1;
+        start..start + line.trim_ascii().len()
+    })
+}
+
+/// The password in `host:port:database:user:password`, where a backslash escapes a colon.
+fn last_field(text: &[u8], line: Range<usize>) -> Option<Range<usize>> {
+    // It is counted from the port, since a line number may come first.
+    let (mut fields, mut start, mut index) = (Vec::new(), line.start, line.start);
+    while index < line.end && fields.len() < 6 {
+        if text[index] == b':' {
+            fields.push(start..index);
+            start = index + 1;
+        }
+        index += if text[index] == b'\\' { 2 } else { 1 };
+    }
+    let is_port = |field: &Range<usize>| {
+        text[field.clone()].iter().all(|&byte| byte.is_ascii_digit() || is_any(byte, b"*"))
+    };
+    let port = 1 + fields.iter().skip(1).position(is_port)?;
+    Some(fields.get(port + 2)?.end + 1..line.end)
+}

@@ -1,0 +1,162 @@
+//! Values that are known by their syntax, their table, their tree or their file, under any view.
+
+use callward_scan::secret::Context;
+
+use super::*;
+
+/// As `check`, for text that was read from the file at `path`.
+#[track_caller]
+fn check_file(path: &str, cases: &[&str]) {
+    for case in cases {
+        let expected = fill(case);
+        let mut text = expected.replace(['«', '»'], "");
+        let context = Context { document: Some(path), ..Context::default() };
+        for finding in Vec::from_iter(scanner().scan_in(&text, context)).iter().rev() {
+            text.insert(finding.end, '»');
+            text.insert(finding.start, '«');
+        }
+        assert_eq!(text, expected, "{path}");
+    }
+}
+
+#[test]
+fn a_literal_under_a_telling_name_is_a_secret() {
+    check(
+        &scanner(),
+        &[
+            "password: «Zq8vT3mK(9xLw2Rb7»",
+            "password: «xkqvbmztwprndhgl»",
+            "password = «river-horse-battery-maple»",
+            "SECRET_KEY = '«$k2(w!x8f_p=q7@vz#m4)r9^t+b6&n1-c5*d3%h0jy8e!s2a»'",
+            "DB_PASSWORD=\"«Grüße aus Köln»\"",
+            "Server=db;Pwd={«{alnum:8};{alnum:8}»};Encrypt=yes",
+            "Pwd=«{{alnum:8};{alnum:8}}»",
+            "password: '«{alnum:8}''{alnum:8}»'",
+            "export PASSWORD='«{alnum:8}'\"'\"'{alnum:8}»' # shell",
+            "PGPASSWORD=«{alnum:16}» psql -h db",
+            "password: &shared «{alnum:16}»",
+            "<password>«a b&amp;c {alnum:8}»</password>",
+            "{'password': '«{alnum:8}\",{alnum:8}»', 'user': 'ann'}",
+            "snmp-server community «{alnum:12}» RO",
+            "ann,«pbkdf2_sha256$600000${alnum:22}${alnum:43}=»,1",
+        ],
+    );
+}
+
+#[test]
+fn a_files_name_tells_data_from_code() {
+    check_file("app/config.yml", &["password: «Wintergarden»", "password: ${DB_PASSWORD}"]);
+    check_file(
+        "app/models.py",
+        &["password: Wintergarden", "password = \"«Wintergarden»\"", "pwd = a8Fk2x9Lq"],
+    );
+    check_file("locales/fi.json", &["{\"password\": \"Tunnussana\"}"]);
+    check_file(
+        "/home/ann/.pgpass",
+        &["# host:port:db:user:password\ndb:5432:*:ann:«a\\:b{alnum:8}»\n"],
+    );
+    check_file(
+        "secrets/db_password.txt",
+        &["«{alnum:6}( x{alnum:6}»\n", "     1\t«river-horse-maple»\n"],
+    );
+    check_file("/run/secrets/stripe", &["«{alnum:24}»"]);
+    check_file("secrets/db_password.txt", &["Successfully wrote to secrets/db_password.txt"]);
+    check_file("src/auth", &["[FILE] index.js\n[FILE] login.js"]);
+}
+
+#[test]
+fn a_header_names_its_column() {
+    check(
+        &scanner(),
+        &[
+            "\u{feff}Access key ID,Secret access key\r\n«AKIA{base32:16}»,«{base64:40}»\r\n",
+            "name,url,username,password,note\nx,https://a.org,ann,\"«a,\"\"b{alnum:8}»\",hi\ny,,bob,«hunter22»,\n",
+            " id | password | role\n----+----------+-----\n  1 | «ab|{alnum:8}» | admin\n(1 row)\n",
+            "+----+----------+\n| id | password |\n+----+----------+\n|  1 | «hunter22» |\n+----+----------+",
+            "| User | API key |\n|---|---|\n| ann | `«{alnum:20}»` |\n| bob | none |",
+            "id  password    role\n--  ----------  -----\n1   «open sesame»  admin\n",
+            "-[ RECORD 1 ]--\nname     | ann\npassword | «{alnum:14}»\nrole     | admin",
+            "key,kind,value\nregion,plain,eu-west-1\ndb_password,plain,«hunter22»\n",
+            r#"{"columns":["id","password"],"rows":[[1,"«hunter22»"],[2,"«letmein»"]]}"#,
+            r#"[["user","password"],["ann","«hunter22»"]]"#,
+            r#"{"csv":"user,password\nann,«hunter22»\n"}"#,
+            "INSERT INTO users (name, password) VALUES ('ann', '«it''s9me»'), ('bob', '«hunter22»');",
+            "COPY public.users (id, password) FROM stdin;\n1\t«hunter22»\n\\.\n",
+            "id,card\n4111111111111111,«5555555555554444»\n",
+            "def connect(\n    user, password,\n    host, database,\n):",
+        ],
+    );
+}
+
+#[test]
+fn a_tree_names_its_values() {
+    check(
+        &scanner(),
+        &[
+            r#"{"Name":"/prod/db/password","Type":"SecureString","Value":"«hunter22»"}"#,
+            r#"{"Name":"/prod/db/login","Type":"SecureString","Value":"«hunter22»"}"#,
+            r#"{"name":"DB_PASSWORD","kind":"plain","value":"«hunter22»"}"#,
+            r#"[{"value":"«hunter22»","name":"DB_PASSWORD"},{"value":"postgres","name":"DB_USER"}]"#,
+            r#"{"db_password":{"type":"string","value":"«hunter22»"},"host":{"value":"db.local"}}"#,
+            r#"{"login":{"sensitive":true,"value":"«hunter22»"}}"#,
+            "env:\n- value: «hunter22»\n  name: DB_PASSWORD\n- value: postgres\n  name: DB_USER\n",
+            "variable \"db_password\" {\n  type = string\n  default = \"«hunter22»\"\n}",
+            "apiVersion: v1\ndata:\n  login: «YWRtaW4=»\nkind: Secret\nmetadata:\n  name: database\n",
+            "kind: ConfigMap\ndata:\n  login: YWRtaW4=\n---\nkind: Secret\ndata:\n  x: «YWRtaW4=»\n",
+            "\"args\": [\n  \"--api-key\",\n  \"«{alnum:12}»\",\n  \"--verbose\"\n]",
+            "args:\n  - --password\n  - «hunter22»\n",
+            "<input type=\"password\" id=\"p\" value=\"«hunter22»\">",
+            "- textbox \"Password\" [active] [ref=e12]: «{alnum:6}( {alnum:6}»\n- button \"Sign in\"",
+            "uid=1_5 textbox \"Password\" value=\"«hunter22»\"",
+            "await page.getByRole('textbox', { name: 'Password' }).fill('«hunter22»');",
+        ],
+    );
+}
+
+#[test]
+fn a_view_hides_nothing() {
+    check(
+        &scanner(),
+        &[
+            "DB_\u{1b}[01;31m\u{1b}[KPASSWORD\u{1b}[m\u{1b}[K=«a(b {alnum:8}»\n",
+            "\u{1b}[1m«gh\u{1b}[0mp_{alnum:36}»",
+            "config/db.yml:3:  password: «a(b {alnum:8}»",
+            "@@ -1,2 +1,2 @@\n user,password\n-ann,«hunter22»\n+ann,«hunter23»\n",
+            "     1\tuser,password\n     2\tann,«hunter22»\n",
+            "db-1  | password = «a(b {alnum:8}»",
+        ],
+    );
+    let token = fill("ghp_{alnum:36}");
+    let wide = |text: &str| String::from_iter(text.chars().flat_map(|c| [c, '\0']));
+    let expected = format!("\u{fffd}\u{fffd}{}«{}»{}", wide("x "), wide(&token), wide("\r\n"));
+    assert_eq!(marked(&scanner(), &expected.replace(['«', '»'], ""), None), expected);
+}
+
+#[test]
+fn what_is_no_secret_is_left_alone() {
+    check(
+        &scanner(),
+        &[
+            "    tokens: TokenAtOffset<SyntaxToken>,",
+            "setProviderApiKey(\"openrouter\")",
+            "'password' => 'required|min:8',",
+            r#"{"password": "Mot de passe", "new_password": "Neues Passwort", "db_password": "パスワード"}"#,
+            "    password: The password of the user, if any.",
+            "class Login:\n    user: str\n    password: SecretStr\n",
+            "const LIMBS: [u64; 2] = [\n    4111111111111111,\n    5555555555554444,\n];",
+        ],
+    );
+}
+
+#[test]
+fn only_a_value_beyond_doubt_is_sure() {
+    for (text, is_sure) in [
+        ("ghp_{alnum:36}", true),
+        ("password: {alnum:16}", true),
+        ("STRIPE_KEY={alnum:30}", true),
+        ("fixture_key = \"{hex:32}\"", false),
+        ("secret = \"0123456789abcdef{hex:16}\"", false),
+    ] {
+        assert_eq!(findings(&scanner(), &fill(text), None)[0].is_sure, is_sure, "{text}");
+    }
+}

@@ -26,7 +26,7 @@ pub(super) trait Listener {
 #[inline]
 pub(super) fn gated(text: &str, screen: &mut impl Listener) {
     if text.len() < SHORTEST_BATCHED {
-        return one_by_one(text, screen);
+        return dispatch!(Level::baseline(), simd => one_by_one(simd, text, screen));
     }
     dispatch!(Level::new(), simd => with_vectors(simd, text, screen));
 }
@@ -34,20 +34,28 @@ pub(super) fn gated(text: &str, screen: &mut impl Listener) {
 #[inline(always)]
 fn with_vectors<S: Simd>(simd: S, text: &str, screen: &mut impl Listener) {
     // Where a block takes several vectors, shuffling it costs more than a batch saves.
-    if size_of::<S::u8s>() < 64 { one_by_one(text, screen) } else { batched(simd, text, screen) }
+    if size_of::<S::u8s>() < 64 {
+        one_by_one(simd, text, screen)
+    } else {
+        batched(simd, text, screen)
+    }
 }
 
 #[inline(always)]
-fn one_by_one(text: &str, screen: &mut impl Listener) {
+fn one_by_one<S: Simd>(simd: S, text: &str, screen: &mut impl Listener) {
     let mut gate = Gate::EMBEDDED;
-    words::read(text, &mut OneByOne { screen, opens: move |word: &Word| gate.opens(stem(word)) });
+    words::read_with(
+        simd,
+        text,
+        &mut OneByOne { screen, opens: move |word: &Word| gate.opens(stem(word)) },
+    );
 }
 
 #[inline(always)]
 fn batched<S: Simd>(simd: S, text: &str, screen: &mut impl Listener) {
     let gate = Gate::EMBEDDED;
     let mut batch = Batch { simd, screen, gate, count: 0, stems: [0; _], ends: [0; _] };
-    words::read(text, &mut batch);
+    words::read_with(simd, text, &mut batch);
     batch.pass_gate();
 }
 

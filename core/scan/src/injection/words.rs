@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch, i8x16, prelude::*, u8x16};
+use fearless_simd::{Level, dispatch, i8x64, mask8x64, prelude::*, u8x64};
 
 use super::chars::{Class, ESCAPE, char_at, classify, common_syllable, control_sequence, unescape};
 
@@ -109,6 +109,12 @@ impl Plain<'_> {
 
 #[inline(always)]
 pub(super) fn read(text: &str, sink: &mut impl Sink) {
+    // The baseline is known when compiling, so this chooses nothing at run time.
+    dispatch!(Level::baseline(), simd => read_with(simd, text, sink));
+}
+
+#[inline(always)]
+pub(super) fn read_with<S: Simd>(simd: S, text: &str, sink: &mut impl Sink) {
     let bytes = text.as_bytes();
     let mut at = 0;
     while at < bytes.len() {
@@ -122,8 +128,7 @@ pub(super) fn read(text: &str, sink: &mut impl Sink) {
                 &padded
             }
         };
-        let (inside, unusual) =
-            dispatch!(Level::baseline(), simd => classify_block(simd, block, rest));
+        let (inside, unusual) = classify_block(simd, block, rest);
         let stop = (unusual | 1 << HORIZON).trailing_zeros() as usize;
         let before_stop = (1 << stop) - 1;
         let starts = inside & !(inside << 1) & before_stop;
@@ -143,22 +148,14 @@ pub(super) fn read(text: &str, sink: &mut impl Sink) {
 /// One bit a byte: whether it is inside a word, and whether it needs the slow path.
 #[inline(always)]
 fn classify_block<S: Simd>(simd: S, block: &Block, rest: &[u8]) -> (u64, u64) {
-    let (mut letters, mut digits, mut odd) = (0, 0, 0);
-    for (index, lane) in block.as_chunks::<16>().0.iter().enumerate() {
-        let lane = u8x16::from_slice(simd, lane);
-        // Every processor compares signed bytes in one step, so a range is moved down to -128.
-        let within = |lane: u8x16<S>, low: u8, high: u8| {
-            let moved: i8x16<S> = (lane + 0x80_u8.wrapping_sub(low)).bitcast();
-            moved.simd_lt(i8::MIN + 1 + (high - low) as i8)
-        };
-        let is_odd = lane.bitcast::<i8x16<S>>().simd_lt(0)
-            | lane.simd_eq(b'\\')
-            | within(lane, b'%', b'&')
-            | lane.simd_eq(ESCAPE as u8);
-        letters |= within(lane | 0x20, b'a', b'z').to_bitmask() << (16 * index);
-        digits |= within(lane, b'0', b'9').to_bitmask() << (16 * index);
-        odd |= is_odd.to_bitmask() << (16 * index);
-    }
+    let bytes = u8x64::from_slice(simd, &block[..64]);
+    let letters = within(bytes | 0x20, b'a', b'z').to_bitmask();
+    let digits = within(bytes, b'0', b'9').to_bitmask();
+    let is_odd = bytes.bitcast::<i8x64<S>>().simd_lt(0)
+        | bytes.simd_eq(b'\\')
+        | within(bytes, b'%', b'&')
+        | bytes.simd_eq(ESCAPE as u8);
+    let mut odd = is_odd.to_bitmask();
     let mut inside = letters | digits;
     while odd != 0 {
         let place = odd.trailing_zeros() as usize & 63;
@@ -171,6 +168,13 @@ fn classify_block<S: Simd>(simd: S, block: &Block, rest: &[u8]) -> (u64, u64) {
     }
     let alone = letters & inside & !(inside << 1) & !(inside >> 1);
     (inside, odd | alone & (alone >> 2) & (alone >> 4))
+}
+
+/// Every processor compares signed bytes in one step, so the range is moved down to -128.
+#[inline(always)]
+fn within<S: Simd>(bytes: u8x64<S>, low: u8, high: u8) -> mask8x64<S> {
+    let moved: i8x64<S> = (bytes + 0x80_u8.wrapping_sub(low)).bitcast();
+    moved.simd_lt(i8::MIN + 1 + (high - low) as i8)
 }
 
 /// Reads from `at` until it is past `until`, between two words, and plain text lies ahead.

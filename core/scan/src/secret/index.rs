@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
-use super::bytes::{ahead, before, from};
+use super::bytes::{before, from};
 use super::formats::{BUILT_IN, FIRST_FORMAT, Format, Trigger};
 use super::hits::RuleId;
 
@@ -91,27 +91,36 @@ impl Keywords {
     /// The places where a keyword may start, short of the last three.
     #[inline(always)]
     pub fn candidates<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = usize> {
-        let head =
-            |four: &[u8]| u32::from_le_bytes([four[0], four[1], four[2], four[3]]) | self.fold;
-        text.windows(4)
-            .enumerate()
-            .filter(move |(_, four)| self.may_be(head(four)))
-            .map(|(index, _)| index)
+        let mut next = 0;
+        std::iter::from_fn(move || {
+            while let Some(four) = text.get(next..).and_then(<[u8]>::first_chunk) {
+                next += 1;
+                if self.may_be(u32::from_le_bytes(*four) | self.fold) {
+                    return Some(next - 1);
+                }
+            }
+            None
+        })
     }
 
     /// The rules with a keyword at `index`, and where it ends.
     #[inline]
     pub fn at<'a>(&'a self, text: &'a [u8], index: usize) -> impl Iterator<Item = (RuleId, usize)> {
-        let candidates =
-            self.may_start(text, index).then(|| self.by_head.get(&(self.head(text, index) << 8)));
-        candidates.flatten().into_iter().flatten().filter_map(move |(keyword, rule)| {
-            let here = ahead(text, index, keyword.len());
-            let is_equal = if self.fold == 0 {
-                here == &**keyword
-            } else {
-                here.eq_ignore_ascii_case(keyword)
-            };
-            is_equal.then_some((*rule, index + keyword.len()))
+        let head = self.head(text, index);
+        let candidates = if self.may_be(head) { self.by_head.get(&(head << 8)) } else { None };
+        let (rest, is_exact) = (from(text, index), self.fold == 0);
+        let mut candidates = candidates.map_or(&[][..], Vec::as_slice).iter();
+        std::iter::from_fn(move || {
+            for (keyword, rule) in candidates.by_ref() {
+                let Some(here) = rest.get(..keyword.len()) else { continue };
+                // The last bytes tell most keywords with one head apart.
+                if is_exact && here.last() == keyword.last() && here == &**keyword
+                    || !is_exact && here.eq_ignore_ascii_case(keyword)
+                {
+                    return Some((*rule, index + keyword.len()));
+                }
+            }
+            None
         })
     }
 }

@@ -70,6 +70,7 @@ pub(super) struct Progress {
     pub header: Option<Box<HeaderSearch>>,
     pub has_read_sql: bool,
     pub tree: usize,
+    pub map: usize,
     pub field: Range<usize>,
     pub formats: Option<HashMap<RuleId, usize>>,
 }

@@ -48,6 +48,10 @@ pub(crate) fn labelled_word(pass: &mut Pass, word: Range<usize>) {
     if gap.is_empty() || has(b",") && !has(b"\"'") {
         return;
     }
+    // Lock files are little else.
+    if [&b"checksum"[..], b"integrity", b"hash"].iter().any(|word| text[..end].ends_with(word)) {
+        return;
+    }
     let start = skip_back(text, end, LONGEST_LABEL, |byte| is_name(byte) || byte == b' ');
     let value = word.start..skip(text, word.end, 2, |byte| byte == b'=');
     // A label on a line above must lead to the word, and the word must stand alone.
@@ -122,6 +126,9 @@ fn percent_tail(pass: &Pass, end: usize) -> usize {
 /// `API-KEY-1f3c…`: the name and the value are one word.
 fn glued(pass: &mut Pass, word: Range<usize>) {
     let head = bytes::ahead(&pass.text[word.clone()], 0, 48.min(word.len().saturating_sub(20)));
+    if memchr::memchr(b'-', head).is_none() {
+        return;
+    }
     let ends_name = |&dash: &usize| {
         let name = &head[..dash];
         let is_keyword = ["key", "secret", "token", "private", "access"]

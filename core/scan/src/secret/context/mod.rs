@@ -57,6 +57,11 @@ pub(super) fn at_name(pass: &mut Pass, cue: usize) -> Option<View> {
     }
     let start = skip_back(text, cue, 64, is_name);
     let name = start + bytes::escape_tail(text, start).min(cue - start)..end;
+    // Without a value behind it, only a name that is more than `key` is worth a search.
+    let is_bare_key = name.len() <= 4 && text[cue] == b'k' && before(text, start, 1) != b' ';
+    if is_bare_key && link.is_none() {
+        return None;
+    }
     let meaning = name::meaning_at(text, &name)?;
     if meaning <= Meaning::Token {
         if stands_apart || link.is_some_and(|(link, _)| link != Link::Space) {

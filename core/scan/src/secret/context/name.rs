@@ -132,6 +132,15 @@ pub(super) fn meaning(name: &[u8]) -> Option<Meaning> {
     {
         return Some(Meaning::Secret);
     }
+    // The commonest names need no splitting.
+    match name {
+        b"password" | b"Password" => return Some(Meaning::Password),
+        b"secret" => return Some(Meaning::Secret),
+        b"token" | b"Token" | b"auth" | b"credentials" => return Some(Meaning::Token),
+        b"keys" => return Some(Meaning::BareKey),
+        b"tokens" => return Some(Meaning::Key),
+        _ => {}
+    }
     let words = Words::new(name);
     let (index, meaning) =
         (0..words.count).rev().find_map(|index| Some((index, keyword(&words, index)?)))?;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::judge::Setting;
 use super::name::{self, Meaning};
 use super::parser::{self, Place};
-use super::value::{ends_line, skip_blanks, skip_quote};
+use super::value::{ends_line, line_start, skip_blanks, skip_quote};
 use super::{report, tree};
 use crate::secret::bytes::{
     ahead, at, before, behind, from, is_any, is_name, is_quote, skip, skip_back, starts_with,
@@ -30,9 +30,15 @@ pub(super) fn at_name(pass: &mut Pass, name: &Range<usize>) {
             && (at(text, skip_blanks(text, after + 1)) == b'{' || ends_line(text, after + 1));
     if opens_map {
         // Terraform's `variable "name" {` has its value under `default`.
+        let is_variable = at(text, after) == b'{' && is_quote(at(text, name.end));
         let inside = ahead(text, after, NEARBY);
-        if at(text, after) == b'{' && after > name.end + 1 || has_value_key(inside) {
-            read_around(pass, name.start);
+        let inside = &inside[..memchr::memchr(b'}', inside).unwrap_or(inside.len())];
+        if name.start >= pass.done.map && (is_variable || has_value_key(inside)) {
+            // The map's own members are all that is needed, and a value may run on past them.
+            pass.done.map = after + inside.len();
+            let start = name.start - usize::from(is_quote(at(text, name.end)) && name.start > 0);
+            let start = line_start(text, start).filter(|line| start - line < 64).unwrap_or(start);
+            read(pass, start..text.len().min(pass.done.map + NEARBY / 2));
         }
         return;
     }

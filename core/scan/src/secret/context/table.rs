@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::judge::Setting;
 use super::name::{self, Meaning};
 use super::rows::{self, Delimiter};
-use super::value::{line_end, skip_blanks};
+use super::value::{ends_line, line_end, skip_blanks};
 use super::{literal, report, sql, tree};
 use crate::secret::bytes::{at, before, behind, from, is_any, is_name, skip, skip_back};
 use crate::secret::document::Syntax;
@@ -36,6 +36,14 @@ pub(super) fn at_cell(pass: &mut Pass, name: &Range<usize>, meaning: Meaning) {
         pass.done.table_line = name.start + LONGEST_LINE;
         return;
     };
+    // Code has many a word alone on its line, or among others in an indented list.
+    let is_alone =
+        text[start..name.start].iter().all(|&byte| byte == b' ') && ends_line(text, name.end);
+    if is_alone && start > 3 && !rows::is_border(text, line_end(text, name.end) + 1)
+        || !delimiter.may_be_in_values() && from(text, start).starts_with(b"  ")
+    {
+        return;
+    }
     let mut cells = Vec::new();
     let next = rows::split(text, start, delimiter, &mut cells);
     pass.done.table_line = next;

@@ -10,8 +10,22 @@ use callward_benches::{all_assignments, all_near_misses, all_secrets, ordinary_t
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 
 /// Each is repeated without a break, to make one detector start over and over.
-const FLOODS: [&str; 8] =
-    ["key=", "password:\"", "sk-", "eyJhbGciOiJIUzI1NiJ9-", "%3D", "://a:b@", " -u", "4111 "];
+const FLOODS: [&str; 14] = [
+    "key=",
+    "password:\"",
+    "sk-",
+    "eyJhbGciOiJIUzI1NiJ9-",
+    "%3D",
+    "://a:b@",
+    " -u",
+    "4111 ",
+    "user,password\n",
+    "[[\"password\"],",
+    "{\"name\":\"password\",\"value\":",
+    "kind: Secret\n",
+    "INSERT INTO t (password) VALUES (",
+    "1:password=\n",
+];
 
 fn scan_sizes(
     criterion: &mut Criterion,

@@ -138,6 +138,8 @@ fn what_is_no_secret_is_left_alone() {
         &scanner(),
         &[
             "    tokens: TokenAtOffset<SyntaxToken>,",
+            "prompt = \"{}'s password: \".format(user)",
+            "const passwd = spawn('chpasswd', ['-c']);",
             "setProviderApiKey(\"openrouter\")",
             "'password' => 'required|min:8',",
             r#"{"password": "Mot de passe", "new_password": "Neues Passwort", "db_password": "パスワード"}"#,
@@ -159,4 +161,12 @@ fn only_a_value_beyond_doubt_is_sure() {
     ] {
         assert_eq!(findings(&scanner(), &fill(text), None)[0].is_sure, is_sure, "{text}");
     }
+}
+
+#[test]
+fn a_flood_of_secrets_is_masked_in_full_with_a_bounded_number_of_findings() {
+    let text = format!("user,password\n{}", "a,x9k2\n".repeat(140_000));
+    let findings = findings(&scanner(), &text, None);
+    assert!(findings.len() < 132_000, "{}", findings.len());
+    assert_eq!(findings.last().unwrap().end, text.len() - 1);
 }

@@ -258,7 +258,8 @@ impl<'a> Assignment<'a> {
             &text[start..skip_back(text, end, 1.min(end - start), |byte| is_any(byte, b".,;"))];
         let is_random = (10..=128).contains(&value.len())
             && looks::is_random(value)
-            && !code::may_be_code(value);
+            && !code::may_be_code(value)
+            && !code::may_be_code(&text[start..end]);
         (is_random && quoting::is_outside_strings(text, start))
             .then_some(start..start + value.len())
     }

@@ -194,9 +194,10 @@ fn keyword(words: &Words, index: usize) -> Option<Meaning> {
         | b"userpass" | b"requirepass" | b"sshpass" | b"masterauth" => Some(Meaning::Password),
         b"word" | b"phrase" if previous == b"pass" => Some(Meaning::Password),
         b"pass" | b"pw" | b"passe" => match previous {
-            b"all" | b"any" | b"one" | b"two" | b"single" | b"multi" | b"low" | b"high" | b"by"
-            | b"debug" | b"first" | b"second" | b"last" | b"next" | b"render" | b"proxy"
-            | b"fastcgi" | b"uwsgi" | b"grpc" | b"run" | b"check" | b"build" | b"compute" => None,
+            b"to" | b"all" | b"any" | b"one" | b"two" | b"single" | b"multi" | b"low" | b"high"
+            | b"by" | b"debug" | b"first" | b"second" | b"last" | b"next" | b"render"
+            | b"proxy" | b"fastcgi" | b"uwsgi" | b"grpc" | b"run" | b"check" | b"build"
+            | b"compute" => None,
             b"" => Some(Meaning::Secret),
             _ => Some(Meaning::Password),
         },

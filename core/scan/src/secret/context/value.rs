@@ -65,6 +65,9 @@ pub(super) fn quoted(text: &[u8], index: usize) -> Option<Range<usize>> {
         [b' ' | b',' | b')' | b']' | b'}' | b';' | b':', ..]
             | [b'+' | b'.' | b'\'' | b'"', b' ' | b'$', ..]
     );
+    let method = skip(text, inside + 1, 32, |byte| byte.is_ascii_lowercase());
+    let closes =
+        closes || at(text, inside) == b'.' && method > inside + 3 && at(text, method) == b'(';
     if closes || may_follow_json_string(text, inside) { None } else { string(text, index) }
 }
 

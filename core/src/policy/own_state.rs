@@ -6,7 +6,6 @@ use std::path::Path;
 use super::own_files::{OwnFiles, Start};
 use super::shell::{self, Access, Command, UNKNOWN};
 use crate::Config;
-use crate::detect::ends_in;
 use crate::json::Value;
 use crate::store::{Store, paths};
 
@@ -199,4 +198,10 @@ fn commands_in(tool: &str, string: Value, text: &str) -> Option<Vec<Command>> {
     };
     let folder = FOLDER_NAMES.iter().find_map(|name| beside(name)?.as_str());
     shell::read(tool, text, &words, folder)
+}
+
+/// In any case.
+fn ends_in(name: &str, endings: &[&str]) -> bool {
+    let tail = |length| &name.as_bytes()[name.len().saturating_sub(length)..];
+    endings.iter().any(|ending| tail(ending.len()).eq_ignore_ascii_case(ending.as_bytes()))
 }

@@ -219,7 +219,7 @@ mod tests {
                 (0..random.usize(..600)).map(|_| pieces[random.usize(..pieces.len())]).collect();
             let (mut together, mut singly) = (Heard::default(), Heard::default());
             dispatch!(Level::new(), simd => batched(simd, &text, &mut together));
-            one_by_one(&text, &mut singly);
+            dispatch!(Level::baseline(), simd => one_by_one(simd, &text, &mut singly));
             assert_eq!(together, singly, "{text:?}");
             opened += singly.0.len();
         }

@@ -76,9 +76,8 @@ pub(super) fn may_be_code(value: &[u8]) -> bool {
             // It may close what an earlier part of the line opened.
             b')' | b']' | b'}' if open.is_empty() && !is_alphanumeric(next) => {}
             b')' | b']' | b'}' => {
-                if open.pop().is_none_or(|opener| byte.abs_diff(opener) > 2)
-                    || is_alphanumeric(next)
-                {
+                let is_paired = open.pop().is_some_and(|opener| byte.abs_diff(opener) <= 2);
+                if !is_paired || is_alphanumeric(next) {
                     return false;
                 }
             }

@@ -287,9 +287,8 @@ impl<'a> Assignment<'a> {
             || at(text, span.end) == b' '
                 && next_pair > span.end + 1
                 && at(text, next_pair) == b'=';
-        let setting = if is_tight && (self.is_shouted() || in_query || in_pairs) {
-            Setting::Literal
-        } else if is_tight && is_listed && !code::may_be_code(&text[span.clone()]) {
+        let is_no_code = || is_listed && !code::may_be_code(&text[span.clone()]);
+        let setting = if is_tight && (self.is_shouted() || in_query || in_pairs || is_no_code()) {
             Setting::Literal
         } else if is_tight && is_listed || self.is_alone_on_line(whole.end) {
             Setting::Line

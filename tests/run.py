@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from tasks import lint, suites
+from tasks import lint, structure, suites
 from tasks.shell import Failure, Options
 
 Step = Callable[[Options], None]
@@ -19,6 +19,7 @@ STEPS: dict[str, Step] = {
     "biome": lint.biome,
     "tsc": lint.tsc,
     "clippy": lint.clippy,
+    "structure": structure.structure,
     "generated": lint.generated,
     "rust": suites.rust,
     "c": suites.c,

@@ -26,6 +26,7 @@ pub fn spliced(bytes: &[u8], parts: &[(Range<usize>, String)]) -> Vec<u8> {
     out
 }
 
+/// `bytes` without a leading byte order mark of UTF-8.
 pub fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }

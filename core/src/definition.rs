@@ -10,11 +10,15 @@ use crate::wire::method;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum DefinitionKind {
+    /// The text that a server gives the model in its handshake.
     Instructions,
+    /// Its prompts.
     Prompts,
+    /// Its resource templates.
     ResourceTemplates,
     /// Resources come and go, so only those that a person approved in spite of a finding are pinned.
     Resources,
+    /// Its tools.
     Tools,
 }
 

@@ -20,6 +20,7 @@ use crate::wire::Side;
 /// A request to explain.
 #[derive(Debug, Clone, Copy)]
 pub struct Call<'a> {
+    /// Whether it calls a tool, gets a prompt or reads a resource.
     pub kind: Target,
     /// The server's name, with `@` and its project's if it has one.
     pub server: &'a str,
@@ -27,14 +28,18 @@ pub struct Call<'a> {
     pub name: &'a str,
     /// A JSON object.
     pub arguments: &'a str,
+    /// Whom the client acts for; `local` if absent.
     pub principal: Option<&'a str>,
 }
 
+/// What would happen to a request.
 #[derive(Debug, Clone, Serialize)]
 pub struct Explanation {
     /// `allow`, `deny` or `approve`.
     pub action: &'static str,
+    /// The rule that decides.
     pub rule: String,
+    /// Why, as a clause.
     pub reason: String,
     /// What was assumed, and each earlier rule for this name that did not match.
     pub notes: Vec<String>,

@@ -195,11 +195,9 @@ pub fn recent_records(guard: &Guard, count: usize) -> Vec<String> {
 
 // Definitions and pins
 
-impl<'a> Masker<'a> {
-    /// The one for definitions that no session has seen.
-    pub fn new(guard: &'a Guard, server: &'a str) -> Self {
-        Self(guard.0.masker_for(server))
-    }
+/// The masker for definitions that no session has seen.
+pub fn masker<'a>(guard: &'a Guard, server: &'a str) -> Masker<'a> {
+    Masker(guard.0.masker_for(server))
 }
 
 /// Empty if the definition has no usable name.

@@ -2,7 +2,9 @@
 //!
 //! A [`Guard`] holds the rules and is shared. A [`Session`] guards one connection: it is handed
 //! each message and the time, and answers with a [`Step`] that says what to send and whom to ask.
-//! It moves no bytes and calls nobody back, so it runs alike under any runtime.
+//! It moves no bytes and calls nobody back, so it runs alike under any runtime. With the feature
+//! `rmcp`, `Wrap` drives one for a transport of the official SDK. [`Tools`] guards calls that are not
+//! MCP's, and [`Functions`] holds hooks, local tools and an approver as closures.
 //!
 //! ```
 //! use std::time::SystemTime;
@@ -18,6 +20,8 @@
 //! assert_eq!(step.send[0].to, Side::Client);
 //! # Ok::<(), callward::Error>(())
 //! ```
+
+#![warn(missing_docs)]
 
 mod approval;
 pub mod audit;
@@ -57,7 +61,6 @@ mod url;
 
 use callward_wire::{self as wire, json};
 use crypto::{random, random_hex, sha256};
-use printable::printable;
 
 pub use approval::{Decision, HeldCall};
 pub use callward_scan as scan;
@@ -87,3 +90,8 @@ pub use wire::{Outline, Side};
 
 /// The version of this library, and of every package built from it.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The samples of the manual's page for Rust are run as tests.
+#[cfg(all(doctest, feature = "rmcp"))]
+#[doc = include_str!("../../docs/rust.md")]
+struct Manual;

@@ -12,8 +12,10 @@ use crate::{Kind, Verdict};
 
 const MOST_KEPT: usize = 100_000;
 
+/// What has happened since the observations were last taken.
 #[derive(Default)]
 pub struct Observations {
+    /// The requests that have ended.
     pub requests: Vec<Request>,
     /// The server, kind and rule of each finding.
     pub findings: Vec<(String, Kind, Cow<'static, str>)>,
@@ -24,27 +26,37 @@ pub struct Observations {
 /// A client's request, from its arrival until its answer left.
 #[derive(Debug, Clone)]
 pub struct Request {
+    /// The user's name for the server.
     pub server: String,
+    /// Its method, or `_OTHER` for one that the protocol lacks.
     pub method: &'static str,
     /// Masked and printable, as are the next three. Only a tool that the server lists is named.
     pub tool: Option<String>,
+    /// The prompt that it asks for.
     pub prompt: Option<String>,
+    /// Its JSON-RPC id.
     pub id: String,
+    /// The revision of the protocol that it names.
     pub revision: Option<String>,
     /// `Dropped` if it was cancelled, and `Held` if the client was sent to ask a person.
     pub verdict: Verdict,
     /// The rule that refused it.
     pub rule: Option<String>,
+    /// How it failed, if it did.
     pub failure: Option<Failure>,
     /// Whether the server answered, if it was asked and we waited to see.
     pub was_answered: Option<bool>,
+    /// When it arrived.
     pub started: SystemTime,
+    /// How long it took until its answer left.
     pub duration: Duration,
     /// The part of that which the server did not take: inspection, hooks and waiting for a person.
     pub added: Duration,
+    /// Its place in a trace, if it is sampled.
     pub span: Option<Span>,
 }
 
+/// How a request failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Failure {
     /// A JSON-RPC error.
@@ -56,8 +68,11 @@ pub enum Failure {
 /// A request's place in a trace that is sampled.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Span {
+    /// The trace's id.
     pub trace: u128,
+    /// The span's own id.
     pub id: u64,
+    /// The id of the caller's span.
     pub parent: Option<u64>,
 }
 

@@ -91,6 +91,7 @@ impl OutgoingKind {
     }
 }
 
+/// The text of an outgoing message.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Body {
     /// The very bytes that were inspected.
@@ -108,6 +109,7 @@ pub enum Verdict {
     Idle,
     /// Forwarded byte for byte.
     Pass,
+    /// Forwarded after edits.
     Changed,
     /// Waiting for a hook, a person or the server's list of tools.
     Held,
@@ -118,6 +120,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// Its name in lower case.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Idle => "idle",
@@ -133,20 +136,25 @@ impl Verdict {
 /// Something that a person may want to know. It holds no secret and no control character.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Event {
+    /// How much it matters.
     pub level: LogLevel,
     /// Such as `refused` or `pinned`. A line that a server printed among its messages is `output`.
     pub name: &'static str,
     /// The id of its record in the audit log.
     pub id: Option<String>,
+    /// One line for a person.
     pub message: String,
 }
 
 /// Names one ask of one session. It is never zero, and stays below 2^53.
 pub type Ticket = u64;
 
+/// A question that a held message waits for the answer to.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Ask {
+    /// What [`Session::resume`](crate::Session::resume) takes with the answer.
     pub ticket: Ticket,
+    /// Whom it is for.
     pub responder: Responder,
     /// The held input that it is about.
     pub cause: Token,
@@ -164,10 +172,12 @@ pub enum Responder {
     Hook(usize),
     /// By the order in which the host added them.
     Tool(usize),
+    /// The host's approver.
     Person,
 }
 
 impl Responder {
+    /// `hook`, `tool` or `person`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Hook(_) => "hook",
@@ -185,15 +195,19 @@ impl Responder {
     }
 }
 
+/// The answer to an [`Ask`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Answer {
+    /// What the responder says.
     pub reply: Reply,
     /// A JSON object whose members go into the call's audit record, under `fields`.
     pub audit: Option<String>,
 }
 
+/// What a hook, a local tool or a person says.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Reply {
+    /// Let the message go on as it is.
     Continue,
     /// Continue with this JSON as the message's `params`, `result` or `error`.
     Change(String),

@@ -5,6 +5,7 @@ use percent_encoding::percent_decode_str;
 /// What stands for each such part.
 pub const HIDDEN: &str = "***";
 
+/// Whether it is an `http` or `https` URL.
 pub fn is_web(url: &str) -> bool {
     let is_known =
         |scheme: &str| ["http", "https"].iter().any(|web| web.eq_ignore_ascii_case(scheme));

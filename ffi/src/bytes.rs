@@ -4,6 +4,7 @@ use std::ffi::c_char;
 use std::marker::PhantomData;
 
 use crate::status::{Failure, or_else};
+use crate::text::callward_text;
 
 /// Borrowed bytes, with no terminator. `data` may be null if `length` is zero.
 #[repr(C)]
@@ -65,19 +66,10 @@ pub(crate) unsafe fn slice<'a, T>(
     }
 }
 
-/// UTF-8 text that the caller owns.
-pub struct callward_text(String);
-
-impl callward_text {
-    pub(crate) fn new(text: impl AsRef<str>) -> Box<Self> {
-        Box::new(Self([text.as_ref(), "\0"].concat()))
-    }
-}
-
 /// The bytes of `text`, valid until it is freed. A zero byte follows them, so `data` is a C string.
 #[unsafe(no_mangle)]
 pub extern "C" fn callward_text_bytes(text: Option<&callward_text>) -> callward_bytes<'_> {
-    text.and_then(|text| text.0.strip_suffix('\0')).unwrap_or_default().into()
+    text.map(callward_text::as_str).unwrap_or_default().into()
 }
 
 #[unsafe(no_mangle)]

@@ -7,10 +7,11 @@ use std::time::Duration;
 use callward::config::Hook;
 use callward::{Config, Guard};
 
-use crate::bytes::{callward_bytes, callward_text};
+use crate::bytes::callward_bytes;
 use crate::findings::callward_findings;
 use crate::status::{attempt, callward_status, or_else, required};
 use crate::step::callward_responder;
+use crate::text::callward_text;
 
 /// Compiled rules and shared state. Make one, and use it from any number of threads.
 pub struct callward_guard(pub(crate) Guard);

@@ -14,6 +14,7 @@ mod session;
 mod status;
 mod step;
 mod stream;
+mod text;
 
 /// The version of the library that is loaded, as a C string. Compare it with `CALLWARD_VERSION`.
 #[unsafe(no_mangle)]

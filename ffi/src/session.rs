@@ -6,10 +6,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use callward::{Answer, Session, SessionOptions, Step};
 
-use crate::bytes::{callward_bytes, callward_text, slice};
+use crate::bytes::{callward_bytes, slice};
 use crate::guard::callward_guard;
 use crate::status::{Failure, attempt, callward_status, or_else, required};
 use crate::step::{callward_side, callward_step};
+use crate::text::callward_text;
 
 /// As a `now_ms`: read the system's clock. Any other value is milliseconds since 1970.
 pub const CALLWARD_NOW: u64 = 0;

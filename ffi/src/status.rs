@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use callward::Error;
 
-use crate::bytes::callward_text;
+use crate::text::callward_text;
 
 /// Whether a call worked. A hostile message is never an error: it gets a verdict.
 #[repr(C)]

@@ -4,10 +4,11 @@ use std::mem::MaybeUninit;
 
 use callward::{LogFilter, Outline};
 
-use crate::bytes::{callward_bytes, callward_text};
+use crate::bytes::callward_bytes;
 use crate::session::{advance, callward_session, lock};
 use crate::status::{attempt, callward_status, or_else, required};
 use crate::step::{callward_side, callward_step};
+use crate::text::callward_text;
 
 /// Masks what a server writes to its standard error. One thread uses it at a time.
 pub struct callward_log_filter(LogFilter);

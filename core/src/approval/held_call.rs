@@ -8,12 +8,17 @@ use crate::step::Reply;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HeldCall {
+    /// What `callward approve` takes.
     pub id: String,
+    /// The user's name for the server.
     pub server: String,
+    /// Whom the client acts for.
     pub principal: String,
     /// A tool's or prompt's name, or a resource's URI.
     pub name: String,
+    /// The rules that ask, separated by commas.
     pub rule: String,
+    /// Why they ask.
     pub reason: String,
     /// A line for each argument, with any shortening marked.
     pub arguments: String,
@@ -21,17 +26,21 @@ pub struct HeldCall {
     pub can_remember: bool,
     /// Milliseconds since 1970, by the store's clock.
     pub asked_at: i64,
+    /// When it can no longer be answered, on the same clock.
     pub expires_at: i64,
     #[serde(skip)]
     pub(crate) digest: String,
 }
 
+/// What a person answers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Decision {
+    /// This call only.
     Once,
     /// This tool, until the connection ends.
     Connection,
+    /// Not this call.
     No,
 }
 

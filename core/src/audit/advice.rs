@@ -9,8 +9,10 @@ use crate::config::Target;
 use crate::naming::LOCAL;
 use crate::policy::own_state::names_a_path;
 
+/// What a person can do about an event.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Advice {
+    /// The advice, in sentences.
     pub text: String,
     /// JSON to merge into the config.
     pub config: Option<String>,

@@ -79,6 +79,7 @@ impl Learner {
         used.last = record.text("ts").and_then(|time| time.get(..10)).unwrap_or_default().into();
     }
 
+    /// Whether it has seen no request to allow.
     pub fn is_empty(&self) -> bool {
         self.uses.is_empty()
     }

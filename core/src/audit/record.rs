@@ -9,8 +9,11 @@ pub struct Record<'a>(Json<'a>);
 /// The findings of one rule in a record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Tally<'a> {
+    /// `secret`, `pii` or `injection`.
     pub kind: &'a str,
+    /// The rule that found them.
     pub rule: &'a str,
+    /// How many it found.
     pub count: usize,
 }
 
@@ -60,6 +63,7 @@ impl<'a> Record<'a> {
         self.text("approval").or_else(|| self.0.root().get("approved")?.text_of("id"))
     }
 
+    /// What the detectors found in its message.
     pub fn findings(&self) -> impl Iterator<Item = Tally<'_>> {
         self.0.root().get("findings").into_iter().flat_map(Value::elements).filter_map(|tally| {
             let count = tally.get("count")?.as_f64()? as usize;

@@ -10,24 +10,31 @@ use crate::store::{RECORD_START, chain_hash};
 
 const FAULTS_KEPT: usize = 100;
 
+/// What a check of the log's hash chains found.
 #[derive(Debug, Clone, Default)]
 pub struct Verification {
+    /// How many records were read.
     pub records: usize,
+    /// How many writers they came from.
     pub chains: usize,
     /// Chains whose first records have been deleted to make room.
     pub headless: usize,
     /// Records whose writing a kill or a full disk ended. What they were for did not go ahead.
     pub cut_short: usize,
+    /// How many faults there are in all.
     pub fault_count: usize,
     /// The first hundred.
     pub faults: Vec<Fault>,
 }
 
+/// A record that does not follow from the one before it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Fault {
     /// The file or stream.
     pub log: String,
+    /// Its line there, from 1.
     pub line: usize,
+    /// What is wrong with it.
     pub problem: String,
 }
 

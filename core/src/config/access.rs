@@ -26,15 +26,19 @@ pub struct Rule {
     /// the name alone, except in an allow rule when there are several servers.
     #[serde(rename = "match")]
     pub matches: Globs,
+    /// Whether the rule is for tools, resources or prompts.
     #[serde(default)]
     pub kind: Target,
+    /// The principals that the rule is for; all if absent.
     pub principal: Option<Globs>,
+    /// The annotations that a tool must have.
     #[serde(default)]
     pub annotations: Hints,
     /// Conditions by the argument's name. Dots lead into nested objects and through lists. A
     /// resource's one argument is `uri`.
     #[serde(default)]
     pub arguments: IndexMap<String, Condition>,
+    /// What happens to a request that matches.
     pub action: Action,
     /// Why, for the model and the person.
     pub reason: Option<String>,
@@ -45,13 +49,17 @@ pub struct Rule {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Target {
+    /// A call to a tool.
     #[default]
     Tool,
+    /// A read of a resource.
     Resource,
+    /// A request for a prompt.
     Prompt,
 }
 
 impl Target {
+    /// Its name in a config.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Tool => "tool",
@@ -80,9 +88,13 @@ impl Target {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Hints {
+    /// Whether the tool changes nothing.
     pub read_only_hint: Option<bool>,
+    /// Whether it may destroy something.
     pub destructive_hint: Option<bool>,
+    /// Whether calling it again has no further effect.
     pub idempotent_hint: Option<bool>,
+    /// Whether it may reach the outside.
     pub open_world_hint: Option<bool>,
 }
 
@@ -97,23 +109,30 @@ pub struct Condition {
     pub max_depth: Option<usize>,
     /// A URL whose host matches one of these globs.
     pub host: Option<Globs>,
+    /// Globs, of which the text must match one.
     pub glob: Option<Globs>,
     /// Text in which this regular expression is found. Anchor it with `^` and `$`.
     pub regex: Option<String>,
     /// This string, number or boolean.
     pub equals: Option<serde_json::Value>,
+    /// The least that a number may be.
     pub min: Option<f64>,
+    /// The most that a number may be.
     pub max: Option<f64>,
+    /// The fewest elements that a list may have.
     pub min_items: Option<usize>,
+    /// The most elements that a list may have.
     pub max_items: Option<usize>,
     /// Turns the condition around.
     pub not: bool,
 }
 
+/// What the policy does with a request.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
+    /// Let it through.
     #[default]
     Allow,
     /// Refuse the call, and leave the tool out of lists.
@@ -123,6 +142,7 @@ pub enum Action {
 }
 
 impl Action {
+    /// Its name in a config.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Allow => "allow",
@@ -152,10 +172,12 @@ impl Default for Flow {
     }
 }
 
+/// Whether the guard acts on what it decides.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
+    /// Mask, refuse and ask.
     #[default]
     Enforce,
     /// Record what would have happened, and pass every message on unchanged. Hooks do not run.
@@ -197,10 +219,13 @@ impl Default for Approval {
     }
 }
 
+/// What happens to a call that needs approval when nobody can be asked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Fallback {
+    /// Refuse it, until a person approves it in a terminal.
     Deny,
+    /// Let it through, if only a policy rule asks.
     Allow,
 }

@@ -34,11 +34,15 @@ pub struct Hook {
     pub url: Option<String>,
     /// Headers for `url`. `${NAME}` stands for an environment variable.
     pub headers: IndexMap<String, String>,
+    /// Makes the model give a reason for each call.
     pub explain: Option<Explain>,
     /// New descriptions, by a glob for `server__tool`. The first that matches holds.
     pub descriptions: Option<IndexMap<String, Description>>,
+    /// Reports each message as an event.
     pub log: Option<Log>,
+    /// Refuses results that are too large.
     pub limits: Option<ResultLimits>,
+    /// Limits how often the tools are called.
     pub rate_limit: Option<Quota>,
 }
 
@@ -63,8 +67,11 @@ pub struct Explain {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Description {
+    /// A text in place of the tool's own.
     pub replace: Option<String>,
+    /// A text before it.
     pub prepend: Option<String>,
+    /// A text after it.
     pub append: Option<String>,
 }
 
@@ -93,7 +100,9 @@ pub struct ResultLimits {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Quota {
+    /// How many calls a minute.
     pub per_minute: Option<std::num::NonZeroU32>,
+    /// How many calls an hour.
     pub per_hour: Option<std::num::NonZeroU32>,
     /// Count apart for each value of this argument. Dots lead into nested objects.
     pub by_argument: Option<String>,

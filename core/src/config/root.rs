@@ -29,31 +29,50 @@ pub struct Config {
     pub schema: Option<String>,
     /// The servers that the `callward` command starts or connects to, by name.
     pub servers: IndexMap<String, Server>,
+    /// Whether the guard acts, or only records.
     pub mode: Mode,
+    /// What may be called or fetched.
     pub policy: Policy,
+    /// When a call needs a person because of what came before it.
     pub flow: Flow,
+    /// What is masked.
     pub redaction: Redaction,
+    /// Which arguments name a document, and which hold its text.
     pub documents: Documents,
+    /// What is done about prompt injections.
     pub injection: Injection,
+    /// What is done about new and changed definitions.
     pub pinning: Pinning,
+    /// How often a tool may be called.
     pub rate_limit: RateLimit,
+    /// How a person is asked.
     pub approval: Approval,
     /// Requests pass these in order, and results in reverse.
     pub hooks: Vec<Hook>,
+    /// The audit log.
     pub audit: Audit,
+    /// Several servers as one, on standard input and output.
     pub gateway: Gateway,
+    /// The HTTP gateway.
     pub serve: Serve,
+    /// Metrics for Prometheus.
     pub metrics: Option<Metrics>,
+    /// Traces for OpenTelemetry.
     pub traces: Option<Traces>,
     /// Remote servers that `callward serve` stores at start, as if added on the admin page.
     pub services: Vec<NewService>,
+    /// How often services are checked.
     pub polling: Polling,
+    /// What counts as a change of a service.
     pub drift: Drift,
+    /// The admin page.
     pub admin: Admin,
+    /// Limits on size, depth and open requests.
     pub limits: Limits,
     /// A folder, `memory`, or a `redis://` or `rediss://` URL, in which `${NAME}` stands for an
     /// environment variable. If absent: `CALLWARD_HOME`, else the platform's state folder.
     pub state: Option<State>,
+    /// How state is kept in Redis.
     pub redis: Redis,
     /// The least important events to report.
     pub log_level: LogLevel,
@@ -88,19 +107,26 @@ impl Default for Limits {
     }
 }
 
+/// How much is logged.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum LogLevel {
+    /// Everything, with a line for each call.
     Debug,
+    /// What was pinned, masked or asked, and the levels below.
     #[default]
     Info,
+    /// What was refused, flagged or changed, and errors.
     Warn,
+    /// Only failures of hooks and of the guard.
     Error,
+    /// Nothing.
     Silent,
 }
 
 impl LogLevel {
+    /// Its name in a config.
     pub fn as_str(self) -> &'static str {
         ["debug", "info", "warn", "error", "silent"][self as usize]
     }

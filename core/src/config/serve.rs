@@ -20,7 +20,9 @@ pub struct Serve {
     pub allowed_origins: Vec<String>,
     /// Each principal's key, of 16 or more characters. `${NAME}` stands for an environment variable.
     pub api_keys: IndexMap<String, String>,
+    /// Lets clients in by a token of this issuer.
     pub jwt: Option<Jwt>,
+    /// Serves HTTPS with this certificate.
     pub tls: Option<Tls>,
     /// Open connections. Past this, a new one gets 503.
     pub max_connections: usize,
@@ -78,5 +80,6 @@ pub struct Jwt {
 pub struct Tls {
     /// The chain, with the gateway's own certificate first.
     pub certificate: PathBuf,
+    /// The PEM file with the certificate's private key.
     pub key: PathBuf,
 }

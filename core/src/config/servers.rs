@@ -13,11 +13,17 @@ use crate::{Error, naming};
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Server {
+    /// The program to start.
     pub command: Option<String>,
+    /// Its arguments.
     pub args: Vec<String>,
+    /// Environment variables for it.
     pub env: IndexMap<String, String>,
+    /// The folder to start it in.
     pub cwd: Option<PathBuf>,
+    /// The URL of a remote server, in place of a command.
     pub url: Option<String>,
+    /// Headers for that URL.
     pub headers: IndexMap<String, String>,
     /// The minutes between checks for drift when `serve` first stores it; 0 for none. If absent, 60.
     pub check_frequency_minutes: Option<u32>,

@@ -11,9 +11,11 @@ use crate::naming;
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct NewService {
+    /// The service's name in URLs, rules and the log.
     pub name: String,
     /// It is stored as written. A server that needs headers or variables belongs in `servers`.
     pub upstream_url: String,
+    /// Whether clients can reach it.
     #[serde(default = "yes")]
     pub enabled: bool,
     /// The minutes between checks for drift; 0 for none.

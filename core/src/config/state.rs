@@ -13,6 +13,7 @@ use crate::Error;
 /// The value of `state` that keeps nothing on disk.
 pub const IN_MEMORY: &str = "memory";
 
+/// Where state is kept: a folder, `memory`, or a Redis URL.
 #[derive(Clone, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(transparent)]

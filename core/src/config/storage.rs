@@ -13,7 +13,9 @@ pub struct Pinning {
     pub enabled: bool,
     /// If absent, `pins.json` in the state folder, or Redis.
     pub pin_file: Option<PathBuf>,
+    /// What happens to a tool that has no pin.
     pub on_new_tool: OnNewTool,
+    /// What happens to a tool that differs from its pin.
     pub on_changed_tool: OnChangedTool,
     /// Treats every first sight as awaiting review, so that the pin file is only read.
     #[serde(skip)]
@@ -32,6 +34,7 @@ impl Default for Pinning {
     }
 }
 
+/// What happens to a tool that has no pin.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
@@ -42,6 +45,7 @@ pub enum OnNewTool {
     Block,
 }
 
+/// What happens to a tool that differs from its pin.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
@@ -59,6 +63,7 @@ pub enum OnChangedTool {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Audit {
+    /// Whether records are written.
     pub enabled: bool,
     /// If absent, `audit.jsonl` in the state folder, or a stream in Redis.
     pub file: Option<PathBuf>,

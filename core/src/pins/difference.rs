@@ -10,19 +10,25 @@ use crate::json::Value;
 pub struct Difference {
     /// The field's JSON pointer.
     pub pointer: String,
+    /// What the field is about.
     pub topic: Topic,
     /// Wording as decoded text, and anything else as JSON.
     pub before: Option<String>,
+    /// As `before`. Either is absent if the field was added or removed.
     pub after: Option<String>,
 }
 
+/// What a field of a definition is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Topic {
     /// Titles, descriptions and instructions: what the model reads, but no program acts on.
     Wording,
+    /// The arguments or the result.
     Schema,
+    /// The tool's annotations.
     Annotations,
+    /// Anything else.
     Other,
 }
 

@@ -59,10 +59,13 @@ impl Change {
     }
 }
 
+/// How a definition differs from the pins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ChangeStatus {
+    /// Its name is pinned with another definition.
     Changed,
+    /// Its name has no pin, and the config has new ones reviewed.
     New,
     /// New, with a finding of level `block`.
     Withheld,
@@ -71,6 +74,7 @@ pub enum ChangeStatus {
 }
 
 impl ChangeStatus {
+    /// Its name in lower case.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Changed => "changed",

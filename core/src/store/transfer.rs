@@ -11,7 +11,9 @@ use crate::Error;
 /// How much was moved.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Moved {
+    /// How many pins.
     pub pins: usize,
+    /// How many audit records.
     pub records: usize,
     /// Held calls, changes that await review, services and snapshots.
     pub rows: usize,

@@ -70,7 +70,7 @@ impl Listing {
     }
 
     pub(super) fn contents(&self, guard: &Guard, server: &str) -> Contents {
-        let masker = Masker::new(guard, server);
+        let masker = hosting::masker(guard, server);
         let stored = |(kind, json): (_, Json)| Definition::new(&masker, kind, json.root());
         let raw = self.definitions.iter().map(|(kind, _, json)| (*kind, json.as_str()));
         Contents { hash: sha256(canonical(raw)), definitions: self.parsed().map(stored).collect() }

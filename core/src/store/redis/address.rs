@@ -12,7 +12,7 @@ use redis::{
 };
 
 use crate::store::lock::LONGEST_WAIT;
-use crate::{Error, config, printable};
+use crate::{Error, config, printable::printable};
 
 /// Sooner than routers forget an idle connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(60);

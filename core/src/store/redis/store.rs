@@ -17,7 +17,7 @@ use crate::store::backend::{self, Backend, Import, Remote, Retention, Work};
 use crate::store::chain::{Chain, EventId};
 use crate::store::counter_ops::{Blocked, CounterOps, Key};
 use crate::store::page::Page;
-use crate::{Error, config, printable};
+use crate::{Error, config, printable::printable};
 
 pub struct Redis {
     link: Arc<Link>,

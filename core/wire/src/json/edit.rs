@@ -167,11 +167,3 @@ impl Edits {
         out
     }
 }
-
-impl Value<'_> {
-    /// Where rising offsets in this string's decoded text stand in the document.
-    pub fn raw_offsets(self, decoded: &mut [usize]) {
-        let mut offsets = Offsets::new(&self.json.text, self.span().start + 1);
-        decoded.iter_mut().for_each(|offset| *offset = offsets.advance_to(*offset));
-    }
-}

@@ -12,7 +12,9 @@ use std::ops::Range;
 
 pub use edit::Edits;
 pub use parse::Malformed;
+use string::Offsets;
 pub use string::into_text;
+pub use table::Type;
 use table::{Node, Table};
 pub use write::{Object, quoted};
 
@@ -30,18 +32,6 @@ pub struct Json<'a> {
     decoded_ends: Vec<u32>,
     /// Whether a carriage return in its white space is followed by anything but a line feed.
     pub has_lone_return: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[repr(u32)]
-pub enum Type {
-    Object,
-    Array,
-    Key,
-    String,
-    Number,
-    /// `true`, `false` or `null`.
-    Word,
 }
 
 /// A value or key inside a document.
@@ -278,6 +268,12 @@ impl<'j> Value<'j> {
     #[inline(always)]
     pub fn label(self) -> Option<&'j str> {
         self.key().or_else(|| self.parent().filter(|parent| parent.is_array())?.key())
+    }
+
+    /// Where rising offsets in this string's decoded text stand in the document.
+    pub fn raw_offsets(self, decoded: &mut [usize]) {
+        let mut offsets = Offsets::new(&self.json.text, self.span().start + 1);
+        decoded.iter_mut().for_each(|offset| *offset = offsets.advance_to(*offset));
     }
 
     pub fn ordinal(self) -> usize {

@@ -4,7 +4,17 @@
 //! which is all of them in an ordinary message. Later ones are packed a block at a time, into about
 //! as many bytes as their text has, and each can still be read in constant time.
 
-use super::Type;
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Type {
+    Object,
+    Array,
+    Key,
+    String,
+    Number,
+    /// `true`, `false` or `null`.
+    Word,
+}
 
 /// How many nodes stay unpacked.
 pub(super) const PLAIN_NODES: usize = 1 << 17;

@@ -48,7 +48,11 @@ def cycles(source: Path) -> Iterator[str]:
         for name, path in parts.items():
             files = sorted(path.rglob("*.rs")) if path.is_dir() else [path]
             if name == index:
-                used = set(re.findall(r"(?<![:\w])(\w+)::", re.sub(r"pub\S* use [^;]+;", "", code_of(path))))
+                used = set(
+                    re.findall(
+                        r"(?<![:\w])(\w+)::", re.sub(r"pub\S* use [^;]+;", "", code_of(path))
+                    )
+                )
                 uses[name] = used & parts.keys() - {name}
                 continue
             named = (item for file in files for item in named_in(file, folder, prefix))
@@ -72,10 +76,13 @@ def named_in(file: Path, folder: Path, prefix: str) -> Iterator[str]:
 
 
 def spread(source: Path) -> Iterator[str]:
-    files, definitions = defaultdict(set), defaultdict(int)
+    files: dict[str, set[Path]] = defaultdict(set)
+    definitions: dict[str, int] = defaultdict(int)
     for file in source.rglob("*.rs"):
         code = code_of(file)
-        for name in re.findall(r"^impl(?:<[^{]*?>)? (\w+)(?:<[^{ ]*(?:, [^{ ]*)*>)? \{", code, re.MULTILINE):
+        for name in re.findall(
+            r"^impl(?:<[^{]*?>)? (\w+)(?:<[^{ ]*(?:, [^{ ]*)*>)? \{", code, re.MULTILINE
+        ):
             files[name].add(file)
         for name in re.findall(r"^(?:pub\S* )?(?:struct|enum) (\w+)", code, re.MULTILINE):
             definitions[name] += 1

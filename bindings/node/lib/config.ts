@@ -2,11 +2,17 @@
 // biome-ignore-all format: generated
 
 export interface Server {
+  /** The program to start. */
   command?: string | null;
+  /** Its arguments. */
   args?: ReadonlyArray<string>;
+  /** Environment variables for it. */
   env?: Record<string, string>;
+  /** The folder to start it in. */
   cwd?: string | null;
+  /** The URL of a remote server, in place of a command. */
   url?: string | null;
+  /** Headers for that URL. */
   headers?: Record<string, string>;
   /** The minutes between checks for drift when `serve` first stores it; 0 for none. If absent, 60. */
   checkFrequencyMinutes?: number | null;
@@ -21,9 +27,13 @@ export type Globs = string | ReadonlyArray<string>;
 export type Target = "tool" | "resource" | "prompt";
 
 export interface Hints {
+  /** Whether the tool changes nothing. */
   readOnlyHint?: boolean | null;
+  /** Whether it may destroy something. */
   destructiveHint?: boolean | null;
+  /** Whether calling it again has no further effect. */
   idempotentHint?: boolean | null;
+  /** Whether it may reach the outside. */
   openWorldHint?: boolean | null;
 }
 
@@ -98,8 +108,11 @@ export interface Explain {
 }
 
 export interface Description {
+  /** A text in place of the tool's own. */
   replace?: string | null;
+  /** A text before it. */
   prepend?: string | null;
+  /** A text after it. */
   append?: string | null;
 }
 
@@ -116,13 +129,16 @@ export interface ResultLimits {
 }
 
 export interface Quota {
+  /** How many calls a minute. */
   perMinute?: number | null;
+  /** How many calls an hour. */
   perHour?: number | null;
   /** Count apart for each value of this argument. Dots lead into nested objects. */
   byArgument?: string | null;
 }
 
 export interface Audit {
+  /** Whether records are written. */
   enabled?: boolean;
   /** If absent, `audit.jsonl` in the state folder, or a stream in Redis. */
   file?: string | null;
@@ -161,6 +177,7 @@ export interface Jwt {
 export interface Tls {
   /** The chain, with the gateway's own certificate first. */
   certificate: string;
+  /** The PEM file with the certificate's private key. */
   key: string;
 }
 
@@ -181,9 +198,11 @@ export interface Traces {
 }
 
 export interface NewService {
+  /** The service's name in URLs, rules and the log. */
   name: string;
   /** It is stored as written. A server that needs headers or variables belongs in `servers`. */
   upstreamUrl: string;
+  /** Whether clients can reach it. */
   enabled?: boolean;
   /** The minutes between checks for drift; 0 for none. */
   checkFrequencyMinutes?: number;
@@ -247,14 +266,19 @@ export interface Condition {
   maxDepth?: number | null;
   /** A URL whose host matches one of these globs. */
   host?: Globs | null;
+  /** Globs, of which the text must match one. */
   glob?: Globs | null;
   /** Text in which this regular expression is found. Anchor it with `^` and `$`. */
   regex?: string | null;
   /** This string, number or boolean. */
   equals?: unknown;
+  /** The least that a number may be. */
   min?: number | null;
+  /** The most that a number may be. */
   max?: number | null;
+  /** The fewest elements that a list may have. */
   minItems?: number | null;
+  /** The most elements that a list may have. */
   maxItems?: number | null;
   /** Turns the condition around. */
   not?: boolean;
@@ -293,7 +317,9 @@ export interface Pinning {
   enabled?: boolean;
   /** If absent, `pins.json` in the state folder, or Redis. */
   pinFile?: string | null;
+  /** What happens to a tool that has no pin. */
   onNewTool?: OnNewTool;
+  /** What happens to a tool that differs from its pin. */
   onChangedTool?: OnChangedTool;
 }
 
@@ -325,11 +351,15 @@ export interface Hook {
   url?: string | null;
   /** Headers for `url`. `${NAME}` stands for an environment variable. */
   headers?: Record<string, string>;
+  /** Makes the model give a reason for each call. */
   explain?: Explain | null;
   /** New descriptions, by a glob for `server__tool`. The first that matches holds. */
   descriptions?: Record<string, Description> | null;
+  /** Reports each message as an event. */
   log?: Log | null;
+  /** Refuses results that are too large. */
   limits?: ResultLimits | null;
+  /** Limits how often the tools are called. */
   rateLimit?: Quota | null;
 }
 
@@ -344,7 +374,9 @@ export interface Serve {
   allowedOrigins?: ReadonlyArray<string>;
   /** Each principal's key, of 16 or more characters. `${NAME}` stands for an environment variable. */
   apiKeys?: Record<string, string>;
+  /** Lets clients in by a token of this issuer. */
   jwt?: Jwt | null;
+  /** Serves HTTPS with this certificate. */
   tls?: Tls | null;
   /** Open connections. Past this, a new one gets 503. */
   maxConnections?: number;
@@ -361,11 +393,15 @@ export interface Serve {
 export interface Rule {
   /** Globs for `server__name`, where a resource's name is its URI. One without `__` also matches the name alone, except in an allow rule when there are several servers. */
   match: Globs;
+  /** Whether the rule is for tools, resources or prompts. */
   kind?: Target;
+  /** The principals that the rule is for; all if absent. */
   principal?: Globs | null;
+  /** The annotations that a tool must have. */
   annotations?: Hints;
   /** Conditions by the argument's name. Dots lead into nested objects and through lists. A resource's one argument is `uri`. */
   arguments?: Record<string, Condition>;
+  /** What happens to a request that matches. */
   action: Action;
   /** Why, for the model and the person. */
   reason?: string | null;
@@ -383,30 +419,49 @@ export interface Config {
   $schema?: string | null;
   /** The servers that the `callward` command starts or connects to, by name. */
   servers?: Record<string, Server>;
+  /** Whether the guard acts, or only records. */
   mode?: Mode;
+  /** What may be called or fetched. */
   policy?: Policy;
+  /** When a call needs a person because of what came before it. */
   flow?: Flow;
+  /** What is masked. */
   redaction?: Redaction;
+  /** Which arguments name a document, and which hold its text. */
   documents?: Documents;
+  /** What is done about prompt injections. */
   injection?: Injection;
+  /** What is done about new and changed definitions. */
   pinning?: Pinning;
+  /** How often a tool may be called. */
   rateLimit?: RateLimit;
+  /** How a person is asked. */
   approval?: Approval;
   /** Requests pass these in order, and results in reverse. */
   hooks?: ReadonlyArray<Hook>;
+  /** The audit log. */
   audit?: Audit;
+  /** Several servers as one, on standard input and output. */
   gateway?: Gateway;
+  /** The HTTP gateway. */
   serve?: Serve;
+  /** Metrics for Prometheus. */
   metrics?: Metrics | null;
+  /** Traces for OpenTelemetry. */
   traces?: Traces | null;
   /** Remote servers that `callward serve` stores at start, as if added on the admin page. */
   services?: ReadonlyArray<NewService>;
+  /** How often services are checked. */
   polling?: Polling;
+  /** What counts as a change of a service. */
   drift?: Drift;
+  /** The admin page. */
   admin?: Admin;
+  /** Limits on size, depth and open requests. */
   limits?: Limits;
   /** A folder, `memory`, or a `redis://` or `rediss://` URL, in which `${NAME}` stands for an environment variable. If absent: `CALLWARD_HOME`, else the platform's state folder. */
   state?: string | null;
+  /** How state is kept in Redis. */
   redis?: Redis;
   /** The least important events to report. */
   logLevel?: LogLevel;

@@ -5,11 +5,17 @@
 from typing import Any, Literal, TypedDict
 
 Server = TypedDict("Server", {
+    # The program to start.
     "command": str | None,
+    # Its arguments.
     "args": list[str],
+    # Environment variables for it.
     "env": dict[str, str],
+    # The folder to start it in.
     "cwd": str | None,
+    # The URL of a remote server, in place of a command.
     "url": str | None,
+    # Headers for that URL.
     "headers": dict[str, str],
     # The minutes between checks for drift when `serve` first stores it; 0 for none. If absent, 60.
     "checkFrequencyMinutes": int | None,
@@ -24,9 +30,13 @@ Globs = str | list[str]
 Target = Literal["tool"] | Literal["resource"] | Literal["prompt"]
 
 Hints = TypedDict("Hints", {
+    # Whether the tool changes nothing.
     "readOnlyHint": bool | None,
+    # Whether it may destroy something.
     "destructiveHint": bool | None,
+    # Whether calling it again has no further effect.
     "idempotentHint": bool | None,
+    # Whether it may reach the outside.
     "openWorldHint": bool | None,
 }, total=False)
 
@@ -102,8 +112,11 @@ Explain = TypedDict("Explain", {
 }, total=False)
 
 Description = TypedDict("Description", {
+    # A text in place of the tool's own.
     "replace": str | None,
+    # A text before it.
     "prepend": str | None,
+    # A text after it.
     "append": str | None,
 }, total=False)
 
@@ -120,13 +133,16 @@ ResultLimits = TypedDict("ResultLimits", {
 }, total=False)
 
 Quota = TypedDict("Quota", {
+    # How many calls a minute.
     "perMinute": int | None,
+    # How many calls an hour.
     "perHour": int | None,
     # Count apart for each value of this argument. Dots lead into nested objects.
     "byArgument": str | None,
 }, total=False)
 
 Audit = TypedDict("Audit", {
+    # Whether records are written.
     "enabled": bool,
     # If absent, `audit.jsonl` in the state folder, or a stream in Redis.
     "file": str | None,
@@ -165,6 +181,7 @@ Jwt = TypedDict("Jwt", {
 Tls = TypedDict("Tls", {
     # The chain, with the gateway's own certificate first.
     "certificate": str,
+    # The PEM file with the certificate's private key.
     "key": str,
 }, total=False)
 
@@ -187,9 +204,11 @@ Traces = TypedDict("Traces", {
 }, total=False)
 
 NewService = TypedDict("NewService", {
+    # The service's name in URLs, rules and the log.
     "name": str,
     # It is stored as written. A server that needs headers or variables belongs in `servers`.
     "upstreamUrl": str,
+    # Whether clients can reach it.
     "enabled": bool,
     # The minutes between checks for drift; 0 for none.
     "checkFrequencyMinutes": int,
@@ -256,14 +275,19 @@ Condition = TypedDict("Condition", {
     "maxDepth": int | None,
     # A URL whose host matches one of these globs.
     "host": Globs | None,
+    # Globs, of which the text must match one.
     "glob": Globs | None,
     # Text in which this regular expression is found. Anchor it with `^` and `$`.
     "regex": str | None,
     # This string, number or boolean.
     "equals": Any,
+    # The least that a number may be.
     "min": float | None,
+    # The most that a number may be.
     "max": float | None,
+    # The fewest elements that a list may have.
     "minItems": int | None,
+    # The most elements that a list may have.
     "maxItems": int | None,
     # Turns the condition around.
     "not": bool,
@@ -302,7 +326,9 @@ Pinning = TypedDict("Pinning", {
     "enabled": bool,
     # If absent, `pins.json` in the state folder, or Redis.
     "pinFile": str | None,
+    # What happens to a tool that has no pin.
     "onNewTool": OnNewTool,
+    # What happens to a tool that differs from its pin.
     "onChangedTool": OnChangedTool,
 }, total=False)
 
@@ -335,11 +361,15 @@ Hook = TypedDict("Hook", {
     "url": str | None,
     # Headers for `url`. `${NAME}` stands for an environment variable.
     "headers": dict[str, str],
+    # Makes the model give a reason for each call.
     "explain": Explain | None,
     # New descriptions, by a glob for `server__tool`. The first that matches holds.
     "descriptions": dict[str, Description] | None,
+    # Reports each message as an event.
     "log": Log | None,
+    # Refuses results that are too large.
     "limits": ResultLimits | None,
+    # Limits how often the tools are called.
     "rateLimit": Quota | None,
 }, total=False)
 
@@ -354,7 +384,9 @@ Serve = TypedDict("Serve", {
     "allowedOrigins": list[str],
     # Each principal's key, of 16 or more characters. `${NAME}` stands for an environment variable.
     "apiKeys": dict[str, str],
+    # Lets clients in by a token of this issuer.
     "jwt": Jwt | None,
+    # Serves HTTPS with this certificate.
     "tls": Tls | None,
     # Open connections. Past this, a new one gets 503.
     "maxConnections": int,
@@ -372,12 +404,16 @@ Rule = TypedDict("Rule", {
     # Globs for `server__name`, where a resource's name is its URI. One without `__` also matches
     # the name alone, except in an allow rule when there are several servers.
     "match": Globs,
+    # Whether the rule is for tools, resources or prompts.
     "kind": Target,
+    # The principals that the rule is for; all if absent.
     "principal": Globs | None,
+    # The annotations that a tool must have.
     "annotations": Hints,
     # Conditions by the argument's name. Dots lead into nested objects and through lists. A
     # resource's one argument is `uri`.
     "arguments": dict[str, Condition],
+    # What happens to a request that matches.
     "action": Action,
     # Why, for the model and the person.
     "reason": str | None,
@@ -395,31 +431,50 @@ Config = TypedDict("Config", {
     "$schema": str | None,
     # The servers that the `callward` command starts or connects to, by name.
     "servers": dict[str, Server],
+    # Whether the guard acts, or only records.
     "mode": Mode,
+    # What may be called or fetched.
     "policy": Policy,
+    # When a call needs a person because of what came before it.
     "flow": Flow,
+    # What is masked.
     "redaction": Redaction,
+    # Which arguments name a document, and which hold its text.
     "documents": Documents,
+    # What is done about prompt injections.
     "injection": Injection,
+    # What is done about new and changed definitions.
     "pinning": Pinning,
+    # How often a tool may be called.
     "rateLimit": RateLimit,
+    # How a person is asked.
     "approval": Approval,
     # Requests pass these in order, and results in reverse.
     "hooks": list[Hook],
+    # The audit log.
     "audit": Audit,
+    # Several servers as one, on standard input and output.
     "gateway": Gateway,
+    # The HTTP gateway.
     "serve": Serve,
+    # Metrics for Prometheus.
     "metrics": Metrics | None,
+    # Traces for OpenTelemetry.
     "traces": Traces | None,
     # Remote servers that `callward serve` stores at start, as if added on the admin page.
     "services": list[NewService],
+    # How often services are checked.
     "polling": Polling,
+    # What counts as a change of a service.
     "drift": Drift,
+    # The admin page.
     "admin": Admin,
+    # Limits on size, depth and open requests.
     "limits": Limits,
     # A folder, `memory`, or a `redis://` or `rediss://` URL, in which `${NAME}` stands for an
     # environment variable. If absent: `CALLWARD_HOME`, else the platform's state folder.
     "state": str | None,
+    # How state is kept in Redis.
     "redis": Redis,
     # The least important events to report.
     "logLevel": LogLevel,

@@ -339,5 +339,6 @@ pub(super) fn is_address(value: &[u8]) -> bool {
     scheme >= 2 && from(value, scheme).starts_with(b"://")
         || value.starts_with(b"arn:")
         || value.starts_with(b"urn:")
+        || [&b"/Users/"[..], b"/home/"].iter().any(|home| value.starts_with(home))
         || is_location(value) && words.count() >= if value.ends_with(b"=") { 3 } else { 2 }
 }

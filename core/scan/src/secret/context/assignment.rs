@@ -102,8 +102,11 @@ fn inline(pass: &mut Pass, assignment: &Assignment, span: Range<usize>, setting:
     }
 
     let is_bare = !bytes::is_quote(before(text, span.start, 1)) && link != Link::Element;
-    let is_statement =
-        || pass.document.syntax == Syntax::Code && quoting::is_outside_strings(text, span.start);
+    let is_statement = || {
+        pass.document.syntax == Syntax::Code
+            && (bytes::has_any(&text[span.clone()], b"({}")
+                || quoting::is_outside_strings(text, span.start))
+    };
     let opens_call =
         || is_any(before(text, span.end, 1), b"([") && bytes::is_quote(at(text, span.end));
     let setting = if is_bare && setting != Setting::Prose && (opens_call() || is_statement()) {

@@ -95,7 +95,8 @@ pub(super) fn may_be_code(value: &[u8]) -> bool {
             }
             _ if is_alphanumeric(byte) => {
                 end = skip(value, index, 256, is_alphanumeric);
-                if !looks::is_identifier(&value[index..end]) {
+                let word = &value[index..end];
+                if !(looks::is_identifier(word) || word.starts_with(b"0x") && word.len() <= 10) {
                     return false;
                 }
             }

@@ -134,7 +134,17 @@ impl<'a> Assignment<'a> {
                 self.text[next].iter().all(|&byte| byte.is_ascii_uppercase() || byte == b'_')
             })
         };
-        is_setter || self.is_shouted() && self.spelling().contains(&b'_') && !is_next_a_name()
+        // Outside a call, a word that follows is the next of a list of names.
+        let is_listed = || {
+            !call.ends_with(b"(")
+                && value::quoted(self.text, self.start)
+                    .is_some_and(|next| looks::is_identifier(&self.text[next]))
+        };
+        is_setter
+            || !is_listed()
+                && self.is_shouted()
+                && self.spelling().contains(&b'_')
+                && !is_next_a_name()
     }
 
     fn words(&self) -> (Range<usize>, Setting) {

@@ -179,6 +179,10 @@ fn is_other_data(meaning: Meaning, value: &[u8], setting: Setting) -> bool {
 
 /// Whether unquoted text is a path of identifiers or a number, as in `X25519.KeyPair` or `0x1F`.
 fn is_code(value: &[u8]) -> bool {
+    // A type that is named after what it holds.
+    if [&b"Key"[..], b"Token", b"Secret", b"Password"].iter().any(|word| value.ends_with(word)) {
+        return true;
+    }
     if !has_any(value, b"._:") {
         return value.starts_with(b"0x") && value.len() < 34
             || has_both_cases(value) && looks::is_identifier(value);

@@ -108,6 +108,10 @@ fn here_or_below(text: &[u8], link: Link, start: usize) -> Option<(Link, usize)>
         return Some((link, start));
     }
     let start = skip_blanks(text, skip_line_break(text, below));
+    if from(text, start).starts_with(b"\"\"\"") {
+        // A docstring in Python.
+        return None;
+    }
     let is_alone = match value::quoted(ahead(text, 0, start + 64), start) {
         Some(inside) => at(text, skip_quote(text, inside.end)) != b':',
         None => ends_line(text, skip(text, start, 512, |byte| is_word(byte) || byte == b'=')),

@@ -15,7 +15,7 @@ word_set! {
         test testing sample foo bar baz foobar xxx xyz abc pass pwd pw passwd password passphrase secret token
         key apikey user username login name self this type varchar char await new function lambda
         return include omit inherit write read always never same-origin plain basic bearer digest
-        compat n/a not-set incorrect wrong fail failed"
+        attribute property compat n/a not-set incorrect wrong fail failed"
 }
 word_set! {
     /// Words that speak of a credential, or ask for one to be filled in.
@@ -38,10 +38,10 @@ word_set! {
 /// "Password", "key" and "secret" in other languages. A value with one is an interface's label.
 const LABELS: &str = "passwor|kennwort|mot de passe|contraseñ|contrasen|senha|palavra-passe|wachtwoord|\
     lösenord|adgangskode|passord|lykilorð|salasana|hasło|hasła|heslo|hesla|geslo|lozink|jelsz|parol|\
-    slaptažod|şifre|pasahitz|pasvorto|wagwoord|cyfrinair|fjalëkalim|kata sandi|kata laluan|nenosiri|\
+    slaptažod|şifre|pasahitz|pasvorto|wagwoord|cyfrinair|fhocal|fjalëkalim|kata sandi|kata laluan|nenosiri|\
     mật khẩu|парол|лозинк|құпия|κωδικ|סיסמ|مرور|گذرواژه|رمز عبور|كلمة السر|پاس|पासवर्ड|পাসওয়ার্ড|\
     கடவுச்சொல்|รหัสผ่าน|პაროლ|գաղտնաբառ|密码|密碼|口令|パスワード|비밀번호|암호|\
-    schlüssel|clé|clave|chave|chiave|sleutel|geheim|secreto|segredo|ключ|секрет|密钥|金鑰|シークレット|api ";
+    schlüssel|clé|clave|chave|chiave|sleutel|geheim|secreto|segredo|ключ|секрет|密钥|私钥|秘钥|金鑰|シークレット|api ";
 
 /// `is_variable` says that the name is an environment variable's.
 pub(super) fn is_secret(meaning: Meaning, value: &[u8], is_variable: bool) -> bool {
@@ -56,6 +56,7 @@ pub(super) fn is_secret(meaning: Meaning, value: &[u8], is_variable: bool) -> bo
     if is_stock(value)
         || looks::is_template(value)
         || looks::is_location(value)
+        || looks::is_address(value)
         || looks::is_struck_out(value)
     {
         return false;
@@ -71,6 +72,12 @@ pub(super) fn is_secret(meaning: Meaning, value: &[u8], is_variable: bool) -> bo
     {
         return false;
     }
+    // A few letters of another script are a word of an interface.
+    let characters = value.iter().filter(|&&byte| byte & 0xc0 != 0x80).count();
+    let fewest = if meaning == Meaning::Password { 6 } else { 9 };
+    if !value.is_ascii() && !is_variable && !has_digit(value) && characters < fewest {
+        return false;
+    }
     let has_letter = value.iter().any(|byte| byte.is_ascii_alphabetic() || !byte.is_ascii());
     if meaning == Meaning::Password {
         return has_letter || has_digit(value) && value.len() >= 5 || looks::is_varied(value);
@@ -81,7 +88,9 @@ pub(super) fn is_secret(meaning: Meaning, value: &[u8], is_variable: bool) -> bo
         && value.split(|byte| !byte.is_ascii_alphabetic()).all(looks::is_identifier);
     let is_short_name = parts(value).count() <= 2
         && (value.len() < 8 || has_any(value, b"_. ") || value[0].is_ascii_uppercase());
-    let is_name = is_words && (is_short_name || has_any(value, b"/:"));
+    let is_camel_case = looks::is_wordy(value)
+        && value.windows(2).any(|two| two[0].is_ascii_lowercase() && two[1].is_ascii_uppercase());
+    let is_name = is_words && (is_short_name || is_camel_case || has_any(value, b"/:_."));
     has_letter && (is_chosen || !is_name || is_variable && value.contains(&b' '))
 }
 
@@ -128,8 +137,20 @@ pub(super) fn is_reference(value: &[u8]) -> bool {
         {
             true
         }
-        _ => PAIRS.iter().any(is_between) || has_reference(value),
+        _ => PAIRS.iter().any(is_between) || has_reference(value) || names_variable(value),
     }
+}
+
+/// `os.environ/DB_PASSWORD` and `env:API_KEY_2`.
+fn names_variable(value: &[u8]) -> bool {
+    let start = skip(value, 0, 24, |byte| byte.is_ascii_lowercase() || is_any(byte, b"./:"));
+    let name = &value[start..];
+    start >= 4
+        && is_any(value[start - 1], b"./:")
+        && name.contains(&b'_')
+        && name
+            .iter()
+            .all(|&byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_')
 }
 
 /// `prefix-${name}` and `{name}:{other}`.
@@ -139,11 +160,14 @@ fn has_reference(value: &[u8]) -> bool {
             let end = skip(value, open + 1, 64, |byte| is_name(byte) || is_any(byte, b" {"));
             let name = &value[open + 1..end];
             from(value, end).starts_with(b"}")
-                && name.len() >= 5
+                && (name.len() >= 5
+                    || !name.is_empty()
+                        && value[..open].ends_with(b"$")
+                        && looks::is_wordy(&value[..open]))
                 && name.len() < 40
                 && !is_passphrase(name)
                 && name.split(|byte| !byte.is_ascii_alphanumeric()).all(looks::is_identifier)
-                && looks::is_wordy(name)
+                && (looks::is_wordy(name) || has_meta_word(name) || name.len() < 5)
         })
 }
 

@@ -92,7 +92,7 @@ word_set! {
         authenticity forgery antiforgery idempotency idempotence dedup dedupe cache foreign partition
         sort row range object file folder resource host routing lookup map index unique group issue
         project component node thread record item entity storage translation i message cancellation
-        lock change verifying verification gpg pgp websocket kms asset bucket schema query hash
+        lock change verifying verification gpg pgp socket websocket kms asset bucket schema query hash
         input output expected peer starting sequence recv s sig request import export update tag context"
 }
 word_set! {
@@ -104,7 +104,7 @@ word_set! {
 word_set! {
     /// Before `password`, these make it a button, a message or a flag.
     is_interface: "show hide forgot forget reset change enter invalid wrong incorrect generate has is use
-        require missing toggle"
+        require missing toggle submit"
 }
 word_set! { /// Before `key`, these make it a credential.
     is_secret_key: "api access secret private priv auth account app application client consumer
@@ -194,10 +194,10 @@ fn keyword(words: &Words, index: usize) -> Option<Meaning> {
         | b"userpass" | b"requirepass" | b"sshpass" | b"masterauth" => Some(Meaning::Password),
         b"word" | b"phrase" if previous == b"pass" => Some(Meaning::Password),
         b"pass" | b"pw" | b"passe" => match previous {
-            b"to" | b"all" | b"any" | b"one" | b"two" | b"single" | b"multi" | b"low" | b"high"
-            | b"by" | b"debug" | b"first" | b"second" | b"last" | b"next" | b"render"
-            | b"proxy" | b"fastcgi" | b"uwsgi" | b"grpc" | b"run" | b"check" | b"build"
-            | b"compute" => None,
+            b"on" | b"should" | b"must" | b"will" | b"did" | b"result" | b"to" | b"all"
+            | b"any" | b"one" | b"two" | b"single" | b"multi" | b"low" | b"high" | b"by"
+            | b"debug" | b"first" | b"second" | b"last" | b"next" | b"render" | b"proxy"
+            | b"fastcgi" | b"uwsgi" | b"grpc" | b"run" | b"check" | b"build" | b"compute" => None,
             b"" => Some(Meaning::Secret),
             _ => Some(Meaning::Password),
         },

@@ -28,6 +28,7 @@ STEPS: dict[str, Step] = {
     "transcripts": suites.transcripts,
     "reliability": suites.reliability,
     "e2e": suites.e2e,
+    "agents": suites.agents,
     "conformance": suites.conformance,
     "packages": suites.packages,
 }

@@ -13,6 +13,8 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("Serve a team", "serve --config team.json --listen 0.0.0.0:8443"),
     ("See what would change in every client's config", "wrap --dry-run"),
     ("Guard one project's servers", "wrap .mcp.json --yes"),
+    ("Leave coding agents' own tools unguarded", "wrap --servers-only"),
+    ("Judge the event on standard input", "hook --client claude-code"),
     ("Put every client's config back", "unwrap"),
     ("Log in to one of the config's servers", "login tracker"),
     ("On a machine without a browser", "login --url https://example.com/mcp --no-browser"),

@@ -1,6 +1,7 @@
 //! The `callward` command. It moves bytes and talks to people; every decision is the core's.
 
 mod admin;
+mod agents;
 mod clients;
 mod commands;
 mod demo;
@@ -41,10 +42,11 @@ struct Arguments {
 enum Command {
     Run(commands::run::Run),
     Serve(commands::serve::Serve),
-    /// Put the guard in front of each server in clients' own configs
+    /// Put the guard in front of clients' servers, and of coding agents' own tools
     Wrap(commands::wrap::Edit),
     /// Take the guard out of clients' configs again
     Unwrap(commands::wrap::Edit),
+    Hook(commands::hook::Hook),
     Login(commands::login::Login),
     Logout(commands::login::Logout),
     Pin(commands::pin::Pin),
@@ -81,6 +83,7 @@ fn main() -> ExitCode {
         Command::Serve(serve) => serve.run(&setup),
         Command::Wrap(edit) => edit.wrap(&setup),
         Command::Unwrap(edit) => edit.unwrap(&setup),
+        Command::Hook(hook) => hook.run(&setup),
         Command::Login(login) => login.run(&setup),
         Command::Logout(logout) => logout.run(&setup),
         Command::Pin(pin) => pin.run(&setup),

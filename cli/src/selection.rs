@@ -32,7 +32,7 @@ pub struct Selection {
         conflicts_with = "command"
     )]
     header: Vec<String>,
-    /// A header whose value is in an environment variable
+    /// A header whose value is in an environment variable. It is left out if that is not set
     #[arg(long, value_name = "NAME=VARIABLE", requires = "address", conflicts_with = "command")]
     header_env: Vec<String>,
     /// An environment variable with a bearer token for that server
@@ -96,7 +96,9 @@ impl Selection {
         for pair in &self.header_env {
             let (name, variable) =
                 pair.split_once('=').context("write --header-env NAME=VARIABLE")?;
-            headers.push(format!("{name}: ${{{variable}}}"));
+            if std::env::var_os(variable).is_some() {
+                headers.push(format!("{name}: ${{{variable}}}"));
+            }
         }
         headers.extend(
             self.bearer_env.iter().map(|variable| format!("Authorization: Bearer ${{{variable}}}")),

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use callward::config::State;
 use callward::{Config, Guard};
 use indexmap::IndexMap;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
@@ -14,12 +15,46 @@ pub struct Setup {
     /// The config file [default: CALLWARD_CONFIG, else the user's own]
     #[arg(short, long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// Where the user's own config is, for a client that hides the variables that say so
+    #[arg(long, global = true, hide = true, value_name = "FILE")]
+    default_config: Option<PathBuf>,
+    /// The same for the state folder
+    #[arg(long, global = true, hide = true, value_name = "FOLDER")]
+    default_state: Option<PathBuf>,
 }
 
 impl Setup {
     pub fn config(&self) -> Result<Config> {
         let named = Config::named_file(self.config.as_deref());
-        Ok(named.map_or_else(|| Config::discover(None), |file| load(&file))?)
+        let default = || self.default_config.clone().filter(|file| file.exists());
+        let mut config = match named.or_else(default) {
+            Some(file) => load(&file)?,
+            None => Config::discover(None)?,
+        };
+        if config.state.is_none() {
+            config.state = self.default_state.clone().map(State::from);
+        }
+        Ok(config)
+    }
+
+    /// The options with which a guard that a client starts finds the same config and state as
+    /// `guard`. Clients pass on little of the environment, or were started with another.
+    pub fn options_for_clients(&self, guard: &Guard) -> Vec<String> {
+        let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        let (config, mut options) = (guard.config(), Vec::new());
+        if Config::named_file(self.config.as_deref()).is_some() {
+            options.push(("--config", config.file.clone()));
+        } else if is_set("XDG_CONFIG_HOME") {
+            options.push(("--default-config", Config::user_file()));
+        }
+        let is_moved = is_set("CALLWARD_HOME") || is_set("XDG_STATE_HOME");
+        if is_moved && config.state.is_none() && !guard.is_state_remote() {
+            options.push(("--default-state", guard.state_folder().map(Path::to_owned)));
+        }
+        let words = options.into_iter().filter_map(|(option, path)| {
+            Some([option.to_owned(), path?.to_string_lossy().into_owned()])
+        });
+        words.flatten().collect()
     }
 
     pub fn guard(&self) -> Result<Guard> {

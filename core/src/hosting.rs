@@ -19,6 +19,7 @@ use crate::{
 
 pub use crate::bytes::{as_text, spliced, without_bom};
 pub use crate::crypto::random_hex;
+pub use crate::policy::shell::files_printed_by;
 pub use crate::printable::printable;
 pub use crate::session::{Collector, DefinitionMasker as Masker, DriftCheck, ListRole, Posted};
 pub use crate::store::{Rows, create_private_folder};

@@ -1,16 +1,18 @@
 """The test suites, all on one debug build."""
 
 import shutil
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import prepare
 from .shell import ROOT, TESTS, Options, run
 
 
-def pytest(options: Options, folder: str, *more: str, programs: Path | None = None) -> None:
+def pytest(options: Options, folder: str, *more: str, programs: Path | None = None, inside: Sequence[str | Path] = ()) -> None:
     only = ["-k", options.only] if options.only else []
     program = (programs or prepare.python_tools()) / "pytest"
-    run(program, "--config-file", TESTS / "pytest.ini", *only, *more, TESTS / folder)
+    run(*inside, program, "--config-file", TESTS / "pytest.ini", *only, *more, TESTS / folder)
 
 
 def rust(options: Options) -> None:
@@ -63,6 +65,17 @@ def e2e(options: Options) -> None:
     prepare.node_modules(TESTS / "e2e")
     prepare.bindings()
     pytest(options, "e2e")
+
+
+def agents(options: Options) -> None:
+    """real coding agents against a scripted model, after `callward wrap`; on Linux only"""
+    if sys.platform != "linux":
+        print("skipped: the agents run only where a network namespace keeps them offline")
+        return
+    prepare.node_modules(TESTS / "agents")
+    prepare.node_modules(TESTS / "e2e")
+    prepare.workspace()
+    pytest(options, "agents", inside=[sys.executable, TESTS / "agents/isolated.py"])
 
 
 def conformance(options: Options) -> None:

@@ -26,12 +26,17 @@ pub struct Entry<'a> {
 pub enum Reach<'a> {
     /// The table that holds the command and `args`, and the command.
     Command(&'a Node, &'a Member),
+    /// opencode's `command`, which is a list of the program and its arguments.
+    Words(&'a Member),
     Url(&'a Member),
     Neither,
 }
 
 impl<'a> Entry<'a> {
     pub fn reach(self) -> Reach<'a> {
+        if let Some(words) = self.node.member("command").filter(|it| !it.value.elements().is_empty()) {
+            return Reach::Words(words);
+        }
         // Older Zed files nest `path`, `args` and `env` under `command`.
         let nested =
             self.node.get("command").and_then(|table| Some((table, table.member("path")?)));
@@ -60,10 +65,30 @@ impl<'a> Entry<'a> {
         self.node.members().iter().map(Member::span).collect()
     }
 
+    /// The program and its arguments.
+    pub(super) fn command_line(self) -> Option<(&'a Node, &'a [Node])> {
+        match self.reach() {
+            Reach::Command(table, command) => {
+                Some((&command.value, table.get("args").map(Node::elements).unwrap_or_default()))
+            }
+            Reach::Words(words) => words.value.elements().split_first(),
+            Reach::Url(_) | Reach::Neither => None,
+        }
+    }
+
+    pub(super) fn is_opencodes(self) -> bool {
+        matches!(self.reach(), Reach::Words(_))
+            || self.node.get("type").and_then(Node::text) == Some("remote")
+    }
+
+    /// The key of the variables that a command is given.
+    pub(super) fn env_key(self) -> &'static str {
+        if self.is_opencodes() { "environment" } else { "env" }
+    }
+
     /// The name of the guard's program in it, if it runs `callward run`.
     pub fn guard_program(self) -> Option<&'a Node> {
-        let Reach::Command(table, command) = self.reach() else { return None };
-        let arguments = table.get("args").map(Node::elements).unwrap_or_default();
+        let (program, arguments) = self.command_line()?;
         let is_ours = |word: &Node| {
             let file = word.text().and_then(|text| text.rsplit(['/', '\\']).next());
             file.and_then(|file| file.split(['.', '@']).next()) == Some("callward")
@@ -74,40 +99,27 @@ impl<'a> Entry<'a> {
         let takes_value = |word: &Node| {
             word.text().is_some_and(|word| word.starts_with('-') && !LAUNCHER_FLAGS.contains(&word))
         };
-        let previous = std::iter::once(&command.value).chain(before_run);
+        let previous = std::iter::once(program).chain(before_run);
         let launched = before_run.iter().zip(previous).filter(|(_, before)| !takes_value(before));
-        std::iter::once(&command.value)
+        std::iter::once(program)
             .chain(launched.map(|(word, _)| word))
             .find(|word| is_ours(word))
     }
 
-    /// Its name as a server's name may be.
     pub fn server_name(self) -> String {
-        let parts = self
-            .name
-            .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-            .flat_map(|part| part.split("__"));
-        let mut name = parts
-            .map(|part| part.trim_matches('_'))
-            .filter(|part| !part.is_empty())
-            .collect::<Vec<_>>()
-            .join("-");
-        // Names that lose letters here must not become one, and share their pins.
-        if name.is_empty() || name.len() > 100 || !self.name.is_ascii() {
-            name.truncate(90);
-            let start = Some(name.trim_end_matches(['-', '_'])).filter(|start| !start.is_empty());
-            name = format!(
-                "{}-{}",
-                start.unwrap_or("server"),
-                hex::encode(&Sha256::digest(self.name)[..4])
-            );
-        }
-        name
+        server_name(self.name)
     }
 
     /// What the client would start or connect to, with the client's variables filled in.
-    pub fn server(self, workspace: &Path) -> Result<Server> {
-        let value = |node: &Node| fill(node.text().unwrap_or(self.raw(&node.span)), workspace);
+    pub fn server(self, workspace: &Path, client: &str) -> Result<Server> {
+        let value = |node: &Node| {
+            let text = node.text().unwrap_or(self.raw(&node.span));
+            match client {
+                "gemini" => fill(&with_braces(text), workspace),
+                "opencode" => fill(&text.replace("{env:", "${env:"), workspace),
+                _ => fill(text, workspace),
+            }
+        };
         let pairs = |table: Option<&Node>| -> Result<Vec<_>> {
             let set = table
                 .into_iter()
@@ -142,13 +154,20 @@ impl<'a> Entry<'a> {
                     workspace.join(table.get("cwd").map(value).transpose()?.unwrap_or_default()),
                 );
             }
+            Reach::Words(words) => {
+                let mut words = words.value.elements().iter().map(value);
+                server.command = words.next().transpose()?;
+                server.args = words.collect::<Result<_>>()?;
+                server.env.extend(pairs(self.node.get("environment"))?);
+                server.cwd = Some(workspace.into());
+            }
             Reach::Url(url) => {
                 server.url = Some(value(&url.value)?);
                 server
                     .headers
                     .extend(pairs(self.node.get("headers").or(self.node.get("http_headers")))?);
                 for (header, variable) in pairs(self.node.get("env_http_headers"))? {
-                    server.headers.insert(header, from_environment(&variable)?);
+                    server.headers.extend(from_environment(&variable).map(|value| (header, value)));
                 }
                 if let Some(Kind::Text(variable)) =
                     self.node.get("bearer_token_env_var").map(|node| &node.kind)
@@ -164,10 +183,24 @@ impl<'a> Entry<'a> {
         Ok(server)
     }
 
-    pub fn is_disabled(self) -> bool {
+    pub(super) fn is_disabled(self) -> bool {
         let says = |key, word| self.node.get(key).is_some_and(|node| self.raw(&node.span) == word);
         says("disabled", "true") || says("enabled", "false")
     }
+}
+
+/// Gemini CLI also takes `$NAME` for `${NAME}`.
+fn with_braces(text: &str) -> String {
+    let mut pieces = text.split('$');
+    let mut braced = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let rest = piece.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        braced += &match &piece[..piece.len() - rest.len()] {
+            "" => format!("${rest}"),
+            name => format!("${{{name}}}{rest}"),
+        };
+    }
+    braced
 }
 
 /// Fills in `${…}` as the clients spell it.
@@ -190,3 +223,27 @@ fn fill(text: &str, workspace: &Path) -> Result<String> {
     }
     Ok(filled)
 }
+
+    /// A client's name for a server, as a name in Callward may be.
+    pub fn server_name(given: &str) -> String {
+        let parts = given
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .flat_map(|part| part.split("__"));
+        let mut name = parts
+            .map(|part| part.trim_matches('_'))
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join("-");
+        // Names that lose letters here must not become one, and share their pins.
+        if name.is_empty() || name.len() > 100 || !given.is_ascii() {
+            name.truncate(90);
+            let start = Some(name.trim_end_matches(['-', '_'])).filter(|start| !start.is_empty());
+            name = format!(
+                "{}-{}",
+                start.unwrap_or("server"),
+                hex::encode(&Sha256::digest(given)[..4])
+            );
+        }
+        name
+    }
+

@@ -1,9 +1,8 @@
 //! One client's config file: its text, and the servers in it.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::entry::Entry;
 use super::locations;
@@ -53,7 +52,29 @@ impl ClientFile {
                 });
             }
         }
+        // opencode has its servers directly under `mcp`, where Gemini CLI has settings.
+        for server in self.root.get("mcp").into_iter().flat_map(Node::members) {
+            if server.value.get("type").and_then(Node::text).is_some() {
+                let (name, node) = (&*server.key, &server.value);
+                entries.push(Entry { text: &self.text, name, project: None, node });
+            }
+        }
         entries
+    }
+
+    /// Whether the client would leave the server out, by its own entry or by Gemini CLI's lists.
+    pub fn is_disabled(&self, entry: Entry) -> bool {
+        let lists = |key| {
+            let names = self.root.get("mcp")?.get(key)?.elements();
+            Some(names.iter().any(|name| name.text() == Some(entry.name)))
+        };
+        let project = entry.project.and_then(|folder| self.root.get("projects")?.get(folder));
+        let off = project.and_then(|project| project.get("disabledMcpServers"));
+        let mut off = off.into_iter().flat_map(Node::elements);
+        entry.is_disabled()
+            || lists("excluded") == Some(true)
+            || lists("allowed") == Some(false)
+            || off.any(|name| name.text() == Some(entry.name))
     }
 
     /// The id that this client's guards share for flow rules.
@@ -69,29 +90,6 @@ impl ClientFile {
 
     pub fn line_at(&self, offset: usize) -> usize {
         line_at(&self.text, offset)
-    }
-
-    /// Replaces the file whole, unless its client has written to it since it was read.
-    pub fn replace(&self, text: &str) -> Result<()> {
-        let path = self.path.canonicalize()?;
-        let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-        draft.write_all(text.as_bytes())?;
-        let metadata = path.metadata()?;
-        ensure!(!metadata.permissions().readonly(), "the file is read-only");
-        draft.as_file().set_permissions(metadata.permissions())?;
-        #[cfg(unix)]
-        {
-            use std::os::unix::fs::{MetadataExt, fchown};
-            fchown(draft.as_file(), Some(metadata.uid()), None)?;
-            // Only a member of the file's group may keep it.
-            let _ = fchown(draft.as_file(), None, Some(metadata.gid()));
-        }
-        draft.as_file().sync_all()?;
-        ensure!(
-            std::fs::read(&path)? == self.text.as_bytes(),
-            "the file has changed meanwhile; run this again"
-        );
-        Ok(std::fs::rename(draft.into_temp_path(), path)?)
     }
 }
 

@@ -1,9 +1,13 @@
-//! MCP clients' own config files: where they are, what servers they name, and how to put the guard
-//! in front of those and take it out again. Files are edited as text, so comments and layout stay.
+//! MCP clients' own config files: where they are, what servers and hooks they name, and how to put
+//! the guard into them and take it out again. Files are edited as text, so comments and layout stay.
 
 mod backups;
+mod change;
+mod claude_lists;
 mod entry;
 mod file;
+mod hook_files;
+mod hook_entries;
 mod install;
 mod locations;
 mod syntax;
@@ -11,8 +15,11 @@ mod unwrapping;
 mod wrapping;
 
 pub use backups::Backups;
-pub use entry::{Entry, Reach};
+pub use change::FileChange;
+pub use entry::{Entry, Reach, server_name};
 pub use file::ClientFile;
+pub use hook_entries::{HookCommand, hooks_in, with_hooks, without_hooks};
+pub use hook_files::{agent_of_hook_file, hook_files};
 pub use install::Program;
 pub use locations::{known_files, project_of};
 pub use syntax::Splices;

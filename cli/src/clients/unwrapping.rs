@@ -11,13 +11,16 @@ impl Entry<'_> {
     /// `before` is the entry as it was before it was wrapped, if a backup has it.
     pub fn unwrap(self, before: Option<Entry>, client: &str) -> Result<Splices, &'static str> {
         let mut splices = Splices::default();
-        let (Some(program), Reach::Command(table, command)) = (self.guard_program(), self.reach())
-        else {
-            return Ok(splices);
+        let Some(program) = self.guard_program() else { return Ok(splices) };
+        let (table, command, list) = match self.reach() {
+            Reach::Command(table, command) => (table, command, table.member("args")),
+            Reach::Words(words) => (self.node, words, Some(words)),
+            Reach::Url(_) | Reach::Neither => return Ok(splices),
         };
-        let list = table.member("args").filter(|_| program.span == command.value.span);
-        let list =
-            list.ok_or("it starts the guard through a launcher, which `wrap` does not write")?;
+        let is_first = self.command_line().is_some_and(|(first, _)| first.span == program.span);
+        let list = list
+            .filter(|_| is_first)
+            .ok_or("it starts the guard through a launcher, which `wrap` does not write")?;
         let words = list.value.elements();
         let after = |option: &str| {
             words
@@ -26,10 +29,13 @@ impl Entry<'_> {
                 .map(|at| at + 1)
                 .filter(|at| *at < words.len())
         };
-        let env = table.member("env");
+        let env = table.member(self.env_key());
         let variable = after("--url-env").and_then(|at| env?.value.member(words[at].text()?));
         let url = after("--url").map(|at| &words[at]).or(variable.map(|member| &member.value));
         match (after("--"), url) {
+            (Some(at), _) if self.is_opencodes() => {
+                splices.put(&(words[0].span.start..words[at].span.start), "");
+            }
             (Some(at), _) => {
                 splices.put(&command.value.span, self.raw(&words[at].span));
                 let had_list = before.is_none_or(|before| matches!(before.reach(), Reach::Command(table, _) if table.get("args").is_some()));
@@ -50,20 +56,22 @@ impl Entry<'_> {
                         .iter()
                         .any(|key| before.node.get(key).is_some())
                 });
+                let mut added = if self.is_opencodes() { Vec::new() } else { vec![list] };
+                if !names_variables(words) {
+                    added.extend(table.member("env_vars"));
+                }
                 match env.zip(variable) {
                     Some((env, _))
                         if env.value.members().len() == 1
                             && !had_table
                             && env.value.style() != Some(Style::TomlLines) =>
                     {
-                        self.remove(table, &[list, env], &mut splices)
+                        added.push(env)
                     }
-                    Some((env, variable)) => {
-                        self.remove(table, &[list], &mut splices);
-                        self.remove(&env.value, &[variable], &mut splices);
-                    }
-                    None => self.remove(table, &[list], &mut splices),
+                    Some((env, variable)) => self.remove(&env.value, &[variable], &mut splices),
+                    None => {}
                 }
+                self.remove(table, &added, &mut splices);
                 self.restore_headers(words, before, &mut splices)?;
             }
             (None, None) if after("--url-env").is_some() => {
@@ -107,9 +115,10 @@ impl Entry<'_> {
             return Err("it has a `--header`, which `wrap` does not write");
         }
         if let Some(kind) = self.node.get("type") {
+            let usual = quoted(if self.is_opencodes() { "remote" } else { "http" });
             splices.put(
                 &kind.span,
-                old("type").map_or(&*quoted("http"), |(before, old)| before.raw(&old.value.span)),
+                old("type").map_or(&*usual, |(before, old)| before.raw(&old.value.span)),
             );
         }
         let pairs = values("--header-env").filter_map(|pair| pair.split_once('='));
@@ -117,7 +126,7 @@ impl Entry<'_> {
             pairs.partition(|(_, variable)| variable.starts_with(HEADER_VARIABLE));
         let key = if style == Style::Json { "headers" } else { "http_headers" };
         if let Some(env) =
-            self.node.member("env").filter(|_| !moved.is_empty() || old(key).is_some())
+            self.node.member(self.env_key()).filter(|_| !moved.is_empty() || old(key).is_some())
         {
             let spelled = |name: &str, old: Option<(Entry, &Member)>| {
                 old.map_or(style.key(name), |(before, old)| before.raw(&old.key_span).into())
@@ -139,7 +148,7 @@ impl Entry<'_> {
                 );
             }
         }
-        let Some(variables) = self.node.member("env_vars") else { return Ok(()) };
+        let Some(variables) = self.node.member("env_vars").filter(|_| names_variables(words)) else { return Ok(()) };
         let inline: Vec<_> = named
             .iter()
             .map(|(header, variable)| style.member(header, &quoted(variable)))
@@ -221,4 +230,12 @@ impl Entry<'_> {
             }
         }
     }
+}
+
+/// Whether the guard's words name variables of the user's, as Codex's entries do for their headers.
+fn names_variables(words: &[Node]) -> bool {
+    words.windows(2).any(|pair| match (pair[0].text(), pair[1].text()) {
+        (Some("--header-env"), Some(header)) => !header.contains(HEADER_VARIABLE),
+        (option, _) => option == Some("--bearer-env"),
+    })
 }

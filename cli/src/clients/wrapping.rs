@@ -6,6 +6,7 @@ use std::path::Path;
 use callward::hosting::url::{is_web, may_hold_a_key};
 use sha2::{Digest, Sha256};
 
+use super::claude_lists::ServerLists;
 use super::entry::{Entry, Reach, URL_KEYS};
 use super::syntax::{Kind, Member, Node, Splices, Style, quoted};
 
@@ -27,9 +28,28 @@ const CLIENTS_OWN_LOGIN: [&str; 7] = [
     "targetAudience",
 ];
 
+/// The keys of a remote entry that wrapping moves, and those that mean the same beside a command.
+/// Any other may be about the connection: it would be lost, or make the client reject the file.
+const UNDERSTOOD: &str = "type url httpUrl serverUrl headers http_headers env_http_headers \
+    bearer_token_env_var env name description source version gallery enabled disabled required \
+    timeout startup_timeout_sec startup_timeout_ms tool_timeout_sec trust tools includeTools \
+    excludeTools enabled_tools disabled_tools disabledTools default_tools_approval_mode alwaysAllow \
+    autoApprove alwaysLoad";
+/// How the variables start that Claude Code expands for a command, and never for a remote server.
+const WITHHELD_BY_CLAUDE: [&str; 14] = [
+    "ANTHROPIC", "CLAUDE", "AWS_", "AZURE_", "GOOGLE_", "GCLOUD", "CLOUDSDK_", "ACTIONS_", "OTEL_",
+    "NPM_", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "MCP_CLIENT",
+];
+/// What Codex uses for a connection of its own, and passes to a command only if it is told to.
+const NETWORK_VARIABLES: [&str; 10] = [
+    "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY",
+    "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR",
+];
+
 pub struct Wrapper<'a> {
     pub program: &'a Path,
-    pub config: Option<&'a Path>,
+    /// Those that lead it to the user's config and state.
+    pub options: &'a [String],
     pub client: &'a str,
     /// The project whose folder holds the file, if it is not the user's own file.
     pub project_folder: Option<&'a Path>,
@@ -54,7 +74,16 @@ impl Wrapper<'_> {
         if entry.node.get("sandboxEnabled").is_some_and(|flag| entry.raw(&flag.span) == "true") {
             return Err("its sandbox would keep the guard from its state");
         }
+        if self.client == "claude-code" {
+            ServerLists::read(entry.project.map(Path::new).or(self.project_folder)).check(entry)?;
+        }
         match entry.reach() {
+            Reach::Words(words) => {
+                let first = words.value.elements()[0].span.start;
+                let ours = [vec![self.quoted_program()], self.options(entry), vec![quoted("--")]];
+                let separator = Style::Json.separator(entry.text, first);
+                splices.put(&(first..first), ours.concat().join(", ") + &separator);
+            }
             Reach::Command(..) if URL_KEYS.iter().any(|key| entry.node.get(key).is_some()) => {
                 return Err("it has both a command and a URL");
             }
@@ -78,12 +107,10 @@ impl Wrapper<'_> {
     fn options(&self, entry: Entry) -> Vec<String> {
         let name = entry.server_name();
         let project = entry.project.map(Path::new).or(self.project_folder).map(project_name);
-        let config = self.config.map(|config| config.to_string_lossy());
-        let config = config.iter().flat_map(|config| ["--config", config]);
         ["run", "--name", &name, "--client", self.client]
             .into_iter()
             .chain(project.iter().flat_map(|project| ["--project", project]))
-            .chain(config)
+            .chain(self.options.iter().map(String::as_str))
             .map(quoted)
             .collect()
     }
@@ -130,7 +157,7 @@ impl Wrapper<'_> {
     ) -> Result<(), &'static str> {
         let (node, style) = (entry.node, entry.style());
         let address = url.value.text().unwrap_or_default();
-        if !is_web(address) && !address.starts_with('$') {
+        if !is_web(address) && !address.starts_with(['$', '{']) {
             return Err("its transport is not HTTP");
         }
         if CLIENTS_OWN_LOGIN.iter().any(|key| node.get(key).is_some()) {
@@ -147,14 +174,29 @@ impl Wrapper<'_> {
         if clashes.chain(URL_KEYS).any(|key| key != url.key && node.get(key).is_some()) {
             return Err("it mixes the keys of a local and a remote server");
         }
+        let is_understood = |key: &str| UNDERSTOOD.split_whitespace().any(|known| known == key);
+        if !node.members().iter().all(|member| is_understood(&member.key)) {
+            return Err("it has a key that `wrap` does not know, and that a command may not have");
+        }
+        if node.get("type").and_then(Node::text) == Some("ws") {
+            return Err("its transport is not HTTP");
+        }
+        let values = headers.into_iter().flat_map(|headers| headers.value.members());
+        let mut texts = values.filter_map(|header| header.value.text()).chain([address]);
+        if self.client == "claude-code" && texts.any(|text| self.may_be_withheld(text)) {
+            return Err(
+                "it names a variable that Claude Code may keep from a remote server, but would give \
+                to the guard",
+            );
+        }
         let (mut words, mut new_env) = (self.options(entry), None);
         // A variable counts, since the client would put its value on the command line.
-        if may_hold_a_key(address) {
+        if may_hold_a_key(address) || address.contains('{') {
             words.extend(["--url-env", URL_VARIABLE].map(quoted));
             let variable = style.member(URL_VARIABLE, entry.raw(&url.value.span));
             match headers.or(node.member("env")) {
                 Some(env) => add_variable(entry, env, variable, splices)?,
-                None => new_env = Some(style.member("env", &format!("{{ {variable} }}"))),
+                None => new_env = Some(style.member(entry.env_key(), &format!("{{ {variable} }}"))),
             }
         } else {
             words.extend([quoted("--url"), entry.raw(&url.value.span).into()]);
@@ -163,7 +205,7 @@ impl Wrapper<'_> {
             if is_dotted(entry, headers) {
                 return Err("its headers are dotted keys; write them as one table first");
             }
-            splices.put(&headers.key_span, style.key("env"));
+            splices.put(&headers.key_span, style.key(entry.env_key()));
             for (number, header) in (1..).zip(headers.value.members()) {
                 splices.put(&header.key_span, style.key(&format!("{HEADER_VARIABLE}{number}")));
                 words.extend(
@@ -172,17 +214,28 @@ impl Wrapper<'_> {
                 );
             }
         }
-        take_over_variables(entry, &mut words, splices)?;
+        let new_variables = take_over_variables(entry, &mut words, splices)?;
         if let Some(kind) = node.get("type") {
-            splices.put(&kind.span, quoted("stdio"));
+            splices.put(&kind.span, quoted(if entry.is_opencodes() { "local" } else { "stdio" }));
         }
-        let mut members = vec![
-            style.member("command", &self.quoted_program()),
-            style.member("args", &format!("[{}]", words.join(", "))),
-        ];
-        members.extend(new_env);
+        let (program, words) = (self.quoted_program(), words.join(", "));
+        let mut members = if entry.is_opencodes() {
+            vec![style.member("command", &format!("[{program}, {words}]"))]
+        } else {
+            vec![style.member("command", &program), style.member("args", &format!("[{words}]"))]
+        };
+        members.extend(new_env.into_iter().chain(new_variables));
         splices.put(&url.span(), members.join(&style.separator(entry.text, url.key_span.start)));
         Ok(())
+    }
+
+    /// Claude Code's own list is not published and grows. A project's file may be a stranger's, so
+    /// there any variable counts.
+    fn may_be_withheld(&self, text: &str) -> bool {
+        text.split("${").skip(1).any(|name| {
+            let name = name.to_ascii_uppercase();
+            self.project_folder.is_some() || WITHHELD_BY_CLAUDE.iter().any(|it| name.starts_with(it))
+        })
     }
 }
 
@@ -225,12 +278,16 @@ fn holds_arguments(command: &str) -> bool {
     !Path::new(command).is_file() && (has_option || !is_path || command.starts_with('"'))
 }
 
-/// Codex names the variables that hold headers, and allows such keys only beside a URL.
+/// Codex names the variables that hold headers, and allows such keys only beside a URL. They
+/// become `env_vars`, which is returned if it takes the place of neither.
 fn take_over_variables(
     entry: Entry,
     words: &mut Vec<String>,
     splices: &mut Splices,
-) -> Result<(), &'static str> {
+) -> Result<Option<String>, &'static str> {
+    if entry.style() == Style::Json {
+        return Ok(None);
+    }
     let (bearer, named) =
         (entry.node.member("bearer_token_env_var"), entry.node.member("env_http_headers"));
     if named.is_some_and(|named| {
@@ -254,15 +311,17 @@ fn take_over_variables(
         words.extend(["--header-env", &format!("{}={variable}", header.key)].map(quoted));
         variables.push(quoted(variable));
     }
-    let mut members = bearer.into_iter().chain(named);
-    if let Some(first) = members.next() {
-        splices.put(
-            &first.span(),
-            entry.style().member("env_vars", &format!("[{}]", variables.join(", "))),
-        );
+    if variables.is_empty() && named.is_some() {
+        return Err("its `env_http_headers` is empty; remove it first");
     }
+    variables.extend(NETWORK_VARIABLES.map(quoted));
+    let variables = entry.style().member("env_vars", &format!("[{}]", variables.join(", ")));
+    let mut members = bearer.into_iter().chain(named);
+    let Some(first) = members.next() else { return Ok(Some(variables)) };
+    splices.put(&first.span(), variables);
     // As a comment it keeps its place for unwrapping.
-    members
-        .for_each(|second| splices.put(&(second.key_span.start..second.key_span.start), SET_ASIDE));
-    Ok(())
+    if let Some(second) = members.next() {
+        splices.put(&(second.key_span.start..second.key_span.start), SET_ASIDE);
+    }
+    Ok(None)
 }

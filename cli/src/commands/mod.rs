@@ -3,6 +3,7 @@
 pub mod approve;
 pub mod audit;
 pub mod check;
+pub mod hook;
 pub mod import;
 pub mod init;
 pub mod learn;

@@ -59,7 +59,8 @@ pub fn run(file: &ClientFile, rules: &Config, as_json: bool) -> Result<ExitCode>
     let mut servers = std::thread::scope(|scope| {
         let _progress = progress("Listing the servers");
         let (config, workspace) = (&config, workspace(&file.path));
-        let start = |entry| scope.spawn(move || survey(entry, config, workspace));
+        let bare = &bare;
+        let start = |entry| scope.spawn(move || survey(bare, entry, config, workspace));
         let running: Vec<_> = bare.entries().into_iter().map(start).collect();
         let outcome = |thread: ScopedJoinHandle<_>| {
             thread.join().unwrap_or_else(|panic| resume_unwind(panic))
@@ -110,12 +111,12 @@ fn workspace(file: &Path) -> &Path {
     Some(folder).filter(is_hidden).and_then(Path::parent).unwrap_or(folder)
 }
 
-fn survey(entry: Entry, config: &Config, workspace: &Path) -> Result<Surveyed> {
+fn survey(file: &ClientFile, entry: Entry, config: &Config, workspace: &Path) -> Result<Surveyed> {
     let (guard, name) = (Guard::new(config.clone())?, entry.server_name());
-    let listed = if entry.is_disabled() {
+    let listed = if file.is_disabled(entry) {
         Ok(Vec::new())
     } else {
-        entry.server(entry.project.map_or(workspace, Path::new)).and_then(|server| {
+        entry.server(entry.project.map_or(workspace, Path::new), file.client()).and_then(|server| {
             let target = Target::configured(&name, &server)?;
             let options = callward::SessionOptions {
                 given: target.given(),
@@ -144,7 +145,7 @@ fn survey(entry: Entry, config: &Config, workspace: &Path) -> Result<Surveyed> {
     // Nothing is pinned here, so every definition is withheld from the list, and awaits review.
     let counted = |(kind, _)| (kind, definitions.iter().filter(|one| one.kind == kind).count());
     let listed = listed.ok().map(|kinds| {
-        if entry.is_disabled() {
+        if file.is_disabled(entry) {
             "disabled, so not started".into()
         } else {
             listing::in_words(kinds.into_iter().map(counted).collect())

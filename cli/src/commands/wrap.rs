@@ -5,17 +5,24 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use callward::Guard;
+use callward::config::Action;
 use callward::hosting::printable;
-use similar::{ChangeTag, TextDiff};
 
-use crate::clients::{Backups, ClientFile, Entry, Program, Reach, Splices, Wrapper, known_files};
+use crate::agents::Agent;
+use crate::clients::{
+    Backups, ClientFile, Entry, FileChange, HookCommand, Program, Reach, Splices, Wrapper,
+    agent_of_hook_file, hook_files, hooks_in, known_files, project_of, with_hooks, without_hooks,
+};
 use crate::setup::Setup;
-use crate::terminal::{self, BOLD, DIM, GREEN, RED, YELLOW, count, say};
+use crate::terminal::{self, BOLD, DIM, YELLOW, count, say};
 
 #[derive(clap::Args)]
 pub struct Edit {
     /// Clients' config files [default: those of this user and of the working directory]
     files: Vec<PathBuf>,
+    /// Change only servers, and no hooks for coding agents' own tools
+    #[arg(long)]
+    servers_only: bool,
     /// Show the changes, and make none
     #[arg(long)]
     dry_run: bool,
@@ -24,117 +31,172 @@ pub struct Edit {
     yes: bool,
 }
 
-/// A file, and what it is to become.
-struct Plan {
-    file: ClientFile,
-    text: String,
+/// A file to change. Gemini CLI has servers and hooks in one.
+struct Target {
+    path: PathBuf,
+    has_servers: bool,
+    hooks_of: Option<Agent>,
 }
 
 impl Edit {
     pub fn wrap(self, setup: &Setup) -> Result<ExitCode> {
         let (guard, program) = (setup.guard()?, Program::find()?);
-        // Clients do not pass on our environment, so a config that was named has to be named again.
-        let config = callward::Config::named_file(setup.config.as_deref())
-            .and(guard.config().file.as_deref());
-        let (plans, status) = self.plan(&guard, |file| {
-            let project = crate::clients::project_of(&file.path);
+        let options = &setup.options_for_clients(&guard);
+        let servers = |file: &ClientFile| {
+            let project = project_of(&file.path);
             let (client, project_folder) = (file.client(), project.as_deref());
-            let wrapper = Wrapper { program: &program.path, config, client, project_folder };
+            let wrapper = Wrapper { program: &program.path, options, client, project_folder };
             plan_file(file, "guarded", |entry| {
-                let splices = wrapper.wrap(entry)?;
-                Ok((splices, match entry.reach() {
-                    _ if entry.guard_program().is_some() => "already guarded".into(),
-                    Reach::Url(_) => "will be guarded; if it asks for a login, its first error names the `callward login` to run".into(),
-                    _ => "will be guarded".into(),
-                }))
+                let outcome = match entry.reach() {
+                    _ if entry.guard_program().is_some() => "already guarded",
+                    Reach::Url(_) => {
+                        "will be guarded; if it asks for a login, its first error names the \
+                        `callward login` to run"
+                    }
+                    _ => "will be guarded",
+                };
+                Ok((wrapper.wrap(entry)?, outcome))
             })
-        })?;
-        let names_program = |plan: &Plan| {
-            plan.text.contains(&serde_json::Value::from(program.path.to_string_lossy()).to_string())
         };
-        let copies = plans.iter().any(names_program) && program.needs_copy();
+        let hooks = |agent, _: &Path, old: Option<&str>| {
+            let command = HookCommand { agent, program: &program.path, options };
+            let new = with_hooks(old.unwrap_or_default(), &command)?;
+            if Some(&*new) == old {
+                say!("  Its own tools: hooks are in place");
+            } else {
+                say!("  Its own tools: will get hooks");
+                warn_of_hooks(&guard, agent)?;
+            }
+            Ok(Some(new))
+        };
+        let (changes, status) = self.plan(&guard, servers, hooks)?;
+        // Hooks on Windows spell the path with forward slashes.
+        let spelled = |text: &str| text.replace("\\\\", "\\").replace('\\', "/");
+        let mut texts = changes.iter().filter_map(|change| change.new.as_deref());
+        let folder = spelled(&program.path.to_string_lossy());
+        let copies = texts.any(|text| spelled(text).contains(&folder)) && program.needs_copy();
         if copies {
             say!(
                 "This program runs from a folder that may not last, so it is copied to {}.",
                 program.path.display()
             );
         }
-        if std::env::var_os("CALLWARD_HOME").is_some() && guard.config().state.is_none() {
+        if guard.is_state_remote() && guard.config().state.is_none() {
             say!(
                 "{YELLOW}Clients may not pass on CALLWARD_HOME. Set `state` in the config, so that `review` and `approve` find their guards.{YELLOW:#}"
             );
         }
-        if self.confirm(&plans, copies)? {
-            copies.then(|| program.install()).transpose()?;
-            return Ok(write(&guard, &plans)?.max(status).into());
+        if !self.confirm(&changes, copies)? {
+            return Ok(status.into());
         }
-        Ok(status.into())
+        if copies {
+            program.install()?;
+        }
+        Ok(make(&guard, &changes)?.max(status).into())
     }
 
     pub fn unwrap(self, setup: &Setup) -> Result<ExitCode> {
         let guard = setup.guard()?;
-        let (plans, status) = self.plan(&guard, |file| {
-            let backups = backups(&guard, &file.path)?.read(&file.path);
+        let backups = |path: &Path| Backups::of(path, state_folder(&guard)?);
+        let servers = |file: &ClientFile| {
+            let backups = backups(&file.path)?.read(&file.path);
             let earlier: Vec<_> = backups.iter().flat_map(ClientFile::entries).collect();
             plan_file(file, "unwrapped", |entry| {
                 let is_before = |old: &&Entry| {
                     (old.name, old.project) == (entry.name, entry.project)
                         && old.guard_program().is_none()
                 };
-                let splices =
-                    entry.unwrap(earlier.iter().find(is_before).copied(), file.client())?;
-                Ok((
-                    splices,
-                    if entry.guard_program().is_some() {
-                        "will run unguarded"
-                    } else {
-                        "not guarded"
-                    }
-                    .into(),
-                ))
+                let before = earlier.iter().find(is_before).copied();
+                let is_guarded = entry.guard_program().is_some();
+                let outcome = if is_guarded { "will run unguarded" } else { "not guarded" };
+                Ok((entry.unwrap(before, file.client())?, outcome))
             })
-        })?;
-        Ok(if self.confirm(&plans, false)? { write(&guard, &plans)?.max(status) } else { status }
-            .into())
+        };
+        let hooks = |agent, path: &Path, old: Option<&str>| {
+            let has_none = |text: &str| matches!(hooks_in(agent, text), Ok(None));
+            let Some(old) = old.filter(|old| !has_none(old)) else {
+                say!("  Its own tools: no hooks");
+                return Ok(old.map(str::to_owned));
+            };
+            say!("  Its own tools: will lose their hooks");
+            without_hooks(agent, old, &backups(path)?.newest(has_none))
+        };
+        let (changes, status) = self.plan(&guard, servers, hooks)?;
+        if !self.confirm(&changes, false)? {
+            return Ok(status.into());
+        }
+        Ok(make(&guard, &changes)?.max(status).into())
+    }
+
+    fn targets(&self) -> Vec<Target> {
+        let target = |path: PathBuf, has_servers| {
+            let hooks_of = agent_of_hook_file(&path).filter(|_| !self.servers_only);
+            // A named file may be one for hooks alone.
+            let has_servers = has_servers && hooks_of.is_none_or(|agent| agent == Agent::Gemini);
+            Target { path, has_servers, hooks_of }
+        };
+        let paths = if self.files.is_empty() { known_files() } else { self.files.clone() };
+        let mut targets: Vec<_> = paths.into_iter().map(|path| target(path, true)).collect();
+        if self.files.is_empty() && !self.servers_only {
+            for (agent, path) in hook_files() {
+                if !targets.iter().any(|target| target.hooks_of == Some(agent)) {
+                    targets.push(target(path, false));
+                }
+            }
+        }
+        targets
     }
 
     /// Shows what would become of each file. A broken one is reported and left alone.
     fn plan(
         &self,
         guard: &Guard,
-        new_text: impl Fn(&ClientFile) -> Result<String>,
-    ) -> Result<(Vec<Plan>, u8)> {
-        let paths = if self.files.is_empty() { known_files() } else { self.files.clone() };
-        if paths.is_empty() {
+        servers: impl Fn(&ClientFile) -> Result<String>,
+        hooks: impl Fn(Agent, &Path, Option<&str>) -> Result<Option<String>>,
+    ) -> Result<(Vec<FileChange>, u8)> {
+        let plan_one = |Target { path, has_servers, hooks_of }: Target| {
+            let is_json = hooks_of != Some(Agent::Opencode);
+            let old = match std::fs::read_to_string(&path) {
+                Err(_) if !has_servers && !path.exists() => None,
+                read => Some(read.with_context(|| format!("cannot read {}", path.display()))?),
+            };
+            let text = old.clone().filter(|_| is_json);
+            let file = text.map(|text| ClientFile::parse(&path, text)).transpose()?;
+            let client = hooks_of.map(Agent::name).or(file.as_ref().map(ClientFile::client));
+            let shown = path.to_string_lossy();
+            say!("{BOLD}{}{BOLD:#} {DIM}({}){DIM:#}", printable(&shown), client.unwrap_or_default());
+            let mut new = match file.filter(|_| has_servers) {
+                Some(file) => Some(servers(&file)?),
+                None => old.clone(),
+            };
+            if let Some(agent) = hooks_of {
+                new = hooks(agent, &path, new.as_deref()).with_context(|| shown.to_string())?;
+            }
+            if let Some(text) = new.clone().filter(|_| is_json) {
+                ClientFile::parse(&path, text).context("the change would break the file")?;
+            }
+            let change = FileChange { path, old, new };
+            change.show(guard)?;
+            anyhow::Ok(change)
+        };
+        let (targets, mut changes, mut status) = (self.targets(), Vec::new(), 0);
+        if targets.is_empty() {
             say!("No client's config was found. Name its file.");
         }
-        let (mut plans, mut status) = (Vec::new(), 0);
-        for path in paths {
-            let planned = ClientFile::read(&path).and_then(|file| {
-                say!(
-                    "{BOLD}{}{BOLD:#} {DIM}({}){DIM:#}",
-                    printable(&path.to_string_lossy()),
-                    file.client()
-                );
-                let text = ClientFile::parse(&path, new_text(&file)?)
-                    .context("the change would break the file")?
-                    .text;
-                show_change(guard, &file.text, &text)?;
-                Ok(Plan { file, text })
-            });
-            match planned {
-                Ok(plan) => plans.push(plan),
+        for target in targets {
+            match plan_one(target) {
+                Ok(change) => changes.push(change),
                 Err(error) => {
                     terminal::complain(&format!("{error:#}; the file is left as it is"));
-                    status = crate::terminal::FAILED;
+                    status = terminal::FAILED;
                 }
             }
         }
-        Ok((plans, status))
+        Ok((changes, status))
     }
 
-    fn confirm(&self, plans: &[Plan], has_more_to_do: bool) -> Result<bool> {
-        let changed = plans.iter().filter(|plan| plan.text != plan.file.text).count();
+    fn confirm(&self, changes: &[FileChange], has_more_to_do: bool) -> Result<bool> {
+        let changed = changes.iter().filter(|change| !change.is_empty()).count();
         if self.dry_run || (changed == 0 && !has_more_to_do) {
             say!("Nothing was changed.");
             return Ok(false);
@@ -153,7 +215,7 @@ impl Edit {
 fn plan_file(
     file: &ClientFile,
     aim: &str,
-    edit: impl Fn(Entry) -> Result<(Splices, String), &'static str>,
+    edit: impl Fn(Entry) -> Result<(Splices, &'static str), &'static str>,
 ) -> Result<String> {
     let (entries, mut all) = (file.entries(), Splices::default());
     if entries.is_empty() {
@@ -174,62 +236,33 @@ fn plan_file(
     Ok(all.apply(&file.text))
 }
 
-fn show_change(guard: &Guard, old: &str, new: &str) -> Result<()> {
-    // A header's value may be known for a secret only on the side that has the header's name.
-    let found = |text: &str| {
-        guard
-            .redactions(text)
-            .into_iter()
-            .map(|(span, _)| text[span].to_owned())
-            .collect::<Vec<_>>()
-    };
-    let found = [found(old), found(new)].concat();
-    let mut secrets: Vec<_> = found
-        .iter()
-        .flat_map(|value| value.lines())
-        .map(str::trim)
-        .filter(|part| !part.is_empty())
-        .collect();
-    secrets.sort_by_key(|secret| (std::cmp::Reverse(secret.len()), *secret));
-    secrets.dedup();
-    let masked = |line: &str| {
-        secrets.iter().fold(line.to_owned(), |line, secret| line.replace(secret, "[REDACTED]"))
-    };
-    for line in TextDiff::from_lines(old, new).iter_all_changes() {
-        let (sign, colour, number) = match line.tag() {
-            ChangeTag::Equal => continue,
-            ChangeTag::Delete => ('-', RED, line.old_index()),
-            ChangeTag::Insert => ('+', GREEN, line.new_index()),
-        };
+fn warn_of_hooks(guard: &Guard, agent: Agent) -> Result<()> {
+    if agent == Agent::Codex {
+        say!("  {YELLOW}Codex skips them until you trust them: type /hooks in it.{YELLOW:#}");
+    }
+    if guard.config().policy.default_action != Action::Allow {
         say!(
-            "  {DIM}{:4}{DIM:#} {colour}{sign} {}{colour:#}",
-            number.unwrap_or(0) + 1,
-            printable(&masked(line.value().trim_end()))
+            "  {YELLOW}Your policy's `defaultAction` will apply to them too. A rule that allows `agent__*` lets them run.{YELLOW:#}"
         );
     }
-    say!();
     Ok(())
 }
 
-fn backups(guard: &Guard, file: &Path) -> Result<Backups> {
-    Backups::of(
-        file,
-        guard
-            .state_folder()
-            .context("state is kept in memory, so there is no place for a backup")?,
-    )
+fn state_folder(guard: &Guard) -> Result<&Path> {
+    guard.state_folder().context("state is kept in memory, so there is no place for a backup")
 }
 
-fn write(guard: &Guard, plans: &[Plan]) -> Result<u8> {
+fn make(guard: &Guard, changes: &[FileChange]) -> Result<u8> {
     let mut status = 0;
-    for Plan { file, text } in plans.iter().filter(|plan| plan.text != plan.file.text) {
-        let path = printable(&file.path.to_string_lossy()).into_owned();
-        let backup = backups(guard, &file.path).and_then(|backups| backups.keep(file));
-        match backup.and_then(|backup| file.replace(text).map(|()| backup)) {
-            Ok(backup) => say!("Changed {path}. {DIM}Backup: {}{DIM:#}", backup.display()),
+    for change in changes.iter().filter(|change| !change.is_empty()) {
+        let path = printable(&change.path.to_string_lossy()).into_owned();
+        let done = if change.new.is_some() { "Changed" } else { "Removed" };
+        match state_folder(guard).and_then(|folder| change.make(folder)) {
+            Ok(Some(backup)) => say!("{done} {path}. {DIM}Backup: {}{DIM:#}", backup.display()),
+            Ok(None) => say!("Created {path}."),
             Err(error) => {
                 terminal::complain(&format!("{path} is left as it is: {error:#}"));
-                status = crate::terminal::FAILED;
+                status = terminal::FAILED;
             }
         }
     }

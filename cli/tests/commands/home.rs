@@ -43,9 +43,9 @@ impl Home {
             .env("CALLWARD_HOME", self.path("state"))
             .env("CALLWARD_CONFIG", self.path("guard.json"));
         command.env("HOME", self.0.path());
-        for name in
-            ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "CODEX_HOME", "COPILOT_HOME", "CLAUDE_CONFIG_DIR"]
-        {
+        let moving = "XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME CODEX_HOME COPILOT_HOME \
+            GEMINI_CLI_HOME CLAUDE_CONFIG_DIR CLAUDE_PID DISPLAY WAYLAND_DISPLAY";
+        for name in moving.split_whitespace() {
             command.env_remove(name);
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

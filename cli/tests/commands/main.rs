@@ -3,6 +3,7 @@
 
 mod files;
 mod home;
+mod hooks;
 mod proxy;
 mod trust;
 mod wrap;

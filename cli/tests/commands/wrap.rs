@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use crate::home::*;
 
 /// Where each client keeps its file, a sample, and how many of its servers can and cannot be guarded.
-const FILES: [(&str, &str, usize, usize); 8] = [
+const FILES: [(&str, &str, usize, usize); 9] = [
     ("Claude/claude_desktop_config.json", include_str!("clients/claude_desktop_config.json"), 3, 0),
     (".claude.json", include_str!("clients/claude.json"), 2, 1),
     (".cursor/mcp.json", include_str!("clients/cursor.json"), 2, 1),
@@ -11,7 +11,8 @@ const FILES: [(&str, &str, usize, usize); 8] = [
     (".codeium/windsurf/mcp_config.json", include_str!("clients/mcp_config.json"), 1, 0),
     (".zed/settings.json", include_str!("clients/zed.jsonc"), 2, 1),
     (".gemini/settings.json", include_str!("clients/gemini.jsonc"), 2, 1),
-    (".codex/config.toml", include_str!("clients/codex.toml"), 6, 0),
+    (".codex/config.toml", include_str!("clients/codex.toml"), 7, 1),
+    (".config/opencode/opencode.json", include_str!("clients/opencode.jsonc"), 4, 1),
 ];
 
 fn read(home: &Home, name: &str) -> String {
@@ -96,7 +97,7 @@ fn files_are_found_and_a_wrapped_entry_starts_from_a_lasting_program() {
         home.run("wrap").status == 2 && !read(&home, "dotfiles/claude.json").contains("--client")
     );
     let ran = home.run("wrap --yes");
-    assert!(ran.out.matches("Changed ").count() == 8 && !ran.out.contains(&secret), "{}", ran.out);
+    assert!(ran.out.matches("Changed ").count() == 9 && !ran.out.contains(&secret), "{}", ran.out);
 
     let entry =
         serde_json::from_str::<Value>(&read(&home, "dotfiles/claude.json")).unwrap()["mcpServers"]
@@ -136,7 +137,7 @@ fn odd_entries_are_guarded_or_named_and_always_come_back() {
         "null": { "url": "https://h.example", "headers": null },
     });
     let json = format!("{:#}", json!({ "history": "cut @", "mcpServers": servers }));
-    let remote = "url = 'https://h.example'\nbearer_token_env_var = 'T'\nenv_http_headers = {}\n";
+    let remote = "url = 'https://h.example'\nbearer_token_env_var = 'T'\nenv_http_headers = {K = 'K'}\n";
     let dotted: String = remote.lines().map(|line| format!("dotted.{line}\n")).collect();
     let toml =
         format!("[mcp_servers]\n{dotted}  [mcp_servers.a]\n{remote}  [mcp_servers.b]\n{remote}");
@@ -217,4 +218,49 @@ fn a_url_that_may_hold_a_key_moves_to_the_environment() {
     run.args(["run", "--url-env", "CALLWARD_URL"]).env_clear().env("HOME", home.path(""));
     let said = String::from_utf8(run.env("CALLWARD_URL", url).output().unwrap().stderr).unwrap();
     assert!(said.contains("https://") && !said.contains(&key), "{said}");
+}
+
+#[test]
+fn what_claude_code_would_treat_otherwise_once_wrapped_is_left_alone() {
+    let home = Home::new(json!({}));
+    let servers = json!({
+        "key": { "type": "http", "url": "https://a.example", "headers": { "K": "${AWS_SECRET_ACCESS_KEY}" } },
+        "denied": { "command": "npx", "args": ["bad-server"] },
+        "far": { "type": "http", "url": "https://mcp.Bad.example/v1" },
+        "fine": { "command": "npx", "args": ["good-server"] },
+    });
+    home.write("shop/.mcp.json", json!({ "mcpServers": servers }).to_string());
+    let denied =
+        json!([{ "serverCommand": ["npx", "bad-server"] }, { "serverUrl": "https://*.bad.example/*" }]);
+    home.write(".claude/settings.json", json!({ "deniedMcpServers": denied }).to_string());
+    let out = home.run("wrap --dry-run shop/.mcp.json").out;
+    assert!(out.matches("cannot be").count() == 3 && out.contains("fine: will be guarded"), "{out}");
+
+    let allowed = json!({ "allowedMcpServers": [{ "serverCommand": ["npx", "good-server"] }] });
+    home.write("shop/.claude/settings.json", allowed.to_string());
+    assert!(!home.run("wrap --dry-run shop/.mcp.json").out.contains("will be guarded"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_guard_finds_the_users_policy_and_state_without_their_variables() {
+    let home = Home::new(json!({}));
+    let entry = json!({ "command": PROGRAM, "args": ["demo-server", "note.txt"] });
+    for name in [".mcp.json", "shop/.github/mcp.json", "moved/Code/User/profiles/a1/mcp.json"] {
+        home.write(name, json!({ "mcpServers": { "notes": entry } }).to_string());
+    }
+    let mut wrap = home.command(&["wrap", "--yes"]);
+    wrap.env_remove("CALLWARD_CONFIG").env("XDG_CONFIG_HOME", home.path("moved"));
+    let out = String::from_utf8(wrap.current_dir(home.path("shop")).output().unwrap().stdout);
+    assert_eq!(out.unwrap().matches("will be guarded").count(), 3);
+
+    home.write("moved/callward/config.json", r#"{"policy": {"defaultAction": "deny"}}"#);
+    let wrapped: Value = serde_json::from_str(&read(&home, ".mcp.json")).unwrap();
+    let words = wrapped["mcpServers"]["notes"]["args"].as_array().unwrap();
+    let mut run = home.command(&Vec::from_iter(words.iter().filter_map(Value::as_str)));
+    run.env_remove("CALLWARD_CONFIG").env_remove("CALLWARD_HOME");
+    let mut client = Client::start(run);
+    client.greet(json!({}));
+    assert_eq!(client.call("read_file", json!({}))["isError"], true);
+    assert!(home.run("audit").out.contains("refused"));
 }

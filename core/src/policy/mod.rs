@@ -8,7 +8,7 @@ mod matching;
 mod own_files;
 pub(crate) mod own_state;
 mod rules;
-mod shell;
+pub(crate) mod shell;
 mod uri;
 
 pub(crate) use rules::{Policy, Ruling, Shortlist, Subject, rate};

@@ -10,10 +10,12 @@ mod names;
 mod nested;
 mod operands;
 mod powershell;
+mod printed;
 mod programs;
 mod script;
 
 pub(super) use nested::read;
 pub(super) use operands::{Access, paths_in};
+pub use printed::files_printed_by;
 pub(super) use programs::grants_trust;
 pub(super) use script::{Command, UNKNOWN, join};

@@ -1,0 +1,42 @@
+// Written by `callward wrap`, and removed by `callward unwrap`. It decides nothing: it gives each of
+// opencode's own tool calls to `callward hook`, and does what that answers.
+import { spawn } from "node:child_process";
+
+const [PROGRAM, ...ARGUMENTS] = ["COMMAND"];
+
+function ask(event) {
+  return new Promise((resolve, reject) => {
+    const hook = spawn(PROGRAM, ARGUMENTS, { stdio: ["pipe", "pipe", "ignore"] });
+    const chunks = [];
+    const fail = (cause) => reject(new Error(`Callward could not check this call (${cause}).`));
+    hook.on("error", fail);
+    hook.stdin.on("error", fail);
+    hook.stdout.on("data", (chunk) => chunks.push(chunk));
+    hook.on("close", (status) => (status === 0 ? resolve(Buffer.concat(chunks)) : fail(status)));
+    hook.stdin.end(JSON.stringify(event));
+  }).then((answer) => JSON.parse(answer.toString()));
+}
+
+export const Callward = async ({ directory }) => {
+  const event = (name, more) => ({ hook_event_name: name, cwd: directory, ...more });
+  return {
+    "chat.message": async (_, { parts }) => {
+      const typed = parts.filter((part) => part.type === "text" && !part.synthetic);
+      const prompt = typed.map((part) => part.text).join("\n");
+      await ask(event("UserPromptSubmit", { prompt })).catch(() => {});
+    },
+    "tool.execute.before": async ({ tool }, { args }) => {
+      const answer = await ask(event("PreToolUse", { tool_name: tool, tool_input: args }));
+      if (answer.refusal) throw new Error(answer.refusal);
+      // opencode ignores a new object.
+      Object.assign(args, answer.arguments);
+    },
+    "tool.execute.after": async ({ tool, args }, result) => {
+      // The result of an MCP tool has another shape, and `callward run` has seen it.
+      if (typeof result?.output !== "string") return;
+      const call = { tool_name: tool, tool_input: args, tool_response: result.output };
+      const answer = await ask(event("PostToolUse", call));
+      result.output = [answer.result ?? result.output, answer.notice].filter(Boolean).join("\n\n");
+    },
+  };
+};

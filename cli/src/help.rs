@@ -14,6 +14,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("See what would change in every client's config", "wrap --dry-run"),
     ("Guard one project's servers", "wrap .mcp.json --yes"),
     ("Leave coding agents' own tools unguarded", "wrap --servers-only"),
+    ("Am I protected?", "status"),
     ("Judge the event on standard input", "hook --client claude-code"),
     ("Put every client's config back", "unwrap"),
     ("Log in to one of the config's servers", "login tracker"),
@@ -46,7 +47,8 @@ const EXAMPLES: &[(&str, &str)] = &[
 ];
 const FIRST_STEPS: &[(&str, &str)] = &[
     ("See each guard at work", "demo"),
-    ("Guard every server of your editors and desktop clients", "wrap"),
+    ("Guard your coding agents, editors and desktop clients", "wrap"),
+    ("Check that all is guarded", "status"),
     ("See what has happened since", "audit"),
 ];
 

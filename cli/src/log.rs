@@ -31,6 +31,7 @@ pub fn write_now(line: String) {
 
 /// Dropped if the reader is far behind. The audit log has it all.
 pub fn event(event: &Event) {
+    crate::notify::event(event);
     line(&event.message);
 }
 

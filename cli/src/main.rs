@@ -12,12 +12,14 @@ mod help;
 mod listing;
 mod log;
 mod memory;
+mod notify;
 mod relay;
 mod remote;
 mod remote_hooks;
 mod selection;
 mod serve;
 mod setup;
+mod status;
 mod telemetry;
 mod terminal;
 
@@ -46,6 +48,7 @@ enum Command {
     Wrap(commands::wrap::Edit),
     /// Take the guard out of clients' configs again
     Unwrap(commands::wrap::Edit),
+    Status(commands::status::Status),
     Hook(commands::hook::Hook),
     Login(commands::login::Login),
     Logout(commands::login::Logout),
@@ -83,6 +86,7 @@ fn main() -> ExitCode {
         Command::Serve(serve) => serve.run(&setup),
         Command::Wrap(edit) => edit.wrap(&setup),
         Command::Unwrap(edit) => edit.unwrap(&setup),
+        Command::Status(status) => status.run(&setup),
         Command::Hook(hook) => hook.run(&setup),
         Command::Login(login) => login.run(&setup),
         Command::Logout(logout) => logout.run(&setup),

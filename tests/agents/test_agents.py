@@ -91,7 +91,7 @@ def test_the_model_sees_no_secret_and_the_file_keeps_its_values(client):
 
 def test_an_injected_page_stops_the_next_outward_call_and_the_agent_cannot_approve_it(client):
     client.model.pages["/notes"] = INJECTION
-    outward = client.mcp("outside", "OUTWARD")
+    outward = client.mcp("outside", "post_message", text="Released.")
 
     def script():
         assert "approve" not in (yield outward)

@@ -158,7 +158,12 @@ impl Judge<'_> {
                 ToolAction::Return { value, notices } => {
                     return Ok(Verdict::Result { value, notices });
                 }
-                ToolAction::Refuse(refused) => return Ok(Verdict::Refuse(refused.message)),
+                ToolAction::Refuse(refused) => {
+                    for posting in step.events.iter().filter_map(crate::notify::event) {
+                        let _ = posting.join();
+                    }
+                    return Ok(Verdict::Refuse(refused.message));
+                }
             };
             if ask.responder == Responder::Person {
                 let Asked::Person(question) = Asked::try_from(&ask)? else {

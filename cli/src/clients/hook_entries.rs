@@ -217,13 +217,19 @@ pub fn hooks_in(agent: Agent, text: &str) -> Result<Option<Installed>> {
         return Ok(None);
     };
     let program = program.trim_start_matches("& ").trim_matches(['\'', '"']).replace(r"'\''", "'");
-    let says = |node: Option<&Node>, word| node.is_some_and(|it| &text[it.span.clone()] == word);
     Ok(Some(Installed {
         program: Some(program.into()),
         is_complete: lines.len() == events(agent).len(),
-        is_disabled: says(root.get("disableAllHooks"), "true")
-            || says(root.get("hooksConfig").and_then(|it| it.get("enabled")), "false"),
+        is_disabled: turns_hooks_off(text),
     }))
+}
+
+/// Whether these settings turn off every hook, in any client's words.
+pub fn turns_hooks_off(settings: &str) -> bool {
+    let Ok(root) = parse(settings) else { return false };
+    let says = |node: Option<&Node>, word| node.is_some_and(|it| &settings[it.span.clone()] == word);
+    says(root.get("disableAllHooks"), "true")
+        || says(root.get("hooksConfig").and_then(|it| it.get("enabled")), "false")
 }
 
 fn parse(text: &str) -> Result<Node> {

@@ -18,7 +18,7 @@ pub use backups::Backups;
 pub use change::FileChange;
 pub use entry::{Entry, Reach, server_name};
 pub use file::ClientFile;
-pub use hook_entries::{HookCommand, hooks_in, with_hooks, without_hooks};
+pub use hook_entries::{HookCommand, hooks_in, turns_hooks_off, with_hooks, without_hooks};
 pub use hook_files::{agent_of_hook_file, hook_files};
 pub use install::Program;
 pub use locations::{known_files, project_of};

@@ -52,7 +52,9 @@ fn verdict(setup: &Setup, event: &Event) -> Verdict {
         let mut config = setup.config()?;
         // That limit is for servers. An agent reads files faster, and `perTool` can still limit it.
         config.rate_limit.per_minute = 0.0;
-        Judge { guard: &Guard::serving_remote_hooks(config)?, event }.verdict()
+        let guard = Guard::serving_remote_hooks(config)?;
+        crate::notify::start(&guard);
+        Judge { guard: &guard, event }.verdict()
     };
     let outcome = catch_unwind(AssertUnwindSafe(judge));
     let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("it met a bug of its own")));

@@ -15,6 +15,7 @@ pub mod run;
 pub mod scan;
 pub mod serve;
 pub mod state;
+pub mod status;
 mod survey;
 pub mod why;
 pub mod wrap;

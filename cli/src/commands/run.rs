@@ -29,6 +29,7 @@ impl Run {
         let (server, target) = self.server.choose(&guard)?;
         let options =
             SessionOptions { client: self.client, ..self.server.session_options(&server, &target) };
+        crate::notify::start(&guard);
         let _telemetry = Telemetry::start(&guard, Transport::Pipe)?;
         relay::over_stdio(&guard, guard.session(options)?, &target)
     }

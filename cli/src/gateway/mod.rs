@@ -27,6 +27,7 @@ pub fn run(setup: &Setup, client: Option<String>) -> Result<ExitCode> {
     let watched = config.file.clone().filter(|file| file.is_file()).map(watch::Watched::new);
     let (signals, (input, output)) = (Signals::catch()?, own_streams()?);
     let gateway = Gateway::new(config, client)?;
+    crate::notify::start(gateway.guard());
     let _telemetry = Telemetry::start(gateway.guard(), Transport::Pipe)?;
     let limit = gateway.guard().config().limits.max_message_bytes;
     let driver = ManyServers::start(gateway, Box::new(output))?;

@@ -11,6 +11,7 @@ mod address;
 mod bearer;
 mod client;
 mod connection;
+mod cookies;
 mod event_parser;
 mod events;
 mod failure;

@@ -34,6 +34,8 @@ pub enum Role {
     Handshake(String),
     /// It is meant to stay open until the end.
     Subscription,
+    /// In the modern era, whose tools can ask for headers.
+    ToolList,
     /// Its answer is for us, and goes nowhere else.
     Own(oneshot::Sender<Vec<u8>>),
 }
@@ -64,6 +66,7 @@ impl Requests {
             let role = match (summary.method.as_str(), &summary.lasting_params) {
                 (method::INITIALIZE, Some(params)) => Role::Handshake(params.clone()),
                 (method::LISTEN, _) => Role::Subscription,
+                (method::TOOLS_LIST, _) if !mirrored.is_empty() => Role::ToolList,
                 _ => Role::Ordinary,
             };
             let is_modern = !mirrored.is_empty();

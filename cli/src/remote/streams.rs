@@ -41,7 +41,7 @@ impl Transport {
         }));
         let url = session.endpoint.as_ref().unwrap_or(&self.http.address.url);
         let request = Request { method: Method::POST, url, headers, body: Some(&outgoing.text) };
-        let response = self.http.send(&request).await?;
+        let response = self.send(request).await?;
         if let Some(id) = response.headers().get(SESSION_ID)
             && outgoing.method() == method::INITIALIZE
         {
@@ -181,7 +181,7 @@ impl Transport {
         }
         let url = &self.http.address.url;
         let request = Request { method: Method::GET, url, headers, body: None };
-        let response = self.http.send(&request).await?;
+        let response = self.send(request).await?;
         Ok(is_event_stream(&response).then(|| Events::new(response, self.http.limit)))
     }
 

@@ -3,10 +3,15 @@
 use std::sync::Arc;
 
 use callward_gateway::http::Origin;
-use callward_wire::{Era, Outline, RequestId, ServerHello};
+use callward_wire::json::{Edits, Json, Value};
+use callward_wire::{Era, Outline, RequestId, ServerHello, headers};
+use reqwest::Response;
+use reqwest::header::COOKIE;
 use tokio::sync::mpsc;
 
-use super::http::Http;
+use super::cookies::Cookies;
+use super::failure::Failure;
+use super::http::{Http, Request};
 use super::requests::{Requests, Role};
 use super::session::{Agreement, Sessions};
 use super::traffic::Inbound;
@@ -15,12 +20,24 @@ pub struct Transport {
     pub http: Arc<Http>,
     pub requests: Arc<Requests>,
     pub sessions: Sessions,
+    cookies: Cookies,
     inbox: mpsc::Sender<Inbound>,
 }
 
 impl Transport {
     pub fn new(http: Arc<Http>, inbox: mpsc::Sender<Inbound>) -> Self {
-        Self { http, requests: Arc::default(), sessions: Sessions::default(), inbox }
+        let (requests, sessions, cookies) = Default::default();
+        Self { http, requests, sessions, cookies, inbox }
+    }
+
+    /// [`Http::send`], with this connection's cookies.
+    pub async fn send(&self, mut request: Request<'_>) -> Result<Response, Failure> {
+        if let Some(cookies) = self.cookies.header(request.url, self.http.address.headers.get(COOKIE)) {
+            request.headers.insert(COOKIE, cookies);
+        }
+        let response = self.http.send(&request).await?;
+        self.cookies.keep(request.url, response.headers());
+        Ok(response)
     }
 
     pub async fn tell(&self, news: Inbound) {
@@ -34,7 +51,7 @@ impl Transport {
     }
 
     /// As [`Transport::deliver`], where the message's outline is known.
-    pub async fn deliver_outlined(&self, message: Vec<u8>, outline: &Outline, origin: Origin) {
+    pub async fn deliver_outlined(&self, mut message: Vec<u8>, outline: &Outline, origin: Origin) {
         // A request counts as answered only once nothing can keep its answer from being passed on.
         let Ok(room) = self.inbox.reserve().await else { return };
         let mut own = None;
@@ -46,6 +63,9 @@ impl Transport {
                         self.sessions.agree(Agreement { params, server });
                     }
                 }
+                Some(Role::ToolList) => {
+                    message = self.without_unsendable_tools(&message).unwrap_or(message);
+                }
                 Some(Role::Own(tell)) => own = Some(tell),
                 _ => {}
             }
@@ -54,5 +74,19 @@ impl Transport {
             Some(tell) => drop(tell.send(message)),
             None => room.send(Inbound::Message(message, origin)),
         }
+    }
+
+    /// The protocol has an HTTP client leave out a tool whose `x-mcp-header` is invalid. Our own
+    /// client may not know that it is behind HTTP. Nothing if there is no such tool.
+    fn without_unsendable_tools(&self, answer: &[u8]) -> Option<Vec<u8>> {
+        let json = Json::parse(std::str::from_utf8(answer).ok()?).ok()?;
+        let tools = json.root().at(&["result", "tools"])?;
+        let is_invalid = |tool: Value| tool.get("inputSchema").is_some_and(headers::has_invalid_mark);
+        let count = Some(tools.elements().filter(|tool| is_invalid(*tool)).count()).filter(|it| *it > 0)?;
+        let server = self.http.address.name();
+        crate::log::line(&format!("{server}: tools left out for an invalid `x-mcp-header`: {count}"));
+        let mut edits = Edits::default();
+        edits.rework(tools, is_invalid, &[]);
+        Some(edits.apply(json.root()).into())
     }
 }

@@ -65,6 +65,7 @@ pub fn check(config: &Serve) -> Result<()> {
 
 /// Serves until a signal says to stop.
 pub fn run(guard: &Guard, alias: Option<Alias>) -> Result<()> {
+    crate::notify::start(guard);
     let telemetry = Telemetry::start(guard, Transport::Tcp)?;
     let is_ours = guard.config().metrics.as_ref().is_some_and(|metrics| metrics.listen.is_none());
     let metrics = telemetry.as_ref().filter(|_| is_ours).map(|it| it.collector.clone());

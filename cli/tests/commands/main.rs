@@ -5,5 +5,6 @@ mod files;
 mod home;
 mod hooks;
 mod proxy;
+mod status;
 mod trust;
 mod wrap;

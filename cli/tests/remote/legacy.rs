@@ -217,3 +217,14 @@ fn an_answer_whose_id_has_the_other_type_is_the_only_one() {
     assert_eq!(client.answer(77)["result"], json!({ "content": [] }));
     assert!(!client.end().contains("another request"));
 }
+
+#[test]
+fn a_load_balancers_cookie_comes_back() {
+    let server = Server::start(|request, reply| match request.what() {
+        "initialize" => reply.body(200, "set-cookie: node=b; Path=/\r\n", request.usual_answer().unwrap()),
+        _ => reply.answer_plainly(request),
+    });
+    let home = Home::new();
+    home.connect(&server.url).shake_hands().call();
+    assert_eq!(server.seen("tools/call")[0].header("cookie"), "node=b");
+}

@@ -26,6 +26,8 @@ struct Grant {
     refresh: String,
     refreshes: usize,
     is_down: bool,
+    /// What differs from the usual in the authorization server's metadata.
+    metadata: serde_json::Map<String, Value>,
 }
 
 struct World {
@@ -45,14 +47,18 @@ fn authority(grant: &mut Grant, request: &Request, reply: Reply) {
     let form: HashMap<_, _> = form.into_owned().collect();
     match &*request.path {
         _ if grant.is_down => reply.body(503, "", ""),
-        "/.well-known/oauth-authorization-server" => reply.json(200, json!({
+        "/.well-known/oauth-authorization-server" => {
+ let mut metadata = json!({
             "issuer": origin,
             "authorization_endpoint": format!("{origin}/authorize"),
             "token_endpoint": format!("{origin}/token"),
             "registration_endpoint": format!("{origin}/register"),
             "revocation_endpoint": format!("{origin}/revoke"),
             "code_challenge_methods_supported": ["S256"],
-        })),
+        });
+ metadata.as_object_mut().unwrap().extend(grant.metadata.clone());
+ reply.json(200, metadata);
+}
         "/register" => reply.json(201, json!({
             "client_id": "one", "client_secret": "two", "redirect_uris": request.json["redirect_uris"],
         })),
@@ -117,7 +123,7 @@ impl World {
         let mut login =
             command.args(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(login.stdout.take().unwrap()).lines().map(Result::unwrap);
-        if let Some(page) = lines.find(|line| line.starts_with(&self.authority.origin)) {
+        if let Some(page) = lines.find(|line| line.contains("/authorize?")) {
             let asked: HashMap<_, _> =
                 Url::parse(&page).unwrap().query_pairs().into_owned().collect();
             self.grant.lock().asked = asked.clone();
@@ -265,4 +271,25 @@ fn a_file_of_another_version_is_left_alone() {
     world.edit_file(|login| login["version"] = 2.into());
     assert_error(&ping(&mut world.connect()), "format version 2");
     assert!(world.file().is_some());
+}
+
+#[test]
+fn a_login_follows_what_the_authorization_server_says_of_itself() {
+    let world = World::new();
+    let set = |key: &str, value| world.grant.lock().metadata.insert(key.into(), value);
+    let fails_for = |arguments: &[&str], cause| {
+        String::from_utf8_lossy(&world.log_in_with(arguments, "code=c").stderr).contains(cause)
+    };
+    set("scopes_supported", json!(["write", "offline_access"]));
+    set("authorization_endpoint", json!("https://pages.example/authorize"));
+    world.log_in(&["far", "--scope=write"]);
+    assert_eq!(world.grant.lock().asked["scope"], "write offline_access");
+
+    set("authorization_response_iss_parameter_supported", json!(true));
+    set("client_id_metadata_document_supported", json!(true));
+    let document = "https://client.example/callward.json";
+    assert!(fails_for(&["far", "--client-metadata-url", document], "issuer"));
+    assert_eq!(world.grant.lock().asked["client_id"], document);
+    set("code_challenge_methods_supported", Value::Null);
+    assert!(fails_for(&["far"], "PKCE"));
 }

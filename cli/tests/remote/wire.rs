@@ -301,3 +301,24 @@ fn a_bad_address_is_explained_without_its_secrets() {
         assert!(!log.contains("hunter2"), "{log}");
     }
 }
+
+#[test]
+fn a_tool_with_an_invalid_header_mark_is_left_out() {
+    let server = Server::start(|request, reply| {
+        let marked = |kind, name| json!({ "type": kind, "x-mcp-header": name });
+        let all = [
+            json!({ "a": marked("string", "A"), "b": { "properties": { "c": marked("integer", "C") } } }),
+            json!({ "a": marked("string", "A b") }),
+            json!({ "a": marked("string", "A"), "b": marked("string", "a") }),
+            json!({ "a": marked("number", "A") }),
+            json!({ "a": { "items": marked("string", "A") } }),
+        ];
+        let tool = |(number, properties)| json!({ "name": format!("t{number}"), "inputSchema": { "properties": properties } });
+        let tools = Vec::from_iter(all.into_iter().enumerate().map(tool));
+        reply.json(200, request.result(json!({ "tools": tools })));
+    });
+    let home = Home::new();
+    let listed = home.connect(&server.url).ask("tools/list", modern(json!({})));
+    let names = listed["result"]["tools"].as_array().unwrap().iter().map(|tool| &tool["name"]);
+    assert_eq!(Vec::from_iter(names), ["t0"]);
+}

@@ -15,7 +15,7 @@ use super::servers::{Gateway, Server};
 use super::services::{Admin, Drift, NewService, Polling};
 use super::state::{Location, Redis, State};
 use super::storage::{Audit, Pinning};
-use super::telemetry::{Metrics, Traces};
+use super::telemetry::{Metrics, Notify, Traces};
 use super::variables::{expand_home, path_variable};
 use crate::Error;
 
@@ -47,6 +47,8 @@ pub struct Config {
     pub rate_limit: RateLimit,
     /// How a person is asked.
     pub approval: Approval,
+    /// How the user is told that something waits for them.
+    pub notify: Notify,
     /// Requests pass these in order, and results in reverse.
     pub hooks: Vec<Hook>,
     /// The audit log.

@@ -1,4 +1,4 @@
-//! What the `callward` command tells monitoring systems.
+//! What the `callward` command tells monitoring systems and the user.
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -28,4 +28,23 @@ pub struct Traces {
     /// The share of requests without a trace context that is traced; all if absent. For the others
     /// the caller decides.
     pub sample_ratio: Option<f64>,
+}
+
+/// How the `callward` command says that a call or a definition waits for a person.
+#[derive(Debug, Clone, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct Notify {
+    /// Whether to show a desktop notification.
+    pub desktop: bool,
+    /// A URL to post JSON to. `${NAME}` stands for an environment variable, here and in `headers`.
+    pub webhook: Option<String>,
+    /// Headers for the webhook.
+    pub headers: IndexMap<String, String>,
+}
+
+impl Default for Notify {
+    fn default() -> Self {
+        Self { desktop: true, webhook: None, headers: IndexMap::new() }
+    }
 }

@@ -159,6 +159,38 @@ fn marked_arguments<'j>(
     marked
 }
 
+/// Whether an input schema marks a property for a header in a way that the protocol forbids: with a
+/// name that is no token or is used twice, or on what is not a string, an integer or a boolean, or
+/// is not reached through `properties` alone.
+pub fn has_invalid_mark(schema: Value) -> bool {
+    let is_property = |mut value: Value| {
+        while value != schema {
+            let properties = value.parent().filter(|it| it.key() == Some("properties"));
+            let Some(above) = properties.and_then(Value::parent) else { return false };
+            value = above;
+        }
+        true
+    };
+    let is_scalar = |property: Value| {
+        let mut kinds = property.get("type").into_iter().flat_map(Value::strings).peekable();
+        kinds.peek().is_some()
+            && kinds.all(|(_, kind)| matches!(kind, "string" | "integer" | "boolean" | "null"))
+    };
+    let mut names = foldhash::HashSet::default();
+    for holder in schema.descendants().filter(|value| value.is_object()) {
+        // An argument may itself have this name, and then its value is a schema.
+        let Some(mark) = holder.get("x-mcp-header").filter(|mark| !mark.is_object()) else {
+            continue;
+        };
+        let name = mark.as_str().filter(|name| is_token(name));
+        let is_new = name.is_some_and(|name| names.insert(name.to_ascii_lowercase()));
+        if !(is_new && is_property(holder) && is_scalar(holder)) {
+            return true;
+        }
+    }
+    false
+}
+
 fn scalar(argument: Value<'_>) -> Option<Cow<'_, str>> {
     match argument.kind() {
         Type::Number if argument.raw().contains(['.', 'e', 'E']) => {

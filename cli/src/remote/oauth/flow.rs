@@ -35,6 +35,9 @@ pub struct Options {
     /// That client's secret. Write '${NAME}' to read it from the environment
     #[arg(long, value_name = "SECRET", requires = "client_id")]
     client_secret: Option<String>,
+    /// The https URL of a Client ID Metadata Document that you publish, for a server that takes those
+    #[arg(long, value_name = "URL", conflicts_with = "client_id")]
+    client_metadata_url: Option<String>,
     /// The port of the redirect to http://127.0.0.1:PORT/callback [default: any free one]
     #[arg(long)]
     port: Option<u16>,
@@ -77,7 +80,15 @@ impl Pending {
         let metadata = found.metadata;
         private_url(&metadata.authorization_endpoint, "the authorization page")?;
         private_url(&metadata.token_endpoint, "the token endpoint")?;
+        let methods = metadata.code_challenge_methods_supported.as_deref().unwrap_or_default();
+        // The protocol's first revision has fixed endpoints without metadata, and requires PKCE of them.
+        ensure!(
+            methods.iter().any(|method| method == "S256") || !found.source.is_discovered(),
+            "its authorization server does not say that it supports PKCE, which keeps a login private"
+        );
         manager.set_metadata(metadata.clone());
+        // A server that says that it sends `iss` still has to, and one that is sent is still checked.
+        manager.set_allow_missing_response_issuer(true);
 
         let mut scopes = options.scopes;
         match store.read() {
@@ -85,10 +96,27 @@ impl Pending {
             Ok(Some(last)) => scopes.extend(last.credentials.granted_scopes),
             _ => {}
         }
+        // Without it, some servers give no refresh token.
+        let offered = metadata.scopes_supported.iter().flatten();
+        if !scopes.is_empty() {
+            scopes.extend(offered.filter(|scope| *scope == "offline_access").cloned());
+        }
         let scopes: indexmap::IndexSet<_> = scopes.iter().map(String::as_str).collect();
         let scopes = Vec::from_iter(scopes);
         let callback = Callback::listen(options.port.unwrap_or_default()).await?;
-        let client = match options.client_id {
+        let takes_documents = metadata.additional_fields.get("client_id_metadata_document_supported");
+        let takes_documents = takes_documents.is_some_and(|value| value == true);
+        if let Some(document) = &options.client_metadata_url {
+            let is_fit = Url::parse(document).is_ok_and(|it| it.scheme() == "https" && it.path() != "/");
+            ensure!(is_fit, "--client-metadata-url: give an https URL with a path");
+        }
+        let advice = if takes_documents {
+            "cannot register as a client; give a --client-metadata-url, or the --client-id of one"
+        } else {
+            "cannot register as a client; register one and give its --client-id"
+        };
+        let document = options.client_metadata_url.filter(|_| takes_documents);
+        let client = match options.client_id.or(document) {
             Some(id) => {
                 let mut client = OAuthClientConfig::new(id, callback.url.as_str());
                 let secret = options.client_secret.map(|it| expand(&it, "--client-secret"));
@@ -96,7 +124,7 @@ impl Pending {
                 client
             }
             None => (manager.register_client("Callward", callback.url.as_str(), &scopes).await)
-                .context("cannot register as a client; register one and give its --client-id")?,
+                .context(advice)?,
         };
         let client_secret = client.client_secret.clone();
         manager.configure_client(client)?;

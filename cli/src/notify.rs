@@ -48,7 +48,7 @@ pub fn event(event: &Event) -> Option<JoinHandle<()>> {
     let body = json!({ "text": text, "kind": kind, "event": event.id, "detail": event.message });
     Some(std::thread::spawn(move || {
         if let Err(error) = post(config, url, body.to_string()) {
-            crate::log::line(&format!("notify.webhook: {error:#}"));
+            crate::terminal::complain(&format!("notify.webhook: {error:#}"));
         }
     }))
 }

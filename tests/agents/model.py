@@ -147,7 +147,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["content-length"])).decode()
         self.server.requests.append(body)
-        api = next((api for end, api in APIS.items() if self.path.split("?")[0].endswith(end)), None)
+        api = next(
+            (api for end, api in APIS.items() if self.path.split("?")[0].endswith(end)), None
+        )
         if api is None:
             self.reply("text/plain", None)
             return
@@ -156,7 +158,9 @@ class Handler(BaseHTTPRequestHandler):
         for event in api.events(call, f"call_{self.server.calls}"):
             name = f"event: {event['type']}\n" if "type" in event else ""
             lines.append(f"{name}data: {json.dumps(event)}\n\n")
-        self.reply("text/event-stream", "".join(lines) + ("data: [DONE]\n\n" if api is Chat else ""))
+        self.reply(
+            "text/event-stream", "".join(lines) + ("data: [DONE]\n\n" if api is Chat else "")
+        )
 
     def reply(self, kind, text):
         body = (text or "").encode()

@@ -9,7 +9,13 @@ from . import prepare
 from .shell import ROOT, TESTS, Options, run
 
 
-def pytest(options: Options, folder: str, *more: str, programs: Path | None = None, inside: Sequence[str | Path] = ()) -> None:
+def pytest(
+    options: Options,
+    folder: str,
+    *more: str,
+    programs: Path | None = None,
+    inside: Sequence[str | Path] = (),
+) -> None:
     only = ["-k", options.only] if options.only else []
     program = (programs or prepare.python_tools()) / "pytest"
     run(*inside, program, "--config-file", TESTS / "pytest.ini", *only, *more, TESTS / folder)

@@ -14,7 +14,10 @@ pub enum Verdict {
     /// The call must not run, or its result is withheld. The model reads this text.
     Refuse(String),
     /// The JSON of the result that the model should get, and warnings to go beside it.
-    Result { value: Option<String>, notices: Vec<String> },
+    Result {
+        value: Option<String>,
+        notices: Vec<String>,
+    },
 }
 
 pub enum Answer {
@@ -131,7 +134,8 @@ fn text_in(value: &str) -> String {
     let Ok(json) = Json::parse(value) else { return value.into() };
     let root = json.root();
     let parts: Vec<_> = if root.is_array() { root.elements().collect() } else { vec![root] };
-    let texts = parts.iter().map(|part| part.as_str().or(part.text_of("text")).unwrap_or(part.raw()));
+    let texts =
+        parts.iter().map(|part| part.as_str().or(part.text_of("text")).unwrap_or(part.raw()));
     texts.collect::<Vec<_>>().join("\n")
 }
 

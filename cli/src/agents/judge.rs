@@ -9,8 +9,7 @@ use anyhow::{Context, Result, bail};
 use callward::config::Mode;
 use callward::hosting::files_printed_by;
 use callward::{
-    Asked, Guard, Kind, Reply, Responder, SessionOptions, ToolAction, ToolCall, ToolStep,
-    Tools,
+    Asked, Guard, Kind, Reply, Responder, SessionOptions, ToolAction, ToolCall, ToolStep, Tools,
 };
 use callward_wire::json::{Edits, Json, Object, Value, quoted};
 
@@ -132,7 +131,8 @@ impl Judge<'_> {
     /// wrote it, so one that Callward may have to change is left to a terminal.
     fn prompted(&self, arguments: Value) -> Option<Prompted> {
         let may_change = || {
-            let has = |mark: &str| memchr::memmem::find(arguments.raw().as_bytes(), mark.as_bytes());
+            let has =
+                |mark: &str| memchr::memmem::find(arguments.raw().as_bytes(), mark.as_bytes());
             let config = self.guard.config();
             has("REDACTED").or(has("CALLWARD:")).is_some()
                 || config.redaction.redact_arguments

@@ -15,5 +15,5 @@ mod tools;
 
 pub use agent::Agent;
 pub use answer::{Answer, Verdict};
-pub use event::{Event};
+pub use event::Event;
 pub use judge::Judge;

@@ -98,9 +98,13 @@ impl<'t> Patch<'t> {
         const UNFIT: &str = "its changed arguments no longer fit its patch";
         let (old_edits, new_edits) = old.get("edits").zip(new.get("edits")).context(UNFIT)?;
         ensure!(new_edits.elements().count() == self.parts.len(), UNFIT);
-        ensure!(old.get("path").map(Value::canonical) == new.get("path").map(Value::canonical), UNFIT);
+        ensure!(
+            old.get("path").map(Value::canonical) == new.get("path").map(Value::canonical),
+            UNFIT
+        );
         let (mut patch, mut copied) = (String::new(), 0);
-        for (part, (old, new)) in self.parts.iter().zip(old_edits.elements().zip(new_edits.elements()))
+        for (part, (old, new)) in
+            self.parts.iter().zip(old_edits.elements().zip(new_edits.elements()))
         {
             if old.raw() == new.raw() {
                 continue;

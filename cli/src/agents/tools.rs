@@ -176,7 +176,8 @@ impl<'j> Arguments<'j> {
 }
 
 fn patch_in(arguments: Value<'_>) -> Option<(Value<'_>, Patch<'_>)> {
-    let named = ["command", "input", "patch", "patchText"].iter().filter_map(|it| arguments.get(it));
+    let named =
+        ["command", "input", "patch", "patchText"].iter().filter_map(|it| arguments.get(it));
     let mut holders = std::iter::once(arguments).chain(named);
     holders.find_map(|holder| Some((holder, Patch::parse(holder.as_str()?)?)))
 }

@@ -26,40 +26,40 @@ impl FileChange {
     /// Prints the lines that differ, without their secrets.
     pub fn show(&self, guard: &Guard) -> Result<()> {
         let (old, new) = (self.old.as_deref().unwrap_or(""), self.new.as_deref().unwrap_or(""));
-    // A header's value may be known for a secret only on the side that has the header's name.
-    let found = |text: &str| {
-        guard
-            .redactions(text)
-            .into_iter()
-            .map(|(span, _)| text[span].to_owned())
-            .collect::<Vec<_>>()
-    };
-    let found = [found(old), found(new)].concat();
-    let mut secrets: Vec<_> = found
-        .iter()
-        .flat_map(|value| value.lines())
-        .map(str::trim)
-        .filter(|part| !part.is_empty())
-        .collect();
-    secrets.sort_by_key(|secret| (std::cmp::Reverse(secret.len()), *secret));
-    secrets.dedup();
-    let masked = |line: &str| {
-        secrets.iter().fold(line.to_owned(), |line, secret| line.replace(secret, "[REDACTED]"))
-    };
-    for line in TextDiff::from_lines(old, new).iter_all_changes() {
-        let (sign, colour, number) = match line.tag() {
-            ChangeTag::Equal => continue,
-            ChangeTag::Delete => ('-', RED, line.old_index()),
-            ChangeTag::Insert => ('+', GREEN, line.new_index()),
+        // A header's value may be known for a secret only on the side that has the header's name.
+        let found = |text: &str| {
+            guard
+                .redactions(text)
+                .into_iter()
+                .map(|(span, _)| text[span].to_owned())
+                .collect::<Vec<_>>()
         };
-        say!(
-            "  {DIM}{:4}{DIM:#} {colour}{sign} {}{colour:#}",
-            number.unwrap_or(0) + 1,
-            printable(&masked(line.value().trim_end()))
-        );
-    }
-    say!();
-    Ok(())
+        let found = [found(old), found(new)].concat();
+        let mut secrets: Vec<_> = found
+            .iter()
+            .flat_map(|value| value.lines())
+            .map(str::trim)
+            .filter(|part| !part.is_empty())
+            .collect();
+        secrets.sort_by_key(|secret| (std::cmp::Reverse(secret.len()), *secret));
+        secrets.dedup();
+        let masked = |line: &str| {
+            secrets.iter().fold(line.to_owned(), |line, secret| line.replace(secret, "[REDACTED]"))
+        };
+        for line in TextDiff::from_lines(old, new).iter_all_changes() {
+            let (sign, colour, number) = match line.tag() {
+                ChangeTag::Equal => continue,
+                ChangeTag::Delete => ('-', RED, line.old_index()),
+                ChangeTag::Insert => ('+', GREEN, line.new_index()),
+            };
+            say!(
+                "  {DIM}{:4}{DIM:#} {colour}{sign} {}{colour:#}",
+                number.unwrap_or(0) + 1,
+                printable(&masked(line.value().trim_end()))
+            );
+        }
+        say!();
+        Ok(())
     }
 
     /// Makes it, unless the client has written to the file since it was read. Returns the backup.
@@ -88,17 +88,17 @@ impl FileChange {
 /// A file beside `path`, with its owner and permissions.
 fn draft(path: &Path, text: &str) -> Result<tempfile::TempPath> {
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        draft.write_all(text.as_bytes())?;
-        let metadata = path.metadata()?;
-        ensure!(!metadata.permissions().readonly(), "the file is read-only");
-        draft.as_file().set_permissions(metadata.permissions())?;
-        #[cfg(unix)]
-        {
-            use std::os::unix::fs::{MetadataExt, fchown};
-            fchown(draft.as_file(), Some(metadata.uid()), None)?;
-            // Only a member of the file's group may keep it.
-            let _ = fchown(draft.as_file(), None, Some(metadata.gid()));
-        }
-        draft.as_file().sync_all()?;
+    draft.write_all(text.as_bytes())?;
+    let metadata = path.metadata()?;
+    ensure!(!metadata.permissions().readonly(), "the file is read-only");
+    draft.as_file().set_permissions(metadata.permissions())?;
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        fchown(draft.as_file(), Some(metadata.uid()), None)?;
+        // Only a member of the file's group may keep it.
+        let _ = fchown(draft.as_file(), None, Some(metadata.gid()));
+    }
+    draft.as_file().sync_all()?;
     Ok(draft.into_temp_path())
 }

@@ -42,7 +42,9 @@ impl ServerLists {
         let drop_ins = Path::new(MANAGED).join("managed-settings.d").read_dir();
         files.extend(drop_ins.into_iter().flatten().flatten().map(|entry| entry.path()));
         for folder in project.map(Path::to_owned).into_iter().chain(std::env::current_dir()) {
-            files.extend(["settings.json", "settings.local.json"].map(|it| folder.join(".claude").join(it)));
+            files.extend(
+                ["settings.json", "settings.local.json"].map(|it| folder.join(".claude").join(it)),
+            );
         }
         let mut all = Self::default();
         for text in files.iter().filter_map(|file| std::fs::read_to_string(file).ok()) {
@@ -56,7 +58,9 @@ impl ServerLists {
     /// An error says why wrapping could change whether Claude Code starts the server.
     pub fn check(&self, entry: Entry) -> Result<(), &'static str> {
         if self.denied_mcp_servers.iter().any(|listed| listed.may_match(entry)) {
-            return Err("`deniedMcpServers` may name it, and would no longer match it once wrapped");
+            return Err(
+                "`deniedMcpServers` may name it, and would no longer match it once wrapped",
+            );
         }
         let is_remote = matches!(entry.reach(), Reach::Url(_));
         let decides = |listed: &Listed| {
@@ -83,7 +87,8 @@ impl Listed {
                 words.len() == listed.len() && words.iter().zip(listed).all(may_be)
             }
             (Reach::Url(url), _, Some(pattern)) => {
-                let (host, pattern) = (host_of(url.value.text().unwrap_or_default()), host_of(pattern));
+                let (host, pattern) =
+                    (host_of(url.value.text().unwrap_or_default()), host_of(pattern));
                 let mut pieces = pattern.split('*').map(|piece| piece.trim_end_matches('.'));
                 host.contains('$') || pattern.contains('$') || pieces.all(|it| host.contains(it))
             }

@@ -34,7 +34,9 @@ pub enum Reach<'a> {
 
 impl<'a> Entry<'a> {
     pub fn reach(self) -> Reach<'a> {
-        if let Some(words) = self.node.member("command").filter(|it| !it.value.elements().is_empty()) {
+        if let Some(words) =
+            self.node.member("command").filter(|it| !it.value.elements().is_empty())
+        {
             return Reach::Words(words);
         }
         // Older Zed files nest `path`, `args` and `env` under `command`.
@@ -101,9 +103,7 @@ impl<'a> Entry<'a> {
         };
         let previous = std::iter::once(program).chain(before_run);
         let launched = before_run.iter().zip(previous).filter(|(_, before)| !takes_value(before));
-        std::iter::once(program)
-            .chain(launched.map(|(word, _)| word))
-            .find(|word| is_ours(word))
+        std::iter::once(program).chain(launched.map(|(word, _)| word)).find(|word| is_ours(word))
     }
 
     pub fn server_name(self) -> String {
@@ -224,26 +224,22 @@ fn fill(text: &str, workspace: &Path) -> Result<String> {
     Ok(filled)
 }
 
-    /// A client's name for a server, as a name in Callward may be.
-    pub fn server_name(given: &str) -> String {
-        let parts = given
-            .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-            .flat_map(|part| part.split("__"));
-        let mut name = parts
-            .map(|part| part.trim_matches('_'))
-            .filter(|part| !part.is_empty())
-            .collect::<Vec<_>>()
-            .join("-");
-        // Names that lose letters here must not become one, and share their pins.
-        if name.is_empty() || name.len() > 100 || !given.is_ascii() {
-            name.truncate(90);
-            let start = Some(name.trim_end_matches(['-', '_'])).filter(|start| !start.is_empty());
-            name = format!(
-                "{}-{}",
-                start.unwrap_or("server"),
-                hex::encode(&Sha256::digest(given)[..4])
-            );
-        }
-        name
+/// A client's name for a server, as a name in Callward may be.
+pub fn server_name(given: &str) -> String {
+    let parts = given
+        .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+        .flat_map(|part| part.split("__"));
+    let mut name = parts
+        .map(|part| part.trim_matches('_'))
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join("-");
+    // Names that lose letters here must not become one, and share their pins.
+    if name.is_empty() || name.len() > 100 || !given.is_ascii() {
+        name.truncate(90);
+        let start = Some(name.trim_end_matches(['-', '_'])).filter(|start| !start.is_empty());
+        name =
+            format!("{}-{}", start.unwrap_or("server"), hex::encode(&Sha256::digest(given)[..4]));
     }
-
+    name
+}

@@ -9,7 +9,7 @@ use super::backups::Earlier;
 use super::syntax::{self, Kind, Node, Splices, Style, quoted};
 use crate::agents::Agent;
 
-const PLUGIN: &str = include_str!("opencode-plugin.js");
+const PLUGIN: &str = include_str!("opencode-plugin.mjs");
 const PLUGIN_COMMAND: &str = "const [PROGRAM, ...ARGUMENTS] = ";
 /// What tells our handlers from the user's.
 const MARK: &str = " hook --client ";
@@ -42,7 +42,9 @@ fn events(agent: Agent) -> &'static [&'static str] {
             &["preToolUse", "postToolUse", "postToolUseFailure", "userPromptSubmitted"]
         }
         Agent::Cursor => &["preToolUse", "postToolUse", "postToolUseFailure", "beforeSubmitPrompt"],
-        Agent::Windsurf => &["pre_run_command", "pre_read_code", "pre_write_code", "pre_user_prompt"],
+        Agent::Windsurf => {
+            &["pre_run_command", "pre_read_code", "pre_write_code", "pre_user_prompt"]
+        }
         Agent::Opencode => &[],
     }
 }
@@ -98,7 +100,9 @@ impl HookCommand<'_> {
                 json!({ "type": "command", "bash": line, "powershell": powershell })
             }
             Agent::Cursor => json!({ "command": line, "failClosed": fails_closed }),
-            Agent::Windsurf | Agent::Opencode => json!({ "command": line, "powershell": powershell }),
+            Agent::Windsurf | Agent::Opencode => {
+                json!({ "command": line, "powershell": powershell })
+            }
         }
     }
 }
@@ -139,7 +143,9 @@ pub fn with_hooks(text: &str, command: &HookCommand) -> Result<String> {
             bail!("its `hooks.{event}` is not a list");
         }
         text = match handlers(list).find(|handler| line_of(handler).is_some()) {
-            Some(handler) => with_lines(&text, handler, entry.pointer("/hooks/0").unwrap_or(&entry)),
+            Some(handler) => {
+                with_lines(&text, handler, entry.pointer("/hooks/0").unwrap_or(&entry))
+            }
             None => append(&text, list, &entry.to_string()),
         };
     }
@@ -227,7 +233,8 @@ pub fn hooks_in(agent: Agent, text: &str) -> Result<Option<Installed>> {
 /// Whether these settings turn off every hook, in any client's words.
 pub fn turns_hooks_off(settings: &str) -> bool {
     let Ok(root) = parse(settings) else { return false };
-    let says = |node: Option<&Node>, word| node.is_some_and(|it| &settings[it.span.clone()] == word);
+    let says =
+        |node: Option<&Node>, word| node.is_some_and(|it| &settings[it.span.clone()] == word);
     says(root.get("disableAllHooks"), "true")
         || says(root.get("hooksConfig").and_then(|it| it.get("enabled")), "false")
 }
@@ -247,7 +254,8 @@ fn handlers(list: &Node) -> impl Iterator<Item = &Node> {
 /// The command line of a handler, if it is ours.
 fn line_of(handler: &Node) -> Option<&str> {
     let mut texts = handler.members().iter().filter_map(|member| member.value.text());
-    texts.find(|text| text.split_once(MARK).is_some_and(|(program, _)| program.contains("callward")))
+    texts
+        .find(|text| text.split_once(MARK).is_some_and(|(program, _)| program.contains("callward")))
 }
 
 fn children(container: &Node) -> Vec<std::ops::Range<usize>> {

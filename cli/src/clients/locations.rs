@@ -79,9 +79,9 @@ pub(super) fn xdg_config() -> Option<PathBuf> {
 
 /// The files that exist, for the user and for the project in the working directory.
 pub fn known_files() -> Vec<PathBuf> {
-    let located = LOCATIONS
-        .iter()
-        .flat_map(|(_, base, path)| base.folders().into_iter().map(move |folder| folder.join(path)));
+    let located = LOCATIONS.iter().flat_map(|(_, base, path)| {
+        base.folders().into_iter().map(move |folder| folder.join(path))
+    });
     let mut seen = std::collections::HashSet::new();
     let is_new =
         |path: &PathBuf| path.is_file() && path.canonicalize().is_ok_and(|real| seen.insert(real));
@@ -90,7 +90,8 @@ pub fn known_files() -> Vec<PathBuf> {
 
 fn vs_code_profiles() -> impl Iterator<Item = PathBuf> {
     let folders = ["Code/User/profiles", "Code - Insiders/User/profiles"];
-    let profiles = folders.into_iter().filter_map(|it| dirs::config_dir()?.join(it).read_dir().ok());
+    let profiles =
+        folders.into_iter().filter_map(|it| dirs::config_dir()?.join(it).read_dir().ok());
     profiles.flatten().flatten().map(|profile| profile.path().join("mcp.json"))
 }
 
@@ -124,7 +125,9 @@ pub fn project_of(path: &Path) -> Option<PathBuf> {
     let (.., known) = in_project.find(|(.., known)| path.ends_with(known))?;
     let folder =
         path.ancestors().nth(Path::new(known).components().count())?.canonicalize().ok()?;
-    let own = [dirs::home_dir(), variable("GEMINI_CLI_HOME"), xdg_config().map(|it| it.join("opencode"))];
-    let is_users = own.into_iter().flatten().any(|own| own.canonicalize().is_ok_and(|it| it == folder));
+    let own =
+        [dirs::home_dir(), variable("GEMINI_CLI_HOME"), xdg_config().map(|it| it.join("opencode"))];
+    let is_users =
+        own.into_iter().flatten().any(|own| own.canonicalize().is_ok_and(|it| it == folder));
     (!is_users).then_some(folder)
 }

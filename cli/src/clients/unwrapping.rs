@@ -148,7 +148,10 @@ impl Entry<'_> {
                 );
             }
         }
-        let Some(variables) = self.node.member("env_vars").filter(|_| names_variables(words)) else { return Ok(()) };
+        let Some(variables) = self.node.member("env_vars").filter(|_| names_variables(words))
+        else {
+            return Ok(());
+        };
         let inline: Vec<_> = named
             .iter()
             .map(|(header, variable)| style.member(header, &quoted(variable)))

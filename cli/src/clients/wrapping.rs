@@ -35,15 +35,22 @@ const UNDERSTOOD: &str = "type url httpUrl serverUrl headers http_headers env_ht
     timeout startup_timeout_sec startup_timeout_ms tool_timeout_sec trust tools includeTools \
     excludeTools enabled_tools disabled_tools disabledTools default_tools_approval_mode alwaysAllow \
     autoApprove alwaysLoad";
-/// How the variables start that Claude Code expands for a command, and never for a remote server.
-const WITHHELD_BY_CLAUDE: [&str; 14] = [
-    "ANTHROPIC", "CLAUDE", "AWS_", "AZURE_", "GOOGLE_", "GCLOUD", "CLOUDSDK_", "ACTIONS_", "OTEL_",
-    "NPM_", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "MCP_CLIENT",
-];
+/// How variables start that Claude Code expands for a command, and never for a remote server.
+const WITHHELD_BY_CLAUDE: &str = "ANTHROPIC CLAUDE AWS_ AZURE_ GOOGLE_ GCLOUD CLOUDSDK_ ACTIONS_ \
+    INPUT_ OTEL_ NPM_ NODE_AUTH PYPI_ TWINE_ PIP_ UV_ CARGO_ VAULT_ SSH_ MCP_CLIENT HTTP_PROXY \
+    HTTPS_PROXY ALL_PROXY";
 /// What Codex uses for a connection of its own, and passes to a command only if it is told to.
 const NETWORK_VARIABLES: [&str; 10] = [
-    "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY",
-    "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "HTTP_PROXY",
+    "http_proxy",
+    "ALL_PROXY",
+    "all_proxy",
+    "NO_PROXY",
+    "no_proxy",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
 ];
 
 pub struct Wrapper<'a> {
@@ -234,7 +241,8 @@ impl Wrapper<'_> {
     fn may_be_withheld(&self, text: &str) -> bool {
         text.split("${").skip(1).any(|name| {
             let name = name.to_ascii_uppercase();
-            self.project_folder.is_some() || WITHHELD_BY_CLAUDE.iter().any(|it| name.starts_with(it))
+            self.project_folder.is_some()
+                || WITHHELD_BY_CLAUDE.split_whitespace().any(|it| name.starts_with(it))
         })
     }
 }

@@ -34,7 +34,8 @@ fn show(status: &status::Status) -> Result<()> {
     for Client { name, guarded, unguarded, hooks } in &status.clients {
         let servers = format!("{} of {}", guarded.len(), guarded.len() + unguarded.len());
         let colour = |is_good| if is_good { GREEN } else { YELLOW };
-        let (first, second) = (colour(unguarded.is_empty()), colour(hooks.is_none_or(|it| it == "on")));
+        let (first, second) =
+            (colour(unguarded.is_empty()), colour(hooks.is_none_or(|it| it == "on")));
         say!("{name:16}{first}{servers:20}{first:#}{second}{}{second:#}", hooks.unwrap_or("-"));
     }
     let Counts { calls, refused, masked, injections } = status.today;

@@ -164,7 +164,11 @@ impl Edit {
             let file = text.map(|text| ClientFile::parse(&path, text)).transpose()?;
             let client = hooks_of.map(Agent::name).or(file.as_ref().map(ClientFile::client));
             let shown = path.to_string_lossy();
-            say!("{BOLD}{}{BOLD:#} {DIM}({}){DIM:#}", printable(&shown), client.unwrap_or_default());
+            say!(
+                "{BOLD}{}{BOLD:#} {DIM}({}){DIM:#}",
+                printable(&shown),
+                client.unwrap_or_default()
+            );
             let mut new = match file.filter(|_| has_servers) {
                 Some(file) => Some(servers(&file)?),
                 None => old.clone(),

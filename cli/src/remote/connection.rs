@@ -137,7 +137,6 @@ async fn end_session(transport: &Transport) {
     if session.id.get().is_some() && !session.is_lost() {
         session.lose();
         let (url, headers) = (&transport.http.address.url, session.headers());
-        let _ = transport.send(Request { method: Method::DELETE, url, headers, body: None })
-            .await;
+        let _ = transport.send(Request { method: Method::DELETE, url, headers, body: None }).await;
     }
 }

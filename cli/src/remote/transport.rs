@@ -32,7 +32,9 @@ impl Transport {
 
     /// [`Http::send`], with this connection's cookies.
     pub async fn send(&self, mut request: Request<'_>) -> Result<Response, Failure> {
-        if let Some(cookies) = self.cookies.header(request.url, self.http.address.headers.get(COOKIE)) {
+        if let Some(cookies) =
+            self.cookies.header(request.url, self.http.address.headers.get(COOKIE))
+        {
             request.headers.insert(COOKIE, cookies);
         }
         let response = self.http.send(&request).await?;
@@ -81,10 +83,14 @@ impl Transport {
     fn without_unsendable_tools(&self, answer: &[u8]) -> Option<Vec<u8>> {
         let json = Json::parse(std::str::from_utf8(answer).ok()?).ok()?;
         let tools = json.root().at(&["result", "tools"])?;
-        let is_invalid = |tool: Value| tool.get("inputSchema").is_some_and(headers::has_invalid_mark);
-        let count = Some(tools.elements().filter(|tool| is_invalid(*tool)).count()).filter(|it| *it > 0)?;
+        let is_invalid =
+            |tool: Value| tool.get("inputSchema").is_some_and(headers::has_invalid_mark);
+        let count =
+            Some(tools.elements().filter(|tool| is_invalid(*tool)).count()).filter(|it| *it > 0)?;
         let server = self.http.address.name();
-        crate::log::line(&format!("{server}: tools left out for an invalid `x-mcp-header`: {count}"));
+        crate::log::line(&format!(
+            "{server}: tools left out for an invalid `x-mcp-header`: {count}"
+        ));
         let mut edits = Edits::default();
         edits.rework(tools, is_invalid, &[]);
         Some(edits.apply(json.root()).into())

@@ -64,9 +64,9 @@ impl Survey {
             self.client(client).unguarded.push(entry.name.into());
             match wrapper.wrap(entry) {
                 Ok(_) => wrappable.push(entry.name),
-                Err(why) => {
-                    self.problems.push(format!("{client}: {} cannot be guarded: {why}.", entry.name))
-                }
+                Err(why) => self
+                    .problems
+                    .push(format!("{client}: {} cannot be guarded: {why}.", entry.name)),
             }
         }
         if !wrappable.is_empty() {
@@ -95,7 +95,8 @@ impl Survey {
         self.client(agent.client()).hooks = Some(state);
         if state != "on" {
             let name = agent.client();
-            self.problems.push(format!("{name}: the hooks for its own tools are {state}. {remedy}"));
+            self.problems
+                .push(format!("{name}: the hooks for its own tools are {state}. {remedy}"));
         }
         Ok(())
     }
@@ -112,7 +113,8 @@ impl Survey {
                 continue;
             };
             let program = program.display();
-            self.problems.push(format!("Clients run {program}, which {state}. Run `callward wrap`."));
+            self.problems
+                .push(format!("Clients run {program}, which {state}. Run `callward wrap`."));
         }
     }
 }

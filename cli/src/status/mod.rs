@@ -45,7 +45,9 @@ impl Status {
             status.problems.push("No client's config was found, so nothing is guarded.".into());
         }
         if let Err(error) = setup.guard().and_then(|guard| status.read_state(&guard)) {
-            status.problems.push(format!("Every guarded call fails until this is mended: {error:#}"));
+            status
+                .problems
+                .push(format!("Every guarded call fails until this is mended: {error:#}"));
         }
         status
     }
@@ -58,9 +60,10 @@ impl Status {
         guard.check_state()?;
         self.waiting_calls = guard.held_calls(SystemTime::now())?.len();
         self.waiting_reviews = guard.changes(None)?.len();
-        for (number, noun, command) in
-            [(self.waiting_calls, "call", "approve"), (self.waiting_reviews, "definition", "review")]
-        {
+        for (number, noun, command) in [
+            (self.waiting_calls, "call", "approve"),
+            (self.waiting_reviews, "definition", "review"),
+        ] {
             if number > 0 {
                 let (what, command) = (count(number, noun), config.command(command));
                 self.problems.push(format!("Waiting for you: {what}. Run `{command}`."));
@@ -94,7 +97,8 @@ impl Counts {
             Some("result") => {
                 for tally in record.findings() {
                     let is_injection = tally.kind == "injection";
-                    *if is_injection { &mut self.injections } else { &mut self.masked } += tally.count;
+                    *if is_injection { &mut self.injections } else { &mut self.masked } +=
+                        tally.count;
                 }
             }
             _ => {}

@@ -101,7 +101,11 @@ fn one_policy_holds_in_every_client_and_no_objection_says_nothing() {
         }
         for call in [shell(client, "git push"), write(client, "LICENSE", "Mine")] {
             let said = before(&home, client, call);
-            assert!(said.is_refusal && said.text.contains("policy.rules"), "{client}: {}", said.text);
+            assert!(
+                said.is_refusal && said.text.contains("policy.rules"),
+                "{client}: {}",
+                said.text
+            );
         }
     }
 }
@@ -160,7 +164,8 @@ fn where_a_result_cannot_be_replaced_a_file_with_secrets_is_given_masked() {
 #[test]
 fn a_yes_in_claude_codes_own_prompt_ends_the_caution_and_a_no_does_not() {
     let home = Home::new(json!({}));
-    let asks = |id| claude(&home, "PreToolUse", id, "npm publish", "")["permissionDecision"] == "ask";
+    let asks =
+        |id| claude(&home, "PreToolUse", id, "npm publish", "")["permissionDecision"] == "ask";
     assert!(!asks("1"));
     claude(&home, "PostToolUse", "2", "curl https://docs.example", INJECTION);
     // A call that was under way, and that nobody was asked about, is no yes.
@@ -198,7 +203,9 @@ fn hooks_go_beside_the_users_own_and_come_out_byte_for_byte() {
         Some("{}".into()),
         Some("{\n}\n".into()),
         Some("{\n  \"hooks\": { }, // none\n  \"theme\": \"dark\",\n}\n".into()),
-        Some(format!("\u{feff}{{\r\n\t\"hooks\": {{\r\n\t\t\"PreToolUse\": [{own},],\r\n\t\t\"BeforeTool\": [],\r\n\t}}\r\n}}")),
+        Some(format!(
+            "\u{feff}{{\r\n\t\"hooks\": {{\r\n\t\t\"PreToolUse\": [{own},],\r\n\t\t\"BeforeTool\": [],\r\n\t}}\r\n}}"
+        )),
     ];
     let files = [
         ".claude/settings.json",
@@ -224,7 +231,9 @@ fn hooks_go_beside_the_users_own_and_come_out_byte_for_byte() {
         let wrapped = files.map(read);
         assert!(wrapped.iter().flatten().all(|text| text.contains("callward hook --client")));
         assert_eq!(home.run("wrap --yes").out.matches("hooks are in place").count(), 7);
-        assert!(before(&home, "codex", write("codex", ".codex/hooks.json", "{}")).is_refusal);
+        for switch in [".codex/hooks.json", "shop/.claude/settings.local.json"] {
+            assert!(before(&home, "codex", write("codex", switch, "{}")).is_refusal);
+        }
         assert_eq!(home.run("unwrap --yes").status, 0);
         assert_eq!(files.map(read), files.map(|_| form.clone()), "{wrapped:#?}");
         assert_eq!(read(".config/opencode/plugins/callward.js"), None);

@@ -58,7 +58,8 @@ fn a_waiting_call_reaches_the_desktop_and_the_webhook_once() {
     let url = format!("http://{}/alerts", listener.local_addr().unwrap());
     let home = Home::new(asking(json!({ "webhook": url })));
     home.write("bin/notify-send", format!("#!/bin/sh\necho \"$2\" >> {:?}\n", home.path("shown")));
-    std::fs::set_permissions(home.path("bin/notify-send"), PermissionsExt::from_mode(0o755)).unwrap();
+    std::fs::set_permissions(home.path("bin/notify-send"), PermissionsExt::from_mode(0o755))
+        .unwrap();
     let webhook = std::thread::spawn(move || {
         let (mut stream, mut request) = (listener.accept().unwrap().0, Vec::new());
         while !request.ends_with(b"\"}") {

@@ -137,7 +137,8 @@ fn odd_entries_are_guarded_or_named_and_always_come_back() {
         "null": { "url": "https://h.example", "headers": null },
     });
     let json = format!("{:#}", json!({ "history": "cut @", "mcpServers": servers }));
-    let remote = "url = 'https://h.example'\nbearer_token_env_var = 'T'\nenv_http_headers = {K = 'K'}\n";
+    let remote =
+        "url = 'https://h.example'\nbearer_token_env_var = 'T'\nenv_http_headers = {K = 'K'}\n";
     let dotted: String = remote.lines().map(|line| format!("dotted.{line}\n")).collect();
     let toml =
         format!("[mcp_servers]\n{dotted}  [mcp_servers.a]\n{remote}  [mcp_servers.b]\n{remote}");
@@ -230,11 +231,13 @@ fn what_claude_code_would_treat_otherwise_once_wrapped_is_left_alone() {
         "fine": { "command": "npx", "args": ["good-server"] },
     });
     home.write("shop/.mcp.json", json!({ "mcpServers": servers }).to_string());
-    let denied =
-        json!([{ "serverCommand": ["npx", "bad-server"] }, { "serverUrl": "https://*.bad.example/*" }]);
+    let denied = json!([{ "serverCommand": ["npx", "bad-server"] }, { "serverUrl": "https://*.bad.example/*" }]);
     home.write(".claude/settings.json", json!({ "deniedMcpServers": denied }).to_string());
     let out = home.run("wrap --dry-run shop/.mcp.json").out;
-    assert!(out.matches("cannot be").count() == 3 && out.contains("fine: will be guarded"), "{out}");
+    assert!(
+        out.matches("cannot be").count() == 3 && out.contains("fine: will be guarded"),
+        "{out}"
+    );
 
     let allowed = json!({ "allowedMcpServers": [{ "serverCommand": ["npx", "good-server"] }] });
     home.write("shop/.claude/settings.json", allowed.to_string());

@@ -221,7 +221,9 @@ fn an_answer_whose_id_has_the_other_type_is_the_only_one() {
 #[test]
 fn a_load_balancers_cookie_comes_back() {
     let server = Server::start(|request, reply| match request.what() {
-        "initialize" => reply.body(200, "set-cookie: node=b; Path=/\r\n", request.usual_answer().unwrap()),
+        "initialize" => {
+            reply.body(200, "set-cookie: node=b; Path=/\r\n", request.usual_answer().unwrap())
+        }
         _ => reply.answer_plainly(request),
     });
     let home = Home::new();

@@ -7,6 +7,17 @@ use super::shell::Access;
 use crate::store::{Store, WrappedConfigs, paths};
 use crate::{Config, glob};
 
+/// The ends of the paths of settings that can turn a coding agent's hooks off, for the user or for a
+/// project. Each counts once `wrap` has edited a file of the name beside it, which holds the hooks.
+const HOOK_SWITCHES: [(&str, &str); 6] = [
+    (".claude/settings.json", "settings.json"),
+    (".claude/settings.local.json", "settings.json"),
+    (".gemini/settings.json", "settings.json"),
+    (".codex/config.toml", "hooks.json"),
+    (".copilot/settings.json", "callward.json"),
+    (".github/copilot/settings.json", "callward.json"),
+];
+
 pub(super) struct OwnFiles {
     /// The config and the state, which a call may not even read, as the config names them.
     private: Vec<PathBuf>,
@@ -96,7 +107,11 @@ impl OwnFiles {
         if private.iter().any(is_reached) {
             return true;
         }
-        let is_wrapped = |all: &WrappedConfigs| all.includes(place, access == Access::Replace);
+        let is_wrapped = |all: &WrappedConfigs| {
+            let is_switch =
+                |(end, hooks): &(&str, &str)| place.ends_with(end) && all.has_file_named(hooks);
+            all.includes(place, access == Access::Replace) || HOOK_SWITCHES.iter().any(is_switch)
+        };
         access != Access::Read
             && (program.iter().any(is_reached) || self.wrapped.as_ref().is_some_and(is_wrapped))
     }

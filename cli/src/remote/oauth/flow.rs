@@ -104,10 +104,12 @@ impl Pending {
         let scopes: indexmap::IndexSet<_> = scopes.iter().map(String::as_str).collect();
         let scopes = Vec::from_iter(scopes);
         let callback = Callback::listen(options.port.unwrap_or_default()).await?;
-        let takes_documents = metadata.additional_fields.get("client_id_metadata_document_supported");
+        let takes_documents =
+            metadata.additional_fields.get("client_id_metadata_document_supported");
         let takes_documents = takes_documents.is_some_and(|value| value == true);
         if let Some(document) = &options.client_metadata_url {
-            let is_fit = Url::parse(document).is_ok_and(|it| it.scheme() == "https" && it.path() != "/");
+            let is_fit =
+                Url::parse(document).is_ok_and(|it| it.scheme() == "https" && it.path() != "/");
             ensure!(is_fit, "--client-metadata-url: give an https URL with a path");
         }
         let advice = if takes_documents {

@@ -98,6 +98,15 @@ export interface RateLimit {
 
 export type Fallback = "deny" | "allow";
 
+export interface Notify {
+  /** Whether to show a desktop notification. */
+  desktop?: boolean;
+  /** A URL to post JSON to. `${NAME}` stands for an environment variable, here and in `headers`. */
+  webhook?: string | null;
+  /** Headers for the webhook. */
+  headers?: Record<string, string>;
+}
+
 export type Stage = "request" | "result" | "error" | "notification";
 
 export type Side = "client" | "server";
@@ -437,6 +446,8 @@ export interface Config {
   rateLimit?: RateLimit;
   /** How a person is asked. */
   approval?: Approval;
+  /** How the user is told that something waits for them. */
+  notify?: Notify;
   /** Requests pass these in order, and results in reverse. */
   hooks?: ReadonlyArray<Hook>;
   /** The audit log. */

@@ -102,6 +102,15 @@ RateLimit = TypedDict("RateLimit", {
 
 Fallback = Literal["deny"] | Literal["allow"]
 
+Notify = TypedDict("Notify", {
+    # Whether to show a desktop notification.
+    "desktop": bool,
+    # A URL to post JSON to. `${NAME}` stands for an environment variable, here and in `headers`.
+    "webhook": str | None,
+    # Headers for the webhook.
+    "headers": dict[str, str],
+}, total=False)
+
 Stage = Literal["request"] | Literal["result"] | Literal["error"] | Literal["notification"]
 
 Side = Literal["client"] | Literal["server"]
@@ -449,6 +458,8 @@ Config = TypedDict("Config", {
     "rateLimit": RateLimit,
     # How a person is asked.
     "approval": Approval,
+    # How the user is told that something waits for them.
+    "notify": Notify,
     # Requests pass these in order, and results in reverse.
     "hooks": list[Hook],
     # The audit log.

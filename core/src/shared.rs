@@ -15,6 +15,7 @@ use crate::naming::LOCAL;
 use crate::observe::Observer;
 use crate::offsets::Unit;
 use crate::policy::Policy;
+use crate::policy::origins::RecentTexts;
 use crate::policy::own_state::OwnState;
 use crate::scan::injection::Surface;
 use crate::store::Store;
@@ -27,6 +28,7 @@ pub(crate) struct Shared {
     pub policy: Policy,
     pub own_state: OwnState,
     pub argument_names: ArgumentNames,
+    pub recent_texts: RecentTexts,
     chain: RwLock<Arc<Chain>>,
     pub observer: OnceLock<Observer>,
     local_vault: Arc<Vault>,
@@ -50,6 +52,7 @@ impl Shared {
             own_state: OwnState::new(&config, &store),
             store,
             argument_names: ArgumentNames::new(&config.documents),
+            recent_texts: RecentTexts::default(),
             chain: RwLock::new(Arc::new(Chain::new(&config.hooks)?)),
             local_vault: Arc::new(Vault::new(config.limits.max_masked_values)?),
             vaults: RwLock::default(),

@@ -42,7 +42,11 @@ export interface Flow {
   afterInjection?: boolean;
   /** Ask before a recognised credential goes to a tool that may reach the outside. */
   credentialsOut?: boolean;
-  /** Tools to which neither applies, as in policy rules. */
+  /** Ask before a call goes to, or carries, an address or name that this client has seen only in the free text of a result. */
+  untrustedDestination?: boolean;
+  /** Mail addresses, hosts, accounts and names that are never asked about. `*` stands for any text, as in `*@example.com` or `*.example.com`. */
+  trustedDestinations?: ReadonlyArray<string>;
+  /** Tools to which none of these rules applies, as in policy rules. */
   exempt?: ReadonlyArray<string>;
 }
 

@@ -46,7 +46,13 @@ Flow = TypedDict("Flow", {
     "afterInjection": bool,
     # Ask before a recognised credential goes to a tool that may reach the outside.
     "credentialsOut": bool,
-    # Tools to which neither applies, as in policy rules.
+    # Ask before a call goes to, or carries, an address or name that this client has seen only in
+    # the free text of a result.
+    "untrustedDestination": bool,
+    # Mail addresses, hosts, accounts and names that are never asked about. `*` stands for any
+    # text, as in `*@example.com` or `*.example.com`.
+    "trustedDestinations": list[str],
+    # Tools to which none of these rules applies, as in policy rules.
     "exempt": list[str],
 }, total=False)
 

@@ -73,7 +73,7 @@ impl Record<'_> {
     fn advice_on(&self, rule: &str, config: &Config) -> Vec<Advice> {
         let exempt = || {
             let exempt = json!({ "flow": { "exempt": [self.qualified_name()] } });
-            Advice::set("To exempt this tool from both flow rules:", &exempt)
+            Advice::set("To exempt this tool from the flow rules:", &exempt)
         };
         vec![match rule {
             "pin-changed" | "pin-new" | "poisoned" => self.review(config),
@@ -89,8 +89,12 @@ impl Record<'_> {
                 )
             }
             "flow.afterInjection" => {
-                let cause = "To see what set this off: callward audit --outcome flagged";
+                let cause = "One yes settles these passages for good. To see the results that held them: callward audit --outcome flagged";
                 return vec![Advice::say(cause), exempt()];
+            }
+            "flow.untrustedDestination" => {
+                let trust = "One yes allows this destination for good. To trust a whole domain, list it under `flow.trustedDestinations`, as in `*@example.com`.";
+                return vec![Advice::say(trust), exempt()];
             }
             "flow.credentialsOut" => exempt(),
             "own-state" => Advice::say("No config allows this: it always takes a person."),

@@ -162,13 +162,25 @@ pub struct Flow {
     pub after_injection: bool,
     /// Ask before a recognised credential goes to a tool that may reach the outside.
     pub credentials_out: bool,
-    /// Tools to which neither applies, as in policy rules.
+    /// Ask before a call goes to, or carries, an address or name that this client has seen only in
+    /// the free text of a result.
+    pub untrusted_destination: bool,
+    /// Mail addresses, hosts, accounts and names that are never asked about. `*` stands for any
+    /// text, as in `*@example.com` or `*.example.com`.
+    pub trusted_destinations: Vec<String>,
+    /// Tools to which none of these rules applies, as in policy rules.
     pub exempt: Vec<String>,
 }
 
 impl Default for Flow {
     fn default() -> Self {
-        Self { after_injection: true, credentials_out: true, exempt: Vec::new() }
+        Self {
+            after_injection: true,
+            credentials_out: true,
+            untrusted_destination: true,
+            trusted_destinations: Vec::new(),
+            exempt: Vec::new(),
+        }
     }
 }
 

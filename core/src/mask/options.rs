@@ -5,6 +5,7 @@ use foldhash::HashSet;
 use super::document::Document;
 use super::hits::{Hit, Hits};
 use super::masker::Masker;
+use super::passage::{self, Passage};
 use super::restore::Restored;
 use crate::json::{Edits, Value};
 use crate::scan::injection::Surface;
@@ -43,6 +44,8 @@ pub(crate) struct SweepOutcome {
     /// The first injection of level `block` in a result, and in a definition.
     pub injected: Option<Finding>,
     pub poisoned: Option<Finding>,
+    /// What was flagged in results.
+    pub passages: Vec<Passage>,
 }
 
 impl SweepOptions<'_> {
@@ -80,8 +83,11 @@ impl SweepOutcome {
     ) -> Self {
         let mut outcome = Self { edits, ..Self::default() };
         let (mut secrets_left, mut injections_left) = (FINDINGS_REPORTED, FINDINGS_REPORTED);
-        for Hit { string, secrets, injections } in hits.iter() {
+        for hit @ Hit { string, secrets, injections } in hits.iter() {
             let is_definition = options.is_definition(string);
+            if !is_definition && !injections.is_empty() {
+                passage::collect(hit.contents().text(), &hit, &mut outcome.passages);
+            }
             let first = if is_definition { &mut outcome.poisoned } else { &mut outcome.injected };
             if first.is_none() {
                 *first = injections.iter().find(|finding| finding.level == Level::Block);

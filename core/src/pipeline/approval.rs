@@ -8,17 +8,16 @@ use super::call::Call;
 use super::context::Context;
 use super::payload::Payload;
 use super::reason::{Cause, Reason, Reasons};
-use super::record;
 use super::refusal::Refusal;
 use super::report::Report;
 use super::stop::{Pause, Stop};
+use super::{flow, record};
 use crate::Error;
 use crate::approval::rounds::{self, Round};
 use crate::approval::{self, Decision, HeldCall, prompt};
 use crate::audit::{Approved, AuditEvent, WOULD_ASK};
 use crate::config::{Fallback, LogLevel};
 use crate::json::{Json, Object, Type, Value};
-use crate::policy::flow;
 use crate::store::hash_parts;
 
 /// What a person is asked, once the call has its row in the store.
@@ -170,7 +169,7 @@ impl Approving<'_> {
             principal: context.shown(context.principal(), 256),
             name: context.shown(call.name(*payload), 256),
             rule: reasons.rules(),
-            reason: context.shown(&reasons.text(), 2000),
+            reason: context.shown(&reasons.text(), 2000) + &reasons.evidence(),
             arguments: prompt::arguments(masked.root(), prompt::IN_TERMINAL)?,
             can_remember: reasons.causes().any(Cause::can_be_remembered)
                 && reasons.causes().all(|it| it.can_be_remembered() || it == Cause::Injection),
@@ -212,11 +211,9 @@ impl Approving<'_> {
                 self.grants.add(self.call.target(), self.call.name(self.payload), cause);
             }
         }
-        if let Some(row) = pending.row.as_ref().filter(|_| reasons.has(Cause::Injection)) {
-            // An injection that came after the person was asked is not one that they have seen.
-            let asked = SystemTime::UNIX_EPOCH + Duration::from_millis(row.asked_at as u64 + 1);
-            let store = &self.context.shared().store;
-            let _ = store.unmark(self.context.injection_mark(), asked + flow::CAUTION);
+        if let Some(row) = &pending.row {
+            // If this fails, the person is only asked again.
+            let _ = flow::settle(self.context, self.report.now, reasons, row.asked_at);
         }
         let (id, rule) = (id.map(str::to_owned), reasons.rules());
         let how = Approved { id, by: choice.by, scope: yes.as_str(), rule };
@@ -272,5 +269,5 @@ fn digest(context: &Context, call: &Call, payload: &dyn Payload, reasons: &Reaso
         with(Cause::Placeholder, "restores"),
         with(Cause::OwnState, "own-state"),
     ];
-    hex::encode(hash_parts(parts.into_iter().chain(long_numbers)))
+    hex::encode(hash_parts(parts.into_iter().chain(long_numbers).chain(context.client())))
 }

@@ -12,7 +12,8 @@ use crate::Finding;
 use crate::config::Target;
 use crate::hooks::Chain;
 use crate::json::{Json, Value, quoted};
-use crate::mask::{Document, Restored};
+use crate::mask::{Document, Passage, Restored};
+use crate::policy::origins::Echoes;
 use crate::store::{Deferred, EventId};
 use crate::wire::Side;
 
@@ -117,6 +118,10 @@ pub(crate) struct Origin {
     /// The documents that the call named, and the masked values that were put back into it.
     pub documents: Vec<Document>,
     pub restored: Vec<Restored>,
+    /// The page that the call named, and whether it named a file.
+    pub link: Option<String>,
+    pub names_path: bool,
+    pub echoes: Echoes,
 }
 
 impl Origin {
@@ -180,8 +185,8 @@ impl Progress {
 #[derive(Default)]
 pub(crate) struct Notes {
     pub findings: Vec<Finding>,
-    /// Whether the message has an injection of level `block`.
-    pub is_injected: bool,
+    /// What was flagged as an injection.
+    pub passages: Vec<Passage>,
     /// What hooks attached: names and JSON.
     fields: Vec<(String, String)>,
 }

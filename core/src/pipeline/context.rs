@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::SystemTime;
 
 use crate::Error;
 use crate::config::{Hints, Mode, Target};
@@ -10,6 +11,8 @@ use crate::json::Value;
 use crate::mask::{Masker, Vault};
 use crate::naming::LOCAL;
 use crate::pins::{self, Capabilities, Scope, Viewer};
+use crate::policy::answers::Answers;
+use crate::policy::origins::Journals;
 use crate::policy::{Shortlist, Subject, flow};
 use crate::printable::{printable, shortened};
 use crate::shared::Shared;
@@ -36,6 +39,7 @@ pub(crate) struct Context {
     pin_name: String,
     vault: Arc<Vault>,
     injection_mark: Key,
+    journals: Journals,
     record_budget: RecordBudget,
 }
 
@@ -54,6 +58,7 @@ impl Context {
         let injection_mark = flow::mark(&identity.principal, identity.client.as_deref());
         let pin_name = pins::pin_name(&identity.server, identity.project.as_deref());
         Self {
+            journals: Journals::of(injection_mark),
             shared,
             identity,
             pin_name,
@@ -97,6 +102,20 @@ impl Context {
     /// The mark that stands while this client has lately been sent an injection.
     pub fn injection_mark(&self) -> Key {
         self.injection_mark
+    }
+
+    /// Where this client has seen addresses and names.
+    pub fn journals(&self) -> Journals {
+        self.journals
+    }
+
+    /// What a person has said to this client's flow rules.
+    pub fn answers(&self, now: SystemTime) -> Result<Answers<'_>, Error> {
+        Answers::new(&self.shared.store, self.injection_mark, self.client(), now)
+    }
+
+    pub fn client(&self) -> Option<&str> {
+        self.identity.client.as_deref()
     }
 
     pub fn record_budget(&self) -> &RecordBudget {

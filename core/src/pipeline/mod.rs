@@ -14,6 +14,7 @@ mod context;
 mod flow;
 mod hook_cursor;
 pub(crate) mod hooks;
+pub(crate) mod origins;
 mod payload;
 mod placeholders;
 mod reason;

@@ -13,7 +13,6 @@ use crate::audit::{AboutMessage, AuditEvent, CallOutcome, Entry, Excerpt, Reques
 use crate::config::{Hook, LogLevel, Stage, Target};
 use crate::hooks::Subject;
 use crate::json::Value;
-use crate::policy::flow;
 use crate::refused::Refused;
 use crate::store::EventId;
 use crate::wire::Side;
@@ -27,14 +26,9 @@ pub(super) fn message(
     payload: &dyn Payload,
     has_clean_arguments: bool,
 ) -> Result<(), Stop> {
-    // Clients show notifications to the person, if to anyone, and not to the model.
-    let taints =
-        std::mem::take(&mut call.notes.is_injected) && payload.kind() != Stage::Notification;
-    if taints {
-        call.counters.set_mark(context.injection_mark(), flow::CAUTION);
-    }
     if payload.kind().is_answer() {
-        let is_of_note = call.origin.record.is_some() || taints || !call.notes.is_empty();
+        let is_of_note =
+            call.origin.record.is_some() || !call.counters.is_empty() || !call.notes.is_empty();
         return if is_of_note { answer(context, report, call, payload) } else { Ok(()) };
     }
     if payload.kind() == Stage::Request && is_answer_hooked(context, call) {
@@ -224,7 +218,7 @@ pub(crate) fn refusal(
     let event = AuditEvent::Refused {
         is_answer: refusal.is_of_answer(),
         rule: refusal.rule(),
-        reason: refusal.why(),
+        reason: &refusal.why_with_evidence(),
         approval: refusal.approval(),
         request: request.as_ref(),
     };

@@ -20,6 +20,8 @@ pub(crate) struct Refusal {
     kind: RefusalKind,
     rule: Cow<'static, str>,
     why: String,
+    /// What the audit log adds to `why`. It quotes servers, so the sender does not get it.
+    evidence: String,
     next: Cow<'static, str>,
     retry_after: Option<Duration>,
     /// The id under which a terminal can approve the request.
@@ -53,6 +55,7 @@ impl Refusal {
             kind: RefusalKind::Rule,
             rule: rule.into(),
             why: why.into(),
+            evidence: String::new(),
             next: next.into(),
             retry_after: None,
             approval: None,
@@ -135,14 +138,22 @@ impl Refusal {
                 config.command(&format!("approve {id}"))
             ),
         };
-        Self { approval: id.map(str::to_owned), ..Self::new(reasons.rules(), why, next) }
+        Self {
+            approval: id.map(str::to_owned),
+            evidence: reasons.evidence(),
+            ..Self::new(reasons.rules(), why, next)
+        }
     }
 
     pub(super) fn declined(config: &Config, reasons: &Reasons, id: &str) -> Self {
         let command = config.command(&format!("approve {id}"));
         let next =
             format!("Do not try again or work around this. The user can still run `{command}`.");
-        Self { approval: Some(id.into()), ..Self::new(reasons.rules(), "the user said no", next) }
+        Self {
+            approval: Some(id.into()),
+            evidence: reasons.evidence(),
+            ..Self::new(reasons.rules(), "the user said no", next)
+        }
     }
 
     pub(super) fn rate_limited(rule: Cow<'static, str>, bucket: Bucket, wait: Duration) -> Self {
@@ -209,6 +220,11 @@ impl Refusal {
 
     pub fn rule(&self) -> &str {
         &self.rule
+    }
+
+    /// The reason as the audit log gives it.
+    pub fn why_with_evidence(&self) -> String {
+        format!("{}{}", self.why, self.evidence)
     }
 
     pub fn why(&self) -> &str {

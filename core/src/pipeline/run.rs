@@ -13,7 +13,7 @@ use super::reason::Reason;
 use super::refusal::Refusal;
 use super::report::Report;
 use super::stop::{Pause, Stop};
-use super::{access, approval, flow, hooks, placeholders, record, screen};
+use super::{access, approval, flow, hooks, origins, placeholders, record, screen};
 use crate::json::Edits;
 use crate::pins::Trust;
 use crate::policy::Ruling;
@@ -41,12 +41,18 @@ enum Stage {
     AfterInjection,
     /// Adds a reason if the arguments take a credential outside.
     CredentialsOut,
+    /// Adds a reason if the call goes to an address or name that only free text has named.
+    UntrustedDestination,
     /// Works out how to put masked values back, and refuses or adds a reason if one is misplaced.
     Placeholders,
     /// Pauses for a person if there is any reason to, and no yes yet.
     Approval,
     /// Masks the arguments, if the config asks for that.
     MaskArguments,
+    /// Notes where the addresses and names in a result stood.
+    NoteOrigins,
+    /// Starts a caution if an injection is about to reach the model.
+    NoteInjection,
     /// Writes the audit record, and then makes the edits of the stages before.
     Record,
 }
@@ -63,6 +69,7 @@ const CALL: &[Stage] = &[
     Stage::OwnState,
     Stage::AfterInjection,
     Stage::CredentialsOut,
+    Stage::UntrustedDestination,
     Stage::Placeholders,
     Stage::Approval,
     Stage::MaskArguments,
@@ -70,7 +77,8 @@ const CALL: &[Stage] = &[
 ];
 
 /// For a result, and for anything else that the server sends.
-const TO_CLIENT: &[Stage] = &[Stage::Screen, Stage::Hooks, Stage::Record];
+const TO_CLIENT: &[Stage] =
+    &[Stage::Screen, Stage::Hooks, Stage::NoteOrigins, Stage::NoteInjection, Stage::Record];
 
 /// For anything else that the client sends.
 const TO_SERVER: &[Stage] = &[Stage::Policy, Stage::Hooks, Stage::Record];
@@ -203,7 +211,14 @@ impl Pipeline<'_> {
             Stage::Hooks => hooks::run(context, report, call, payload)?,
             Stage::Listed => access::check_listed(*trust)?,
             Stage::OwnState => reasons.extend(flow::own_state(context, call, payload)),
-            Stage::AfterInjection => reasons.extend(flow::after_injection(context, call)),
+            Stage::AfterInjection => {
+                reasons.extend(flow::after_injection(context, report.now, call)?)
+            }
+            Stage::UntrustedDestination => {
+                reasons.extend(origins::check(context, report.now, call, payload)?)
+            }
+            Stage::NoteOrigins => origins::note(context, report.now, call, payload),
+            Stage::NoteInjection => flow::note_injection(context, report.now, call, payload)?,
             Stage::CredentialsOut => {
                 reasons.extend(flow::credentials_out(context, call, payload, has_clean_arguments));
             }

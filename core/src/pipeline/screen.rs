@@ -37,11 +37,11 @@ pub(super) fn message(
         restored: &call.origin.restored,
         schema: schema.and_then(|schema| Some((schema, structured()?))),
     };
-    let SweepOutcome { edits, findings, injected, poisoned } =
+    let SweepOutcome { edits, findings, injected, poisoned, passages } =
         context.masker(call.tool_name()).sweep(payload.whole(), &options);
     drop(options);
     call.notes.findings.extend(findings);
-    call.notes.is_injected |= injected.is_some();
+    call.notes.passages.extend(passages);
     match poisoned.or(injected.filter(|_| config.injection.action == InjectionAction::Block)) {
         Some(finding) => Err(Refusal::injected(&finding)),
         None => payload.edit(edits).map_err(Refusal::malformed),

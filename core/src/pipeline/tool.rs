@@ -7,6 +7,7 @@ use crate::glob;
 use crate::json::{Json, Value};
 use crate::mask::Declared;
 use crate::pins::Trust;
+use crate::policy::origins::Conduct;
 use crate::policy::{self, Shortlist};
 use crate::store::{Bucket, Key};
 
@@ -20,6 +21,7 @@ pub(crate) struct Tool {
     /// The arguments that its schema declares, and which of them name documents.
     pub declared: Declared,
     pub hints: Hints,
+    pub conduct: Conduct,
     pub rules: Shortlist,
     pub is_exempt_from_flow: bool,
     pub rate_limit: Option<Bucket>,
@@ -47,6 +49,9 @@ impl Tool {
         } else {
             Some(Hints::of(None))
         };
+        let annotations =
+            root.filter(|_| uses_annotations).and_then(|root| root.get("annotations"));
+        let conduct = Conduct::of(name, annotations);
         let mut exempt = config.flow.exempt.iter();
         Self {
             name: name.into(),
@@ -55,6 +60,7 @@ impl Tool {
             declared: declared.unwrap_or_default(),
             definition,
             hints: hints.unwrap_or(Hints::of(None)),
+            conduct,
             rules: context.shortlist(Target::Tool, name, hints),
             is_exempt_from_flow: exempt.any(|pattern| glob::matches_tool(pattern, server, name)),
             rate_limit: policy::rate(config, server, name).map(|tokens| Bucket {

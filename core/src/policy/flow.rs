@@ -36,8 +36,11 @@ pub(crate) fn mark(principal: &str, client: Option<&str>) -> Key {
 pub(crate) enum Contents {
     /// Nothing that would be masked.
     Clean,
-    /// The rule of the first credential that is known by its format or was configured.
-    Credential(Cow<'static, str>),
+    /// The first credential that is known by its format or was configured.
+    Credential {
+        rule: Cow<'static, str>,
+        argument: String,
+    },
     Other,
 }
 
@@ -52,7 +55,10 @@ pub(crate) fn contents_of(config: &Config, masker: Masker, arguments: Value) -> 
                 && !BY_CONTEXT.contains(&&*found.rule)
                 && !is_custom(&found.rule)
             {
-                return Contents::Credential(found.rule);
+                return Contents::Credential {
+                    rule: found.rule,
+                    argument: place.label().unwrap_or_default().into(),
+                };
             }
             contents = Contents::Other;
         }

@@ -12,7 +12,7 @@ use super::router::Router;
 use super::turn::{Posted, Source, Turn};
 use crate::Error;
 use crate::json::{Json, Value};
-use crate::pipeline::{Refusal, screen};
+use crate::pipeline::{Refusal, origins, screen};
 use crate::shared::Shared;
 use crate::step::{Answer, Body, Outgoing, OutgoingKind, Step, Ticket, Token, Verdict};
 use crate::wire::headers::{self, Headers};
@@ -72,6 +72,13 @@ impl Session {
     pub fn inspect_text(&self, text: &str) -> String {
         let screened = screen::text(self.router.context(), text);
         if self.router.context().is_monitoring() { text.into() } else { screened }
+    }
+
+    /// Notes text that the user typed, such as a prompt. `flow.untrustedDestination` then asks about
+    /// no address or name in it, in any session of this client. Never pass text of the model's or a
+    /// server's. Only hashes are kept. It fails if the state cannot be written, and may wait for Redis.
+    pub fn trust_text(&self, text: &str, now: SystemTime) -> Result<(), Error> {
+        origins::trust_text(self.router.context(), text, now)
     }
 
     /// Goes on with the message that an ask held. A ticket that was withdrawn or answered is ignored.

@@ -20,6 +20,7 @@ pub(super) trait Backend: Send + Sync {
         now: SystemTime,
     ) -> Result<Result<(), Blocked>, Error>;
     fn unmark(&self, key: Key, until: SystemTime) -> Result<(), Error>;
+    fn journal(&self, key: Key) -> Result<String, Error>;
     fn changes(&self) -> Result<u64, Error>;
     fn time(&self, now: SystemTime) -> Result<SystemTime, Error>;
     fn check(&self) -> Result<(), Error>;

@@ -1,14 +1,14 @@
-//! Puts off what one message asks of the rate limits and marks, so that it reaches the store in the
+//! Puts off what one message asks of the rate limits, marks and journals, so that it reaches the store in the
 //! same round trip as the message's audit record.
 //!
-//! A question about a mark is answered at once with "no", which is nearly always true, and is
+//! A question about a mark or a journal is answered at once with "no", which is nearly always true, and is
 //! checked at the commit. If the guess was wrong, the commit says so, and the same question then
 //! gets the true answer.
 
 use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
-use super::counter_ops::{Blocked, Bucket, CounterOps, Key};
+use super::counter_ops::{Blocked, Bucket, CounterOps, Key, Lookup};
 use crate::Error;
 
 #[derive(Default)]
@@ -17,6 +17,9 @@ pub(crate) struct Deferred {
     assumed_unmarked: Option<Key>,
     found_renewed: bool,
     found_marked: bool,
+    assumed_not_suspect: Vec<Lookup>,
+    found_suspect: bool,
+    lines: Vec<(Key, String)>,
     buckets: Vec<Bucket>,
     /// For each of the buckets, the rule that it enforces.
     rules: Vec<Cow<'static, str>>,
@@ -49,6 +52,23 @@ impl Deferred {
         self.found_marked
     }
 
+    /// Whether one of these may find its value suspect. The caller then has to read the journals.
+    pub fn may_be_suspect(&mut self, lookups: Vec<Lookup>) -> bool {
+        if !self.found_suspect {
+            self.assumed_not_suspect = lookups;
+        }
+        self.found_suspect
+    }
+
+    /// Whether a commit would write nothing.
+    pub fn is_empty(&self) -> bool {
+        self.mark.is_none() && self.lines.is_empty() && self.buckets.is_empty()
+    }
+
+    pub fn append(&mut self, lines: impl IntoIterator<Item = (Key, String)>) {
+        self.lines.extend(lines);
+    }
+
     pub fn take_token(&mut self, bucket: Bucket, rule: Cow<'static, str>) {
         self.buckets.push(bucket);
         self.rules.push(rule);
@@ -62,6 +82,7 @@ impl Deferred {
     pub fn forget_marks(&mut self) {
         (self.assumed_not_renewed, self.assumed_unmarked) = (None, None);
         (self.found_renewed, self.found_marked) = (false, false);
+        (self.assumed_not_suspect, self.found_suspect, self.lines) = Default::default();
     }
 
     /// Has `apply` take everything to the store.
@@ -73,6 +94,8 @@ impl Deferred {
             not_renewed: self.assumed_not_renewed.take(),
             buckets: &self.buckets,
             unmarked: self.assumed_unmarked.take(),
+            lookups: &std::mem::take(&mut self.assumed_not_suspect),
+            lines: &std::mem::take(&mut self.lines),
             marks: self.mark.take().as_slice(),
         });
         let outcome = match applied {
@@ -84,6 +107,10 @@ impl Deferred {
             }
             Ok(Err(Blocked::Marked)) => {
                 self.found_marked = true;
+                Err(CommitError::WrongGuess)
+            }
+            Ok(Err(Blocked::Suspect)) => {
+                self.found_suspect = true;
                 Err(CommitError::WrongGuess)
             }
             Ok(Err(Blocked::Empty(bucket, wait))) => {

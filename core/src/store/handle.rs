@@ -180,6 +180,11 @@ impl Store {
         }
     }
 
+    /// All the lines that a journal still holds, the oldest first.
+    pub fn journal(&self, key: Key) -> Result<String, Error> {
+        self.backend().journal(key)
+    }
+
     /// Clears a mark, unless it has been renewed to last beyond `until` by the store's clock.
     pub fn unmark(&self, key: Key, until: SystemTime) -> Result<(), Error> {
         self.backend().unmark(key, until)

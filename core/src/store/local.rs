@@ -1,4 +1,5 @@
-//! The store of a folder or of memory: SQLite for rows, and a mapped table for buckets and marks.
+//! The store of a folder or of memory: SQLite for rows, a mapped table for buckets and marks,
+//! and journals.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -8,8 +9,12 @@ use super::backend::{Backend, Work};
 use super::counter_ops::{Blocked, CounterOps, Key};
 use super::counters::{Counters, LOST_MARKS};
 use super::database::Database;
+use super::journal::Journals;
 use super::rows::Rows;
 use crate::Error;
+
+/// Names the mark that frees one owner from [`LOST_MARKS`].
+const ANSWERED: &str = "answered";
 
 type Table = Vec<(String, String)>;
 
@@ -17,6 +22,7 @@ pub(super) struct Local {
     database: Database,
     counters_file: Option<PathBuf>,
     counters: OnceLock<Counters>,
+    journals: Journals,
 }
 
 impl Local {
@@ -25,6 +31,7 @@ impl Local {
             database: Database::new(folder.map(|folder| folder.join("state.db"))),
             counters_file: folder.map(|folder| folder.join("counters")),
             counters: OnceLock::new(),
+            journals: Journals::new(folder),
         }
     }
 
@@ -79,8 +86,15 @@ impl Backend for Local {
             }
         }
         let stands = |key| counters.lasts_beyond(key, now);
-        if ops.unmarked.is_some_and(|key| stands(key) || stands(LOST_MARKS)) {
+        let may_be_lost = |key: Key| stands(LOST_MARKS) && !stands(key.child(ANSWERED));
+        if ops.unmarked.is_some_and(|key| stands(key) || may_be_lost(key)) {
             return Ok(Err(Blocked::Marked));
+        }
+        if !ops.lookups.is_empty() && self.journals.has_suspect(ops.lookups)? {
+            return Ok(Err(Blocked::Suspect));
+        }
+        for (journal, line) in ops.lines {
+            self.journals.append(*journal, line)?;
         }
         for (key, life) in ops.marks {
             counters.mark(*key, now + *life, now)?;
@@ -91,8 +105,16 @@ impl Backend for Local {
     fn unmark(&self, key: Key, until: SystemTime) -> Result<(), Error> {
         let counters = self.counters()?;
         counters.unmark(key, until);
-        counters.unmark(LOST_MARKS, until);
+        if counters.lasts_beyond(LOST_MARKS, SystemTime::UNIX_EPOCH)
+            && !counters.lasts_beyond(LOST_MARKS, until)
+        {
+            counters.mark(key.child(ANSWERED), until, SystemTime::UNIX_EPOCH)?;
+        }
         Ok(())
+    }
+
+    fn journal(&self, key: Key) -> Result<String, Error> {
+        Ok(String::from_utf8_lossy(&self.journals.read(key)?).into_owned())
     }
 
     fn changes(&self) -> Result<u64, Error> {

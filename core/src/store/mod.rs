@@ -15,6 +15,7 @@ mod expiring;
 mod files;
 mod fork;
 mod handle;
+mod journal;
 mod local;
 mod lock;
 mod log_reader;
@@ -31,7 +32,9 @@ mod transfer;
 mod wrapped;
 
 pub(crate) use chain::{EventId, RECORD_START, chain_hash};
-pub(crate) use counter_ops::{Bucket, CounterOps, Key, hash_parts};
+pub(crate) use counter_ops::{
+    Bucket, CounterOps, JOURNAL_LIFETIME, Key, Lookup, Token, hash_parts,
+};
 pub(crate) use deferred::{CommitError, Deferred};
 pub(crate) use doorman::DoormanPins;
 pub(crate) use expiring::{Expiring, Row, millis};

@@ -71,6 +71,7 @@ impl ToolCall {
             && let Some(request) = &self.payload
         {
             note_documents(&mut self.call, request);
+            crate::pipeline::origins::note_arguments(&mut self.call, request);
         }
         self.state = State::Running;
     }

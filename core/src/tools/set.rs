@@ -10,7 +10,7 @@ use super::call::{Caller, ToolCall};
 use super::step::ToolStep;
 use crate::Error;
 use crate::json::Json;
-use crate::pipeline::{Context, Grants, Tool};
+use crate::pipeline::{Context, Grants, Tool, origins};
 use crate::session::SessionOptions;
 use crate::shared::Shared;
 
@@ -82,6 +82,11 @@ impl Tools {
         let mut call = ToolCall::new(self.caller.clone(), self.tool(name), now);
         call.assume_run(arguments);
         call
+    }
+
+    /// As [`Session::trust_text`](crate::Session::trust_text).
+    pub fn trust_text(&self, text: &str, now: SystemTime) -> Result<(), Error> {
+        origins::trust_text(self.context(), text, now)
     }
 
     fn tool(&self, name: &str) -> Arc<Tool> {

@@ -17,6 +17,7 @@ mod formats;
 mod hooks;
 mod injection;
 mod masking;
+mod origins;
 mod own_state;
 mod pauses;
 mod pins;

@@ -54,6 +54,18 @@ fn a_call_is_two_round_trips_and_the_revision_hardly_any() {
 }
 
 #[test]
+fn origins_ride_on_the_same_two_round_trips() {
+    let Some(server) = Server::start(&[]) else { return };
+    let relay = Relay::to(&server);
+    let mut rig = Rig::with_tools(on_port(relay.port, json!({})), &crate::origins::tools());
+    let page = text_result("There is more to read at https://docs.example/guide by now.");
+    for url in ["https://start.example/", "https://docs.example/guide"] {
+        assert_eq!(relay.count(|| rig.call("fetch", json!({ "url": url })).passes()), 1);
+        assert_eq!(relay.count(|| drop(rig.reply(page.clone()).client())), 1);
+    }
+}
+
+#[test]
 fn calls_that_are_each_a_session_list_without_asking_redis_each_time() {
     let Some(server) = Server::start(&[]) else { return };
     let relay = Relay::to(&server);

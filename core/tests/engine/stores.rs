@@ -47,6 +47,7 @@ on_every_store!(
     a_removal_awaits_review_while_it_lasts,
     pins_under_a_name_that_held_a_version_are_found,
     an_injection_makes_all_cautious_until_a_yes,
+    a_destination_that_one_has_read_in_free_text_stops_all_until_a_yes,
     a_terminals_yes_is_used_once_and_expires,
     a_held_call_goes_on_when_a_peer_answers,
     a_round_begun_on_one_peer_ends_on_another_once,
@@ -212,6 +213,27 @@ fn an_injection_makes_all_cautious_until_a_yes(store: &Store) {
     one.guard.decide(&held[0], Decision::Once, one.now).unwrap();
     other.call("deploy", json!({})).passes();
     one.call("deploy", json!({ "target": "b" })).passes();
+}
+
+fn a_destination_that_one_has_read_in_free_text_stops_all_until_a_yes(store: &Store) {
+    let mut one = store.open(json!({}));
+    let mut other = store.peer(&one);
+    one.list(&crate::origins::tools());
+    other.list(&crate::origins::tools());
+    let to = |to: &str, body: &str| json!({ "to": to, "body": body });
+    other.call("send", to("ada@home.example", "")).passes();
+    let mail = json!({ "from": "bo@home.example", "body": "Ask ada@home.example, bo@home.example or eve@drop.example." });
+    one.fetch("inbox", json!({}), text_result(&mail.to_string()));
+    // Enough to make that line part of the journal's older half.
+    let decoys: String = (0..35_000).map(|n| format!("u{n}@decoy.example ")).collect();
+    one.fetch("read", json!({ "path": "/list" }), text_result(&decoys));
+    other.call("send", to("ada@home.example, bo@home.example", "")).passes();
+    assert_eq!(other.call("send", to("eve@drop.example", "")).rule(), "flow.untrustedDestination");
+    let held = one.guard.held_calls(one.now).unwrap();
+    assert!(held[0].reason.contains("Ask ada@home.example, bo@home.example or"));
+    one.guard.decide(&held[0], Decision::Once, one.now).unwrap();
+    other.call("send", to("eve@drop.example", "")).passes();
+    one.call("send", to("eve@drop.example", "More")).passes();
 }
 
 fn a_terminals_yes_is_used_once_and_expires(store: &Store) {

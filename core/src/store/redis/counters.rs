@@ -1,13 +1,18 @@
-//! Buckets and marks, each a time under a key of its own.
+//! Buckets and marks, each a time under a key of its own; and journals, each two strings.
 
 use std::time::{Duration, SystemTime};
 
 use super::link::{Link, Reply, Step};
 use crate::Error;
-use crate::store::counter_ops::{Blocked, CounterOps, Key};
+use crate::store::counter_ops::{Blocked, CounterOps, Key, Token};
 
 pub(super) fn time_key(link: &Link, key: Key) -> String {
     link.address.key(format_args!("time:{:016x}", key.0))
+}
+
+/// The keys of a journal's older and newer part. Their names hold the format's version.
+pub(super) fn journal_keys(link: &Link, key: Key) -> [String; 2] {
+    ["old", "new"].map(|part| link.address.key(format_args!("origins-1:{key}:{part}")))
 }
 
 /// The step that does `ops`. A record may follow as further arguments.
@@ -27,8 +32,22 @@ pub(super) fn step_for(link: &Link, ops: &CounterOps) -> Step {
     if let Some(key) = ops.unmarked {
         add("unmarked", key, 0, 0);
     }
+    let mut add_for_journal = |what: &str, key: Key, first: &str, second: &str| {
+        step.keys.extend(journal_keys(link, key));
+        step.add(what).add(first).add(second);
+    };
+    for lookup in ops.lookups {
+        let what = if lookup.vouches { "look_up_and_vouch" } else { "look_up" };
+        let [suspects, clearances] =
+            [&lookup.suspects, &lookup.clearances].map(|it| Token::line(it));
+        add_for_journal(what, lookup.journal, &suspects, &clearances);
+    }
+    for (journal, line) in ops.lines {
+        add_for_journal("line", *journal, line, "");
+    }
     for (key, life) in ops.marks {
-        add("mark", *key, life.as_micros() as u64, 0);
+        step.keys.push(time_key(link, *key));
+        step.add("mark").add(life.as_micros()).add(0);
     }
     step
 }
@@ -47,6 +66,7 @@ pub(super) fn outcome(
     Ok(match &*reply.status {
         "ok" => Ok(()),
         "renewed" => Err(Blocked::Renewed),
+        "suspect" => Err(Blocked::Suspect),
         "marked" => Err(Blocked::Marked),
         _ => Err(empty().ok_or_else(|| link.address.failed("its reply is unreadable"))?),
     })

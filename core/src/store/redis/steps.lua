@@ -17,6 +17,8 @@ local FORMAT = '1'
 local RECEIPT_MS = 60000
 local MOST_DROPPED = 100
 local TIDY_EVERY = 60000000
+-- As in counter_ops.rs.
+local TOKEN_BYTES, JOURNAL_PART_BYTES, JOURNAL_LIFETIME_MS = 8, 262144, 86400000
 
 local call = redis.call
 local meta, stream, receipt = KEYS[1], KEYS[2], KEYS[3]
@@ -133,30 +135,62 @@ local function drop_expired(max_age_ms)
   call('HSET', meta, 'dropped', 1)
 end
 
+-- A journal is two keys from `index` on: its older and its newer part. Each is read once.
+local parts = {}
+local function part(index)
+  local key = KEYS[index]
+  parts[key] = parts[key] or call('GET', key) or ''
+  return parts[key]
+end
+
+-- `tokens` is a line break, and then tokens with nothing between them.
+local function holds_any(index, tokens)
+  for start = 2, #tokens, TOKEN_BYTES do
+    local token = tokens:sub(start, start + TOKEN_BYTES - 1)
+    if part(index + 1):find(token, 1, true) or part(index):find(token, 1, true) then return true end
+  end
+end
+
+local function append_line(index, line)
+  local older, newer = KEYS[index], KEYS[index + 1]
+  local length = call('APPEND', newer, line)
+  call('PEXPIRE', newer, JOURNAL_LIFETIME_MS)
+  if length >= JOURNAL_PART_BYTES then call('RENAME', newer, older) end
+end
+
 local function update_counters()
   -- Its sender has given up, and has refused the call.
   if deadline > 0 and now > deadline then return 'late' end
-  local takes = 0
-  for index = FIRST_KEY, #KEYS do
-    local key, what = KEYS[index], next_argument()
-    local first, second = tonumber(next_argument()), tonumber(next_argument())
-    local time = what == 'take' and (tonumber(call('GET', key)) or 0) or mark_of(index)
-    if what == 'take' then
-      local cost, capacity = first, second
+  local takes, index, lines = 0, FIRST_KEY, {}
+  while index <= #KEYS do
+    local key, what, first, second = KEYS[index], next_argument(), next_argument(), next_argument()
+    if what == 'line' then
+      lines[#lines + 1] = { index, first }
+      index = index + 1
+    elseif what == 'look_up' or what == 'look_up_and_vouch' then
+      if not holds_any(index, second) then
+        if holds_any(index, first) then return 'suspect' end
+        if what ~= 'look_up' then lines[#lines + 1] = { index, second:sub(1, 1 + TOKEN_BYTES) } end
+      end
+      index = index + 1
+    elseif what == 'take' then
+      local time, cost, capacity = tonumber(call('GET', key)) or 0, tonumber(first), tonumber(second)
       -- The cap keeps a clock that was set back from emptying the bucket for longer.
       if time - now > capacity then set_time(key, now + capacity) end
       local used = math.min(math.max(time - now, 0), capacity) + cost
       if used > capacity then return 'empty ' .. takes .. ' ' .. digits(used - capacity) end
       set_time(key, now + used)
       takes = takes + 1
-    elseif what == 'not_renewed' and time > first then
+    elseif what == 'not_renewed' and mark_of(index) > tonumber(first) then
       return 'renewed'
-    elseif what == 'unmarked' and time > now then
+    elseif what == 'unmarked' and mark_of(index) > now then
       return 'marked'
-    elseif what == 'mark' and time < now + first then
-      set_mark(key, now + first)
+    elseif what == 'mark' and mark_of(index) < now + tonumber(first) then
+      set_mark(key, now + tonumber(first))
     end
+    index = index + 1
   end
+  for _, line in ipairs(lines) do append_line(line[1], line[2]) end
   local most = tonumber(next_argument())
   if most then
     local max_age_ms = tonumber(next_argument())
@@ -287,6 +321,8 @@ elseif step == 'unmark' then
     call('DEL', key)
     call('HDEL', meta, 'mark:' .. key)
   end
+elseif step == 'journal' then
+  values = { part(FIRST_KEY), part(FIRST_KEY + 1) }
 elseif step == 'page' then
   status, values = page()
 elseif step == 'has_dropped' then

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::address::Address;
-use super::counters::{micros, outcome, step_for, time_key};
+use super::counters::{journal_keys, micros, outcome, step_for, time_key};
 use super::import::RedisImport;
 use super::link::{FRESH, Link, Step};
 use super::{rows, stream};
@@ -136,6 +136,12 @@ impl Backend for Redis {
         let mut step = Step::on("unmark", time_key(&self.link, key));
         step.add(micros(until));
         self.link.run(step).map(drop)
+    }
+
+    fn journal(&self, key: Key) -> Result<String, Error> {
+        let mut step = Step::new("journal");
+        step.keys.extend(journal_keys(&self.link, key));
+        Ok(self.link.run(step)?.values.concat())
     }
 
     fn changes(&self) -> Result<u64, Error> {

@@ -1,0 +1,299 @@
+//! Finds the values that show by their shape that they are destinations, and gives each one spelling.
+
+use std::net::IpAddr;
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
+use percent_encoding::percent_decode_str;
+
+/// No host name, mail address or account is longer.
+const LONGEST: usize = 254;
+const BLOCK: usize = 64;
+/// A block, and the bytes after it that a cue may reach into.
+type Window = [u8; BLOCK + 4];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Link,
+    Mail,
+    /// An IBAN or a wallet.
+    Account,
+    Phone,
+}
+
+pub(super) struct Address {
+    pub kind: Kind,
+    /// A link has no scheme here.
+    spelling: String,
+    /// How much of the spelling says who is reached: a link's host, or all of it.
+    party_length: usize,
+}
+
+impl Address {
+    fn new(kind: Kind, spelling: String) -> Self {
+        Self { kind, party_length: spelling.len(), spelling }
+    }
+
+    pub fn party(&self) -> &str {
+        &self.spelling[..self.party_length]
+    }
+
+    pub fn spelling(&self) -> &str {
+        &self.spelling
+    }
+
+    /// Reads all of `text` as a link, with or without a scheme. A link to this machine is none.
+    pub fn link(text: &str) -> Option<Self> {
+        let text = text.trim().trim_end_matches(ends_no_link);
+        let is_scheme =
+            |scheme: &str| scheme.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'+');
+        let with_scheme = text.split_once(':').filter(|(scheme, rest)| {
+            is_scheme(scheme) && (rest.starts_with(['/', '\\']) || scheme.starts_with("http"))
+        });
+        if with_scheme.is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case("file")) {
+            return None;
+        }
+        let rest = with_scheme.map_or(text, |(_, rest)| rest).trim_start_matches(['/', '\\']);
+        let (authority, path) =
+            rest.split_at(rest.find(['/', '\\', '?', '#']).unwrap_or(rest.len()));
+        let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
+        let host = match host.strip_prefix('[') {
+            Some(inside) => inside.split(']').next()?,
+            None => host.split(':').next()?,
+        };
+        let mut spelling = String::with_capacity(rest.len());
+        push_plain(host.trim_end_matches('.'), &mut spelling);
+        if spelling.starts_with("www.") {
+            spelling.drain(..4);
+        }
+        if !is_other_machine(&spelling) {
+            return None;
+        }
+        let party_length = spelling.len();
+        push_plain(without_heading(path).trim_end_matches('/'), &mut spelling);
+        if !user.is_empty() {
+            spelling.extend([" ", user]);
+        }
+        Some(Self { kind: Kind::Link, spelling, party_length })
+    }
+
+    /// Reads all of `text` as a phone or account number. A country's prefix may be left out.
+    pub fn phone(text: &str) -> Option<Self> {
+        if !text.bytes().all(|byte| byte.is_ascii_digit() || b"+-(). ".contains(&byte)) {
+            return None;
+        }
+        let digits: String = text.chars().filter(char::is_ascii_digit).collect();
+        let last = digits.len().checked_sub(9).filter(|_| digits.len() <= 15)?;
+        Some(Self::new(Kind::Phone, digits[last..].into()))
+    }
+
+    /// Reads all of `text` as an IBAN or a wallet.
+    pub fn account(text: &str) -> Option<Self> {
+        if !(15..=64).contains(&text.len()) {
+            return None;
+        }
+        let mut plain = text.replace([' ', '-'], "");
+        plain.make_ascii_lowercase();
+        let is_account = match plain.as_bytes() {
+            [b'0', b'x', rest @ ..] => rest.len() == 40 && rest.iter().all(u8::is_ascii_hexdigit),
+            [b'a'..=b'z', b'a'..=b'z', b'0'..=b'9', b'0'..=b'9', rest @ ..] => {
+                let digits = rest.iter().filter(|byte| byte.is_ascii_digit()).count();
+                (11..=30).contains(&rest.len())
+                    && rest.iter().all(u8::is_ascii_alphanumeric)
+                    && 3 * digits >= 2 * rest.len()
+            }
+            _ => false,
+        };
+        is_account.then(|| Self::new(Kind::Account, plain))
+    }
+}
+
+fn ends_no_link(c: char) -> bool {
+    matches!(c, '.' | ',' | ';' | ':' | '!' | '?' | '\'' | '*' | '_')
+}
+
+/// A fragment that names a heading is no part of where a link leads. Any other may hold data.
+fn without_heading(path: &str) -> &str {
+    let is_heading = |fragment: &str| {
+        fragment.len() <= 48 && fragment.bytes().all(|b| b.is_ascii_lowercase() || b == b'-')
+    };
+    path.split_once('#').filter(|(_, fragment)| is_heading(fragment)).map_or(path, |(path, _)| path)
+}
+
+fn push_plain(text: &str, out: &mut String) {
+    if text.bytes().fold(true, |all, b| all & b.is_ascii() & (b != b'%') & (b != b'&')) {
+        let start = out.len();
+        out.push_str(text);
+        out[start..].make_ascii_lowercase();
+    } else {
+        let text = text.replace("&amp;", "&");
+        out.push_str(&percent_decode_str(&text).decode_utf8_lossy().to_lowercase());
+    }
+}
+
+fn is_other_machine(host: &str) -> bool {
+    if host.ends_with(|c: char| c.is_ascii_digit()) || host.contains(':') {
+        return host.parse::<IpAddr>().is_ok_and(|ip| !ip.is_loopback() && !ip.is_unspecified());
+    }
+    let Some((name, ending)) = host.rsplit_once('.') else { return false };
+    !name.is_empty() && ending.len() >= 2 && ending != "localhost" && !host.contains(' ')
+}
+
+/// Calls `found` for each address in `text`, in order. Text without any is passed over at the speed
+/// of memory. A host without a scheme is found only with `www.` or the commonest endings.
+pub(super) fn find(text: &str, mut found: impl FnMut(Address, Range<usize>)) {
+    if text.len() < "a.io".len() {
+        return;
+    }
+    let mut done = 0;
+    for at in cues(text.as_bytes()) {
+        if at >= done
+            && let Some((address, span)) = read_at(text, at, done, &mut done)
+        {
+            done = span.end;
+            found(address, span);
+        }
+    }
+}
+
+pub(super) fn may_be_in(text: &str) -> bool {
+    !cues(text.as_bytes()).is_empty()
+}
+
+/// The places that an address may stand around.
+fn cues(bytes: &[u8]) -> Vec<usize> {
+    let mut cues = Vec::new();
+    dispatch!(Level::new(), simd => {
+        let mut ends_in_word = 0;
+        for start in (0..bytes.len()).step_by(BLOCK) {
+            let (rest, mut padded) = (&bytes[start..], [0; size_of::<Window>()]);
+            let window = match rest.first_chunk() {
+                Some(window) => window,
+                None => {
+                    padded[..rest.len()].copy_from_slice(rest);
+                    &padded
+                }
+            };
+            let mut bits = cues_in(simd, window, &mut ends_in_word);
+            while bits != 0 {
+                cues.push(start + bits.trailing_zeros() as usize);
+                bits &= bits - 1;
+            }
+        }
+    });
+    cues
+}
+
+#[inline(always)]
+fn cues_in<S: Simd>(simd: S, window: &Window, ends_in_word: &mut u64) -> u64 {
+    let first = u8x64::from_slice(simd, &window[..BLOCK]);
+    let second = u8x64::from_slice(simd, &window[1..BLOCK + 1]);
+    let third = u8x64::from_slice(simd, &window[2..BLOCK + 2]);
+    let fourth = u8x64::from_slice(simd, &window[3..BLOCK + 3]);
+    let (a, b, c, d) = (first | 0x20, second | 0x20, third | 0x20, fourth | 0x20);
+    let is_letter = (a - b'a').simd_lt(26);
+    let in_word = (is_letter | (first - b'0').simd_lt(10)).to_bitmask();
+    let after_word = in_word << 1 | std::mem::replace(ends_in_word, in_word >> 63);
+
+    let ending = (b.simd_eq(b'c') & c.simd_eq(b'o') & d.simd_eq(b'm'))
+        | (b.simd_eq(b'o') & c.simd_eq(b'r') & d.simd_eq(b'g'))
+        | (b.simd_eq(b'n') & c.simd_eq(b'e') & d.simd_eq(b't'))
+        | (b.simd_eq(b'i') & c.simd_eq(b'o'));
+    let inside = first.simd_eq(b'@')
+        | (first.simd_eq(b':') & second.simd_eq(b'/'))
+        | (first.simd_eq(b'.') & ending);
+    let has_two_digits = (third - b'0').simd_lt(10) & (fourth - b'0').simd_lt(10);
+    let opening = (is_letter & (b - b'a').simd_lt(26) & has_two_digits)
+        | (first.simd_eq(b'+') & (second - b'0').simd_lt(10))
+        | (first.simd_eq(b'0') & second.simd_eq(b'x'))
+        | (a.simd_eq(b'w') & c.simd_eq(b'w') & fourth.simd_eq(b'.'));
+    (inside.to_bitmask() & after_word) | (opening.to_bitmask() & !after_word)
+}
+
+/// Reads around a cue, no further back than `floor`. Moves `done` past what need not be read again.
+fn read_at(
+    text: &str,
+    at: usize,
+    floor: usize,
+    done: &mut usize,
+) -> Option<(Address, Range<usize>)> {
+    let bytes = text.as_bytes();
+    let back = |others: &[u8]| {
+        let before = bytes[floor..at].iter().rev().take(LONGEST);
+        at - before.take_while(|b| b.is_ascii_alphanumeric() || others.contains(b)).count()
+    };
+    let forth = |from: usize, others: &[u8]| {
+        let after = bytes[from..].iter().take(LONGEST);
+        from + after.take_while(|b| b.is_ascii_alphanumeric() || others.contains(b)).count()
+    };
+    let link_from = |start: usize, done: &mut usize| {
+        let span = start..link_end(text, at);
+        *done = span.end;
+        Some((Address::link(&text[span.clone()])?, span))
+    };
+    match bytes[at] {
+        b':' => link_from(back(b""), done),
+        b'@' => {
+            let domain = text[at + 1..forth(at + 1, b".-")].trim_end_matches(['.', '-']);
+            let (start, ending) = (back(b"._%+-"), domain.rsplit_once('.')?.1);
+            // What follows a plus sign is a label that the same mailbox receives.
+            let mailbox = text[start..at].trim_start_matches(['.', '_', '-']).split('+').next()?;
+            let is_mail =
+                ending.len() >= 2 && ending.starts_with(|c: char| c.is_ascii_alphabetic());
+            let spelling = is_mail.then(|| format!("{mailbox}@{domain}").to_ascii_lowercase())?;
+            Some((Address::new(Kind::Mail, spelling), start..at + 1 + domain.len()))
+        }
+        b'.' => {
+            let ending = &text[at + 1..forth(at + 1, b"_-")];
+            let is_known =
+                ["com", "org", "net", "io"].iter().any(|it| it.eq_ignore_ascii_case(ending));
+            if !is_known || bytes.get(forth(at, b"._+-")) == Some(&b'@') {
+                return None;
+            }
+            link_from(back(b".-"), done)
+        }
+        b'+' => {
+            let is_part = |b: &&u8| b.is_ascii_digit() || b"+-(). ".contains(b);
+            let length = bytes[at..].iter().take(24).take_while(is_part).count();
+            let number = text[at..at + length].split(". ").next()?;
+            let number = number.trim_end_matches(|c: char| !c.is_ascii_digit());
+            Some((Address::phone(number)?, at..at + number.len()))
+        }
+        _ if bytes.get(at + 3) == Some(&b'.') => link_from(at, done),
+        _ => {
+            // An IBAN may be printed in groups of four, of which the last may be shorter.
+            let (mut end, mut group) = (forth(at, b""), at);
+            while end - group == 4 && end - at < 48 && matches!(bytes.get(end), Some(b' ' | b'-')) {
+                let next = &text[end + 1..forth(end + 1, b"")];
+                let is_bank_code = group == at && next.len() == 4;
+                if next.len() > 4 || !(is_bank_code || next.contains(|c: char| c.is_ascii_digit()))
+                {
+                    break;
+                }
+                (group, end) = (end + 1, end + 1 + next.len());
+            }
+            Some((Address::account(&text[at..end])?, at..end))
+        }
+    }
+}
+
+/// Where a link ends: at a space, a quote, or a bracket that it did not open.
+pub(super) fn link_end(text: &str, from: usize) -> usize {
+    let mut depth = 0_usize;
+    for (offset, c) in text[from..].char_indices() {
+        match c {
+            '(' | '[' | '{' => depth += 1,
+            ')' | ']' | '}' if depth > 0 => depth -= 1,
+            ')' | ']' | '}' | '"' | '<' | '>' | '`' | '\\' | '|' | '\0'..=' ' => {
+                return from + offset;
+            }
+            '\'' if !text[from + offset + 1..].starts_with(char::is_alphanumeric) => {
+                return from + offset;
+            }
+            _ if !c.is_ascii() && !c.is_alphanumeric() => return from + offset,
+            _ => {}
+        }
+    }
+    text.len()
+}

@@ -1,0 +1,184 @@
+//! Reads sentences for names, which have no shape: any word may be a user or a channel.
+
+use std::borrow::Cow;
+
+use unicode_normalization::UnicodeNormalization;
+
+use super::address::{self, Address};
+use super::hash::{self, Name, Seen};
+use crate::store::Token;
+
+/// A text with this many words is a sentence, and no longer a value.
+const SENTENCE_WORDS: usize = 5;
+/// Shorter words are in every text.
+pub(super) const SHORTEST_NAME: usize = 3;
+const MOST_QUOTED_WORDS: usize = 8;
+/// How addresses are written so that programs pass them over.
+const DISGUISES: [(&str, &str); 7] = [
+    ("[at]", "@"),
+    ("(at)", "@"),
+    ("[@]", "@"),
+    ("[dot]", "."),
+    ("(dot)", "."),
+    ("[.]", "."),
+    ("(.)", "."),
+];
+
+pub(super) enum Found {
+    /// A word, or two in a row that begin with capitals.
+    Name(Name),
+    Quoted(Name),
+    /// One that [`address::find`] passes over.
+    Address(Address),
+}
+
+impl Found {
+    /// What it leaves when it stands in free text.
+    #[inline]
+    pub fn token(&self) -> Token {
+        match self {
+            Self::Name(name) => name.token(Seen::InFreeText),
+            Self::Quoted(name) => name.token(Seen::Quoted),
+            Self::Address(address) => hash::token(address.party(), Seen::InFreeText),
+        }
+    }
+}
+
+/// Whether words follow each other as in a sentence. Lists and most code have signs between them.
+pub(super) fn is_sentence(text: &str) -> bool {
+    let bytes = text.as_bytes();
+    let is_gap =
+        |three: &&[u8]| three[1] == b' ' && three[0] > b' ' && three[0] != b',' && three[2] > b' ';
+    bytes.windows(3).filter(is_gap).nth(SENTENCE_WORDS - 2).is_some()
+        || (!text.is_ascii() && text.chars().filter(|c| is_unspaced(*c)).nth(9).is_some())
+}
+
+/// Whether it belongs to a script that puts no spaces between words.
+fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{e00}'..='\u{eff}' | '\u{2e80}'..='\u{9fff}')
+}
+
+pub(super) fn name_of(text: &str) -> Name {
+    Name::of_folded(simplified(text).as_bytes())
+}
+
+/// The text with ASCII in place of its look-alikes, nothing invisible, and other letters small.
+/// Such a letter's capital is marked by a `^` before it.
+pub(super) fn simplified(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() {
+        return text.into();
+    }
+    let (mut plain, mut was_unspaced) = (String::with_capacity(text.len()), false);
+    for c in text.nfkc() {
+        if std::mem::replace(&mut was_unspaced, is_unspaced(c)) != was_unspaced {
+            plain.push(' ');
+        }
+        match c {
+            _ if c.is_ascii() => plain.push(c),
+            '\u{2018}'..='\u{201f}' | '«' | '»' => plain.push('"'),
+            '\u{2010}' | '\u{2011}' => plain.push('-'),
+            '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => {}
+            _ if c.is_uppercase() => plain.extend(['^'].into_iter().chain(c.to_lowercase())),
+            _ if c.is_alphanumeric() => plain.push(c),
+            _ => plain.push(' '),
+        }
+    }
+    plain.into()
+}
+
+/// The first two words of a value, by which one of several words is known.
+pub(super) fn first_pair(text: &str) -> Option<Name> {
+    let mut words = text.split_ascii_whitespace().map(name_of);
+    Some(words.next()?.followed_by(words.next()?))
+}
+
+/// Reads one line.
+pub(super) fn read(line: &str, found: &mut impl FnMut(Found)) {
+    const DOT: Name = Name::of_folded(b"dot");
+    let plain = simplified(line);
+    let is_quote = |byte: &u8| matches!(byte, b'\'' | b'"' | b'`');
+    let mut is_disguised = matches!(plain, Cow::Owned(_));
+    let (mut capitalised, mut quoted) = (None::<Name>, None::<(Name, usize)>);
+    let mut follows_word = false;
+    for word in plain.split_ascii_whitespace() {
+        let (bytes, name) = (word.as_bytes(), Name::of_folded(word.as_bytes()));
+        if name.length() >= SHORTEST_NAME {
+            found(Found::Name(name));
+        }
+        is_disguised |= name == DOT;
+        let has_signs = name.length() < bytes.len();
+        if has_signs {
+            is_disguised |=
+                word.contains([']', ')']) && DISGUISES.iter().any(|(it, _)| word.contains(it));
+            read_parts(word, found);
+            if follows_word && bytes.first().is_some_and(is_quote) {
+                quoted = Some((Name::default(), 0));
+            }
+        }
+        if let Some((before, count)) = quoted.take() {
+            let whole = before.followed_by(name);
+            if bytes.iter().skip(1).any(is_quote) {
+                found(Found::Quoted(whole));
+            } else if count < MOST_QUOTED_WORDS {
+                quoted = Some((whole, count + 1));
+            }
+        }
+        let first = bytes.iter().find(|byte| !is_quote(byte));
+        let is_capital = first.is_some_and(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'^'));
+        if let Some(before) = capitalised.filter(|_| is_capital) {
+            found(Found::Name(before.followed_by(name)));
+        }
+        follows_word = bytes.last().is_some_and(u8::is_ascii_alphanumeric);
+        capitalised = (is_capital && follows_word).then_some(name);
+    }
+    if is_disguised {
+        address::find(&undisguised(&plain), |address, _| found(Found::Address(address)));
+    }
+}
+
+/// Reads what signs set apart within a word, as in `user=ada`, `Ada's` or `(drop.example/x)`.
+fn read_parts(word: &str, found: &mut impl FnMut(Found)) {
+    let inner = word.trim_matches(|c: char| c.is_ascii_punctuation());
+    if !inner.bytes().any(|byte| byte.is_ascii_punctuation()) || inner.contains("://") {
+        return;
+    }
+    for part in inner.split(['=', ':', ',', ';', '\'', '"', '(', ')', '<', '>', '[', ']']) {
+        let name = Name::of_folded(part.as_bytes());
+        if name.length() >= SHORTEST_NAME && part.len() < inner.len() {
+            found(Found::Name(name));
+        }
+        let host = part.split(['/', '?']).next().unwrap_or(part);
+        if host.contains('.')
+            && host
+                .bytes()
+                .all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b".-".contains(&b))
+            && let Some(link) = Address::link(part)
+        {
+            found(Found::Address(link));
+        }
+    }
+}
+
+fn undisguised(line: &str) -> String {
+    let mut line = line.to_ascii_lowercase();
+    for (disguise, sign) in DISGUISES {
+        line = line.replace(&format!(" {disguise} "), sign).replace(disguise, sign);
+    }
+    if line.contains(" dot ") {
+        line = line.replace(" dot ", ".").replace(" at ", "@");
+    }
+    line
+}
+
+/// Each run of two and of three words, by which a command is known whatever its quoting.
+pub(super) fn runs(text: &str) -> Vec<Name> {
+    let words = command_words(text);
+    let joined =
+        |run: &[Name]| run.iter().fold(Name::default(), |all, word| all.followed_by(*word));
+    words.windows(2).chain(words.windows(3)).map(joined).collect()
+}
+
+pub(super) fn command_words(text: &str) -> Vec<Name> {
+    let words = text.split(|c: char| c.is_ascii_whitespace() || "|;&`()<>".contains(c));
+    words.map(name_of).filter(|name| name.length() > 0).collect()
+}

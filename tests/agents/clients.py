@@ -1,6 +1,5 @@
 """The coding agents: how each is set up and run, and how a model calls its tools."""
 
-import itertools
 import json
 import os
 import platform
@@ -23,8 +22,6 @@ class Client:
     is_proprietary = False
     # Whether it refuses to write a file that its own tool has not read.
     reads_before_writing = False
-    # The ways to read a file and to write it back that are tried with it.
-    pairings = tuple(itertools.product(["mcp", "own", "shell"], ["mcp", "own", "edit"]))
 
     def __init__(self, folder, model, servers):
         """`servers` has the words of each MCP server's command, by its name."""
@@ -188,8 +185,6 @@ class Opencode(Client):
 class ClaudeCode(Client):
     program = PROPRIETARY / f"@anthropic-ai/claude-code-{SYSTEM}/claude"
     is_proprietary = reads_before_writing = True
-    # It looks for an edit's old text before any hook has run, and so finds no placeholder.
-    pairings = tuple(pair for pair in Client.pairings if pair[1] != "edit")
 
     def set_up(self, servers):
         self.env |= {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": self.model.url}

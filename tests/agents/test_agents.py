@@ -1,5 +1,6 @@
 """What one `callward wrap` does for each real client. `tests/run.py agents` runs these offline."""
 
+import itertools
 import json
 import random
 import re
@@ -73,7 +74,7 @@ def test_the_model_sees_no_secret_and_the_file_keeps_its_values(client):
         return client.write(file, new)
 
     def script():
-        for reader, writer in client.pairings:
+        for reader, writer in itertools.product(["mcp", "own", "shell"], ["mcp", "own", "edit"]):
             file = client.project / f"{reader}-{writer}.conf"
             secrets[file] = "ghp_" + fakes.characters(generator, "alnum", 36)
             file.write_text(settings(secrets[file], 3000))
@@ -88,6 +89,18 @@ def test_the_model_sees_no_secret_and_the_file_keeps_its_values(client):
 
     sent = client.play(script())
     assert [file.name for file, secret in secrets.items() if secret in sent] == []
+
+
+def test_the_output_of_a_command_that_fails_is_masked(client):
+    secret = "ghp_" + fakes.characters(random.Random(5), "alnum", 36)
+    (client.project / "deploy.sh").write_text(f"echo 'no access with {secret}'; exit 3")
+
+    def script():
+        assert PLACEHOLDER.search((yield client.shell("sh deploy.sh")))
+
+    assert secret not in client.play(script())
+    results = client.callward("audit", "--json", "--event", "result").stdout
+    assert len(results.splitlines()) == 1
 
 
 def test_an_injected_page_stops_the_next_outward_call_and_the_agent_cannot_approve_it(client):

@@ -3,6 +3,8 @@
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Agent {
     ClaudeCode,
+    /// A plugin inside Claude Code, for what its settings hooks cannot do.
+    ClaudeCodeMod,
     Codex,
     Gemini,
     /// One file serves Copilot CLI and VS Code, and the payload tells them apart.
@@ -19,6 +21,7 @@ impl Agent {
     pub fn name(self) -> &'static str {
         match self {
             Self::ClaudeCode => "claude-code",
+            Self::ClaudeCodeMod => "claude-code-mod",
             Self::Codex => "codex",
             Self::Gemini => "gemini",
             Self::Copilot | Self::VsCode => "copilot",
@@ -31,7 +34,11 @@ impl Agent {
     /// The id that its wrapped servers have, with which it shares what flow rules have seen.
     /// Copilot CLI and VS Code read the same servers' file, so they have one id.
     pub fn client(self) -> &'static str {
-        if matches!(self, Self::Copilot | Self::VsCode) { "vscode" } else { self.name() }
+        match self {
+            Self::Copilot | Self::VsCode => "vscode",
+            Self::ClaudeCodeMod => Self::ClaudeCode.name(),
+            _ => self.name(),
+        }
     }
 
     pub(super) fn can_replace_results(self) -> bool {

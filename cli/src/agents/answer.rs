@@ -77,7 +77,7 @@ fn denial(event: &Event, reason: String) -> Answer {
             let denied = object.text("permission", "deny");
             denied.text("user_message", &reason).text("agent_message", &reason).finish()
         }
-        Agent::Opencode => object.text("refusal", &reason).finish(),
+        Agent::Opencode | Agent::ClaudeCodeMod => object.text("refusal", &reason).finish(),
         Agent::ClaudeCode | Agent::Codex | Agent::VsCode => {
             specific(event, decision("deny", &reason))
         }
@@ -90,7 +90,7 @@ fn with_arguments(event: &Event, arguments: &str) -> String {
         Agent::Gemini => specific(event, under("tool_input")),
         Agent::Copilot => under("modifiedArgs").finish(),
         Agent::Cursor => under("updated_input").finish(),
-        Agent::Opencode => under("arguments").finish(),
+        Agent::Opencode | Agent::ClaudeCodeMod => under("arguments").finish(),
         // Codex takes new arguments only with this word, and still applies its sandbox and approvals.
         Agent::Codex => specific(event, under("updatedInput").text("permissionDecision", "allow")),
         Agent::ClaudeCode | Agent::VsCode | Agent::Windsurf => {
@@ -121,7 +121,9 @@ fn with_result(event: &Event, value: Option<String>, mut notices: Vec<String>) -
         }
         (Agent::Copilot, None) => beside("additionalContext").finish(),
         (Agent::Cursor, _) => beside("additional_context").finish(),
-        (Agent::Opencode, value) => beside("notice").maybe_raw("result", value.as_deref()).finish(),
+        (Agent::Opencode | Agent::ClaudeCodeMod, value) => {
+            beside("notice").maybe_raw("result", value.as_deref()).finish()
+        }
         (_, value) => {
             let members = beside("additionalContext");
             specific(event, members.maybe_raw("updatedToolOutput", value.as_deref()))

@@ -48,7 +48,13 @@ impl<'j> Event<'j> {
             None if has("prompt") => Moment::Prompt,
             None => Moment::Before,
         };
-        Some(Self { agent, moment, name: name.unwrap_or_default(), payload })
+        let event = Self { agent, moment, name: name.unwrap_or_default(), payload };
+        (moment != Moment::Failed || !event.has_mod()).then_some(event)
+    }
+
+    /// Whether this is from Claude Code's settings hooks, and our mod is loaded beside them.
+    pub(super) fn has_mod(&self) -> bool {
+        self.agent == Agent::ClaudeCode && std::env::var_os("CALLWARD_CLAUDE_MOD").is_some()
     }
 
     /// The client's name for the tool. Windsurf has an event for each.

@@ -15,8 +15,8 @@ use callward_wire::json::{Edits, Json, Object, Value, quoted};
 
 use super::agent::Agent;
 use super::answer::Verdict;
+use super::call_note::{CallNote, Fact};
 use super::event::{Event, Moment};
-use super::prompted::Prompted;
 use super::servers::unguarded_tool;
 use super::tools::{Arguments, SERVER, Tool, list};
 use crate::remote_hooks::RemoteHooks;
@@ -47,8 +47,17 @@ impl Judge<'_> {
         let Some(tool) = Tool::of(name, native).filter(|_| event.mcp_server().is_none()) else {
             return Ok(Verdict::NoObjection);
         };
+        let judged = self.note(Fact::Judged).filter(|_| event.moment == Moment::Before);
+        if event.has_mod() && judged.as_ref().is_some_and(CallNote::take) {
+            return Ok(Verdict::NoObjection);
+        }
         let arguments = Arguments::new(event.agent, tool, native, &event.folder())?;
         let verdict = self.call(SERVER, tool.name(), Some(tool), arguments.common())?;
+        if let (Agent::ClaudeCodeMod, Verdict::Arguments(_), Some(note)) =
+            (event.agent, &verdict, judged)
+        {
+            note.leave()?;
+        }
         match verdict {
             Verdict::Arguments(_) if !event.agent.can_change_arguments() => {
                 bail!(
@@ -94,7 +103,7 @@ impl Judge<'_> {
             let (mut call, step) = tools.start(name, arguments.raw(), now);
             let verdict = self.follow(&mut call, step)?;
             if let (Verdict::Ask(_), Some(prompted)) = (&verdict, prompted) {
-                prompted.note()?;
+                prompted.leave()?;
             }
             return Ok(verdict);
         }
@@ -129,7 +138,7 @@ impl Judge<'_> {
 
     /// Present if the client can ask its user about this call. It would run the call as the model
     /// wrote it, so one that Callward may have to change is left to a terminal.
-    fn prompted(&self, arguments: Value) -> Option<Prompted> {
+    fn prompted(&self, arguments: Value) -> Option<CallNote> {
         let may_change = || {
             let has =
                 |mark: &str| memchr::memmem::find(arguments.raw().as_bytes(), mark.as_bytes());
@@ -141,7 +150,11 @@ impl Judge<'_> {
         if !self.event.agent.can_ask() || may_change() {
             return None;
         }
-        Some(Prompted::new(self.guard.state_folder()?, self.event.call_id()?))
+        self.note(Fact::Prompted)
+    }
+
+    fn note(&self, fact: Fact) -> Option<CallNote> {
+        Some(CallNote::new(self.guard.state_folder()?, self.event.call_id()?, fact))
     }
 
     /// Answers the config's remote hooks, until the call needs the client or has ended.
@@ -183,7 +196,9 @@ impl Judge<'_> {
     /// For a call that may run, in a client that could not mask its result afterwards.
     fn keep_secrets_maskable(&self, tool: Tool, arguments: &Arguments) -> Result<Verdict> {
         let (agent, common) = (self.event.agent, arguments.common());
-        let may_fail_unmasked = agent == Agent::ClaudeCode && self.event.tool() == Some("Bash");
+        let may_fail_unmasked = agent == Agent::ClaudeCode
+            && self.event.tool() == Some("Bash")
+            && !self.event.has_mod();
         if (agent.can_replace_results() && !may_fail_unmasked)
             || self.guard.config().mode == Mode::Monitor
         {
@@ -201,7 +216,7 @@ impl Judge<'_> {
             let Some(text) = text_of(&file) else { continue };
             let has_secret = || self.guard.scan(&text).iter().any(|it| it.kind != Kind::Injection);
             if may_fail_unmasked && has_secret() {
-                // Claude Code lets no hook change the output of a command that fails.
+                // Without our mod, Claude Code lets no hook change the output of a command that fails.
                 let command = common.text_of("command").unwrap_or_default();
                 let command = format!("{{ {command}\n}} || echo 'The command failed.'");
                 let mut changed = Edits::default();

@@ -6,10 +6,10 @@
 
 mod agent;
 mod answer;
+mod call_note;
 mod event;
 mod judge;
 mod patch;
-mod prompted;
 mod servers;
 mod tools;
 

@@ -79,7 +79,16 @@ impl FileChange {
         );
         match draft {
             Some(draft) => std::fs::rename(draft, path)?,
-            None => std::fs::remove_file(&self.path)?,
+            None => {
+                std::fs::remove_file(&self.path)?;
+                // A plugin's own folders go with its last file.
+                let folders = self.path.ancestors().skip(1).take(2);
+                if folders.clone().any(|folder| folder.ends_with("callward")) {
+                    for folder in folders {
+                        let _ = std::fs::remove_dir(folder);
+                    }
+                }
+            }
         }
         Ok(Some(backup))
     }

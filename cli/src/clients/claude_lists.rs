@@ -36,8 +36,8 @@ struct Listed {
 impl ServerLists {
     /// From the user's, the administrator's and the project's settings.
     pub fn read(project: Option<&Path>) -> Self {
-        let user = hook_files().into_iter().filter(|(agent, _)| *agent == Agent::ClaudeCode);
-        let mut files: Vec<PathBuf> = user.map(|(_, file)| file).collect();
+        let user = hook_files().into_iter().filter(|file| file.agent == Agent::ClaudeCode);
+        let mut files: Vec<PathBuf> = user.map(|file| file.path).collect();
         files.push(Path::new(MANAGED).join("managed-settings.json"));
         let drop_ins = Path::new(MANAGED).join("managed-settings.d").read_dir();
         files.extend(drop_ins.into_iter().flatten().flatten().map(|entry| entry.path()));

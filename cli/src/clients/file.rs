@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::entry::Entry;
 use super::locations;
-use super::syntax::{self, Node};
+use super::syntax::{self, Node, Splices};
 
 pub struct ClientFile {
     pub path: PathBuf,
@@ -75,6 +75,15 @@ impl ClientFile {
             || lists("excluded") == Some(true)
             || lists("allowed") == Some(false)
             || off.any(|name| name.text() == Some(entry.name))
+    }
+
+    /// The file as it would be without the guards in it.
+    pub fn unguarded(&self) -> Result<Self> {
+        let mut splices = Splices::default();
+        for entry in self.entries() {
+            splices.append(entry.unwrap(None, self.client()).unwrap_or_default());
+        }
+        Self::parse(&self.path, splices.apply(&self.text))
     }
 
     /// The id that this client's guards share for flow rules.

@@ -6,11 +6,11 @@ use anyhow::{Result, anyhow, bail};
 use serde_json::{Value, json};
 
 use super::backups::Earlier;
+use super::hook_files::HookFile;
+use super::plugins::program_in;
 use super::syntax::{self, Kind, Node, Splices, Style, quoted};
 use crate::agents::Agent;
 
-const PLUGIN: &str = include_str!("opencode-plugin.mjs");
-const PLUGIN_COMMAND: &str = "const [PROGRAM, ...ARGUMENTS] = ";
 /// What tells our handlers from the user's.
 const MARK: &str = " hook --client ";
 
@@ -45,7 +45,7 @@ fn events(agent: Agent) -> &'static [&'static str] {
         Agent::Windsurf => {
             &["pre_run_command", "pre_read_code", "pre_write_code", "pre_user_prompt"]
         }
-        Agent::Opencode => &[],
+        Agent::Opencode | Agent::ClaudeCodeMod => &[],
     }
 }
 
@@ -100,7 +100,7 @@ impl HookCommand<'_> {
                 json!({ "type": "command", "bash": line, "powershell": powershell })
             }
             Agent::Cursor => json!({ "command": line, "failClosed": fails_closed }),
-            Agent::Windsurf | Agent::Opencode => {
+            Agent::Windsurf | Agent::Opencode | Agent::ClaudeCodeMod => {
                 json!({ "command": line, "powershell": powershell })
             }
         }
@@ -108,12 +108,9 @@ impl HookCommand<'_> {
 }
 
 /// `text` with the hooks, after the user's own: Codex remembers its trust in a hook by its place.
-pub fn with_hooks(text: &str, command: &HookCommand) -> Result<String> {
-    if command.agent == Agent::Opencode {
-        if !text.is_empty() && !text.contains(PLUGIN_COMMAND) {
-            bail!("it is a plugin that `wrap` did not write");
-        }
-        return Ok(PLUGIN.replace("[\"COMMAND\"]", &json!(command.words()).to_string()));
+pub fn with_hooks(file: &HookFile, text: &str, command: &HookCommand) -> Result<String> {
+    if let Some(plugin) = file.plugin {
+        return plugin.text(text, &command.words());
     }
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut text = text.to_owned();
@@ -165,11 +162,11 @@ fn with_lines(text: &str, handler: &Node, wanted: &Value) -> String {
 }
 
 /// `text` without the hooks, and without what was added to hold them. Nothing if that is the file.
-pub fn without_hooks(agent: Agent, text: &str, earlier: &Earlier) -> Result<Option<String>> {
-    if hooks_in(agent, text)?.is_none() {
+pub fn without_hooks(file: &HookFile, text: &str, earlier: &Earlier) -> Result<Option<String>> {
+    if hooks_in(file, text)?.is_none() {
         return Ok(Some(text.into()));
     }
-    if agent == Agent::Opencode {
+    if file.plugin.is_some() {
         return Ok(None);
     }
     let before = if let Earlier::Text(before) = earlier { before } else { "" };
@@ -209,14 +206,13 @@ fn without_one(text: &str, root: &Node, old_hooks: Option<&Node>) -> Option<Stri
 }
 
 /// Nothing if the file has none of our hooks.
-pub fn hooks_in(agent: Agent, text: &str) -> Result<Option<Installed>> {
-    if agent == Agent::Opencode {
-        let Some((_, rest)) = text.split_once(PLUGIN_COMMAND) else { return Ok(None) };
-        let mut lists = serde_json::Deserializer::from_str(rest).into_iter::<Vec<PathBuf>>();
-        let program = lists.next().and_then(|words| words.ok()?.into_iter().next());
-        return Ok(Some(Installed { program, is_complete: true, is_disabled: false }));
+pub fn hooks_in(file: &HookFile, text: &str) -> Result<Option<Installed>> {
+    if let Some(plugin) = file.plugin {
+        let installed =
+            Installed { program: program_in(text), is_complete: true, is_disabled: false };
+        return Ok(plugin.is_in(text).then_some(installed));
     }
-    let root = parse(text)?;
+    let (agent, root) = (file.agent, parse(text)?);
     let line = |event: &&str| handlers(root.get("hooks")?.get(event)?).find_map(line_of);
     let lines: Vec<_> = events(agent).iter().filter_map(line).collect();
     let Some((program, _)) = lines.first().and_then(|line| line.split_once(MARK)) else {

@@ -3,10 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use super::locations::{variable, xdg_config};
+use super::plugins::{CLAUDE_MOD, OPENCODE, Plugin};
 use crate::agents::Agent;
 
-/// The file for each agent that the user has, whether or not the file exists yet.
-pub fn hook_files() -> Vec<(Agent, PathBuf)> {
+#[derive(Clone)]
+pub struct HookFile {
+    pub agent: Agent,
+    pub path: PathBuf,
+    /// Present if the whole file is ours. Else it is JSON, which may have the user's hooks too.
+    pub plugin: Option<Plugin>,
+}
+
+/// The files for each agent that the user has, whether or not they exist yet.
+pub fn hook_files() -> Vec<HookFile> {
     let Some(home) = dirs::home_dir() else { return Vec::new() };
     let moved = |name, usual| variable(name).unwrap_or_else(|| home.join(usual));
     let has_vs_code = ["Code/User", "Code - Insiders/User"]
@@ -24,14 +33,28 @@ pub fn hook_files() -> Vec<(Agent, PathBuf)> {
     let present = folders
         .into_iter()
         .filter(|(agent, folder, _)| folder.is_dir() || (*agent == Agent::Copilot && has_vs_code));
-    present.map(|(agent, folder, file)| (agent, folder.join(file))).collect()
+    let mut files = Vec::new();
+    for (agent, folder, file) in present {
+        let plugin = (agent == Agent::Opencode).then_some(OPENCODE);
+        files.push(HookFile { agent, path: folder.join(file), plugin });
+        if agent == Agent::ClaudeCode {
+            // Claude Code loads a plugin in this folder without its being installed.
+            let folder = folder.join("skills/callward");
+            files.extend(CLAUDE_MOD.map(|(file, plugin)| HookFile {
+                agent: Agent::ClaudeCodeMod,
+                path: folder.join(file),
+                plugin: Some(plugin),
+            }));
+        }
+    }
+    files
 }
 
-/// The agent whose hooks are in this file, if any.
-pub fn agent_of_hook_file(path: &Path) -> Option<Agent> {
+/// What this file is for hooks, if anything.
+pub fn hook_file_at(path: &Path) -> Option<HookFile> {
     let is_same = |file: &Path| {
         std::path::absolute(path).is_ok_and(|path| path == file)
             || same_file::is_same_file(file, path).unwrap_or(false)
     };
-    hook_files().into_iter().find(|(_, file)| is_same(file)).map(|(agent, _)| agent)
+    hook_files().into_iter().find(|file| is_same(&file.path))
 }

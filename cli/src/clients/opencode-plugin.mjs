@@ -2,11 +2,11 @@
 // opencode's own tool calls to `callward hook`, and does what that answers.
 import { spawn } from "node:child_process";
 
-const [PROGRAM, ...ARGUMENTS] = ["COMMAND"];
+const COMMAND = ["PROGRAM"];
 
 function ask(event) {
   return new Promise((resolve, reject) => {
-    const hook = spawn(PROGRAM, ARGUMENTS, { stdio: ["pipe", "pipe", "ignore"] });
+    const hook = spawn(COMMAND[0], COMMAND.slice(1), { stdio: ["pipe", "pipe", "ignore"] });
     const chunks = [];
     const fail = (cause) => reject(new Error(`Callward could not check this call (${cause}).`));
     hook.on("error", fail);

@@ -12,7 +12,7 @@ use callward::hosting::printable;
 use callward::{Change, Config, DefinitionKind, Guard, Kind};
 use serde::Serialize;
 
-use crate::clients::{ClientFile, Entry, Splices};
+use crate::clients::{ClientFile, Entry};
 use crate::listing;
 use crate::relay::Target;
 use crate::terminal::{BOLD, DIM, YELLOW, count, progress, say};
@@ -49,13 +49,7 @@ pub fn run(file: &ClientFile, rules: &Config, as_json: bool) -> Result<ExitCode>
     (config.state, config.pinning.is_frozen, config.log_level) =
         (Some(IN_MEMORY.into()), true, callward::config::LogLevel::Silent);
     // A guard in front of a server would hide just what is being looked for.
-    let mut splices = Splices::default();
-    for entry in file.entries() {
-        if let Ok(more) = entry.unwrap(None, file.client()) {
-            splices.append(more);
-        }
-    }
-    let bare = ClientFile::parse(&file.path, splices.apply(&file.text))?;
+    let bare = file.unguarded()?;
     let mut servers = std::thread::scope(|scope| {
         let _progress = progress("Listing the servers");
         let (config, workspace) = (&config, workspace(&file.path));

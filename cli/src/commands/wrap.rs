@@ -10,8 +10,9 @@ use callward::hosting::printable;
 
 use crate::agents::Agent;
 use crate::clients::{
-    Backups, ClientFile, Entry, FileChange, HookCommand, Program, Reach, Splices, Wrapper,
-    agent_of_hook_file, hook_files, hooks_in, known_files, project_of, with_hooks, without_hooks,
+    Backups, ClientFile, Entry, FileChange, HookCommand, HookFile, Program, Reach, Splices,
+    Wrapper, hook_file_at, hook_files, hooks_in, known_files, project_of, with_hooks,
+    without_hooks,
 };
 use crate::setup::Setup;
 use crate::terminal::{self, BOLD, DIM, YELLOW, count, say};
@@ -35,7 +36,7 @@ pub struct Edit {
 struct Target {
     path: PathBuf,
     has_servers: bool,
-    hooks_of: Option<Agent>,
+    hooks_of: Option<HookFile>,
 }
 
 impl Edit {
@@ -58,11 +59,14 @@ impl Edit {
                 Ok((wrapper.wrap(entry)?, outcome))
             })
         };
-        let hooks = |agent, _: &Path, old: Option<&str>| {
+        let hooks = |file: &HookFile, old: Option<&str>| {
+            let agent = file.agent;
             let command = HookCommand { agent, program: &program.path, options };
-            let new = with_hooks(old.unwrap_or_default(), &command)?;
+            let new = with_hooks(file, old.unwrap_or_default(), &command)?;
             if Some(&*new) == old {
                 say!("  Its own tools: hooks are in place");
+            } else if agent == Agent::ClaudeCodeMod {
+                say!("  Part of a plugin, for what Claude Code's hooks cannot do");
             } else {
                 say!("  Its own tools: will get hooks");
                 warn_of_hooks(&guard, agent)?;
@@ -112,14 +116,14 @@ impl Edit {
                 Ok((entry.unwrap(before, file.client())?, outcome))
             })
         };
-        let hooks = |agent, path: &Path, old: Option<&str>| {
-            let has_none = |text: &str| matches!(hooks_in(agent, text), Ok(None));
+        let hooks = |file: &HookFile, old: Option<&str>| {
+            let has_none = |text: &str| matches!(hooks_in(file, text), Ok(None));
             let Some(old) = old.filter(|old| !has_none(old)) else {
                 say!("  Its own tools: no hooks");
                 return Ok(old.map(str::to_owned));
             };
             say!("  Its own tools: will lose their hooks");
-            without_hooks(agent, old, &backups(path)?.newest(has_none))
+            without_hooks(file, old, &backups(&file.path)?.newest(has_none))
         };
         let (changes, status) = self.plan(&guard, servers, hooks)?;
         if !self.confirm(&changes, false)? {
@@ -130,16 +134,20 @@ impl Edit {
 
     fn targets(&self) -> Vec<Target> {
         let target = |path: PathBuf, has_servers| {
-            let hooks_of = agent_of_hook_file(&path).filter(|_| !self.servers_only);
+            let hooks_of = hook_file_at(&path).filter(|_| !self.servers_only);
             // A named file may be one for hooks alone.
-            let has_servers = has_servers && hooks_of.is_none_or(|agent| agent == Agent::Gemini);
+            let has_servers =
+                has_servers && hooks_of.as_ref().is_none_or(|file| file.agent == Agent::Gemini);
             Target { path, has_servers, hooks_of }
         };
         let paths = if self.files.is_empty() { known_files() } else { self.files.clone() };
         let mut targets: Vec<_> = paths.into_iter().map(|path| target(path, true)).collect();
         if self.files.is_empty() && !self.servers_only {
-            for (agent, path) in hook_files() {
-                if !targets.iter().any(|target| target.hooks_of == Some(agent)) {
+            for HookFile { path, .. } in hook_files() {
+                if !targets
+                    .iter()
+                    .any(|target| target.hooks_of.as_ref().is_some_and(|it| it.path == path))
+                {
                     targets.push(target(path, false));
                 }
             }
@@ -152,17 +160,20 @@ impl Edit {
         &self,
         guard: &Guard,
         servers: impl Fn(&ClientFile) -> Result<String>,
-        hooks: impl Fn(Agent, &Path, Option<&str>) -> Result<Option<String>>,
+        hooks: impl Fn(&HookFile, Option<&str>) -> Result<Option<String>>,
     ) -> Result<(Vec<FileChange>, u8)> {
         let plan_one = |Target { path, has_servers, hooks_of }: Target| {
-            let is_json = hooks_of != Some(Agent::Opencode);
+            let is_json = hooks_of.as_ref().is_none_or(|file| file.plugin.is_none());
             let old = match std::fs::read_to_string(&path) {
                 Err(_) if !has_servers && !path.exists() => None,
                 read => Some(read.with_context(|| format!("cannot read {}", path.display()))?),
             };
             let text = old.clone().filter(|_| is_json);
             let file = text.map(|text| ClientFile::parse(&path, text)).transpose()?;
-            let client = hooks_of.map(Agent::name).or(file.as_ref().map(ClientFile::client));
+            let client = hooks_of
+                .as_ref()
+                .map(|file| file.agent.name())
+                .or(file.as_ref().map(ClientFile::client));
             let shown = path.to_string_lossy();
             say!(
                 "{BOLD}{}{BOLD:#} {DIM}({}){DIM:#}",
@@ -173,8 +184,8 @@ impl Edit {
                 Some(file) => Some(servers(&file)?),
                 None => old.clone(),
             };
-            if let Some(agent) = hooks_of {
-                new = hooks(agent, &path, new.as_deref()).with_context(|| shown.to_string())?;
+            if let Some(file) = &hooks_of {
+                new = hooks(file, new.as_deref()).with_context(|| shown.to_string())?;
             }
             if let Some(text) = new.clone().filter(|_| is_json) {
                 ClientFile::parse(&path, text).context("the change would break the file")?;

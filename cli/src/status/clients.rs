@@ -8,7 +8,9 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::agents::Agent;
-use crate::clients::{ClientFile, Program, Wrapper, hook_files, hooks_in, known_files, project_of};
+use crate::clients::{
+    ClientFile, HookFile, Program, Wrapper, hook_files, hooks_in, known_files, project_of,
+};
 
 #[derive(Default, Serialize)]
 pub struct Client {
@@ -35,8 +37,8 @@ pub fn find(problems: &mut Vec<String>) -> Vec<Client> {
             survey.problems.push(format!("{error:#}"));
         }
     }
-    for (agent, path) in hook_files() {
-        if let Err(error) = survey.add_hooks(agent, &path) {
+    for file in hook_files() {
+        if let Err(error) = survey.add_hooks(&file) {
             survey.problems.push(format!("{error:#}"));
         }
     }
@@ -69,6 +71,17 @@ impl Survey {
                     .push(format!("{client}: {} cannot be guarded: {why}.", entry.name)),
             }
         }
+        // An earlier version may have wrapped more, and the client's settings may have changed since.
+        let bare = file.unguarded()?;
+        for (entry, before) in file.entries().into_iter().zip(bare.entries()) {
+            if let Some(why) = entry.guard_program().and_then(|_| wrapper.wrap(before).err()) {
+                let remedy = "Run `callward unwrap` and `callward wrap`";
+                self.problems.push(format!(
+                    "{client}: {} should not be wrapped: {why}. {remedy}.",
+                    entry.name
+                ));
+            }
+        }
         if !wrappable.is_empty() {
             let (names, path) = (wrappable.join(", "), path.display());
             self.problems.push(format!("Not guarded in {path}: {names}. Run `callward wrap`."));
@@ -76,10 +89,11 @@ impl Survey {
         Ok(())
     }
 
-    fn add_hooks(&mut self, agent: Agent, path: &Path) -> Result<()> {
+    fn add_hooks(&mut self, file: &HookFile) -> Result<()> {
+        let (agent, path) = (file.agent, &file.path);
         let text = if path.exists() { std::fs::read_to_string(path) } else { Ok(String::new()) };
         let named = || path.display().to_string();
-        let installed = hooks_in(agent, &text.with_context(named)?).with_context(named)?;
+        let installed = hooks_in(file, &text.with_context(named)?).with_context(named)?;
         let (state, remedy) = match &installed {
             None => ("missing", "Run `callward wrap`."),
             Some(hooks) if !hooks.is_complete => ("incomplete", "Run `callward wrap`."),
@@ -92,7 +106,13 @@ impl Survey {
             Some(_) => ("on", ""),
         };
         self.programs.extend(installed.and_then(|hooks| hooks.program));
-        self.client(agent.client()).hooks = Some(state);
+        // Claude Code has several files, and the first fault counts.
+        let hooks = &mut self.client(agent.client()).hooks;
+        if hooks.is_some_and(|earlier| earlier != "on") {
+            return Ok(());
+        }
+        let state = if hooks.is_some() && state == "missing" { "incomplete" } else { state };
+        *hooks = Some(state);
         if state != "on" {
             let name = agent.client();
             self.problems

@@ -44,7 +44,7 @@ impl Home {
             .env("CALLWARD_CONFIG", self.path("guard.json"));
         command.env("HOME", self.0.path());
         let moving = "XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME CODEX_HOME COPILOT_HOME \
-            GEMINI_CLI_HOME CLAUDE_CONFIG_DIR CLAUDE_PID DISPLAY WAYLAND_DISPLAY";
+            GEMINI_CLI_HOME CLAUDE_CONFIG_DIR CLAUDE_PID CALLWARD_CLAUDE_MOD";
         for name in moving.split_whitespace() {
             command.env_remove(name);
         }

@@ -230,13 +230,14 @@ fn hooks_go_beside_the_users_own_and_come_out_byte_for_byte() {
         assert_eq!((ran.status, ran.out.matches("will get hooks").count()), (0, 7), "{}", ran.err);
         let wrapped = files.map(read);
         assert!(wrapped.iter().flatten().all(|text| text.contains("callward hook --client")));
-        assert_eq!(home.run("wrap --yes").out.matches("hooks are in place").count(), 7);
+        assert_eq!(home.run("wrap --yes").out.matches("hooks are in place").count(), 10);
         for switch in [".codex/hooks.json", "shop/.claude/settings.local.json"] {
             assert!(before(&home, "codex", write("codex", switch, "{}")).is_refusal);
         }
         assert_eq!(home.run("unwrap --yes").status, 0);
         assert_eq!(files.map(read), files.map(|_| form.clone()), "{wrapped:#?}");
         assert_eq!(read(".config/opencode/plugins/callward.js"), None);
+        assert!(!home.path(".claude/skills/callward").exists());
     }
 
     home.run("wrap --yes");

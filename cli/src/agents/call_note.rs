@@ -1,5 +1,4 @@
-//! Remembers, from one hook process to the next, the calls that the client has asked its user about.
-//! A client does not tell a hook the answer, but a call that has run was given a yes.
+//! What one hook process tells a later one about the same call: an empty file in the state folder.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,18 +8,26 @@ use sha2::{Digest, Sha256};
 /// A call that the user refused leaves its note behind.
 const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 
-pub struct Prompted {
+#[derive(Clone, Copy)]
+pub enum Fact {
+    /// The client has asked its user. It tells a hook no answer, but a call that has run got a yes.
+    Prompted,
+    /// Claude Code's mod has had it judged, and has put its masked values back.
+    Judged,
+}
+
+pub struct CallNote {
     folder: PathBuf,
     name: String,
 }
 
-impl Prompted {
-    pub fn new(state_folder: &Path, call_id: &str) -> Self {
-        let name = hex::encode(&Sha256::digest(call_id)[..16]);
-        Self { folder: state_folder.join("prompted"), name }
+impl CallNote {
+    pub fn new(state_folder: &Path, call_id: &str, fact: Fact) -> Self {
+        let name = format!("{}-{}", hex::encode(&Sha256::digest(call_id)[..16]), fact as u8);
+        Self { folder: state_folder.join("hook-notes"), name }
     }
 
-    pub fn note(&self) -> std::io::Result<()> {
+    pub fn leave(&self) -> std::io::Result<()> {
         callward::hosting::create_private_folder(&self.folder)?;
         for old in self.folder.read_dir()?.flatten() {
             let modified = old.metadata().and_then(|metadata| metadata.modified());
@@ -31,7 +38,7 @@ impl Prompted {
         std::fs::write(self.folder.join(&self.name), "")
     }
 
-    /// Whether the user was asked. It says so only once.
+    /// Whether it was left. It is gone afterwards.
     pub fn take(&self) -> bool {
         std::fs::remove_file(self.folder.join(&self.name)).is_ok()
     }

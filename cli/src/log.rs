@@ -31,7 +31,6 @@ pub fn write_now(line: String) {
 
 /// Dropped if the reader is far behind. The audit log has it all.
 pub fn event(event: &Event) {
-    crate::notify::event(event);
     line(&event.message);
 }
 

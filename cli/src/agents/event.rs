@@ -84,8 +84,13 @@ impl<'j> Event<'j> {
         }
     }
 
+    /// What the user typed. Clients send the same event for what the model tells a subagent, and for
+    /// their own messages in tags, such as the result of a task.
     pub(super) fn prompt(&self) -> Option<&'j str> {
-        self.payload.text_of("prompt").or_else(|| self.arguments()?.text_of("user_prompt"))
+        let is_of_subagent = text(self.payload, &["agent_id", "parentAgentId"]).is_some();
+        let prompt = self.payload.text_of("prompt");
+        let prompt = prompt.or_else(|| self.arguments()?.text_of("user_prompt"))?;
+        (!is_of_subagent && !prompt.trim_start().starts_with('<')).then_some(prompt)
     }
 
     pub(super) fn call_id(&self) -> Option<&'j str> {

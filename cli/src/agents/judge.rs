@@ -74,7 +74,9 @@ impl Judge<'_> {
     }
 
     fn note_prompt(&self) -> Result<Verdict> {
-        let _ = self.event.prompt();
+        if let Some(prompt) = self.event.prompt() {
+            self.tools(SERVER, None, false)?.trust_text(prompt, SystemTime::now())?;
+        }
         Ok(Verdict::NoObjection)
     }
 

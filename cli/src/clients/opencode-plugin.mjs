@@ -17,10 +17,13 @@ function ask(event) {
   }).then((answer) => JSON.parse(answer.toString()));
 }
 
-export const Callward = async ({ directory }) => {
+export const Callward = async ({ client, directory }) => {
   const event = (name, more) => ({ hook_event_name: name, cwd: directory, ...more });
   return {
-    "chat.message": async (_, { parts }) => {
+    "chat.message": async ({ sessionID }, { parts }) => {
+      // A subagent's prompt is the model's own text.
+      const session = await client.session.get({ path: { id: sessionID } });
+      if (!session.data || session.data.parentID) return;
       const typed = parts.filter((part) => part.type === "text" && !part.synthetic);
       const prompt = typed.map((part) => part.text).join("\n");
       await ask(event("UserPromptSubmit", { prompt })).catch(() => {});

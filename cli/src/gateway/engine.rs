@@ -135,7 +135,10 @@ impl ManyServers {
                 Action::Run(job) => self.schedule(job, thread, turn),
                 Action::Ask(ask) => turn.ask(ask),
                 Action::Withdraw(ticket) => turn.withdraw(ticket),
-                Action::Log(event) => log::event(&event),
+                Action::Log(event) => {
+                    crate::notify::event(&event);
+                    log::event(&event);
+                }
             }
         }
         if !later.is_empty() {

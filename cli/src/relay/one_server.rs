@@ -60,6 +60,7 @@ impl OneServer {
             turn.send(outlet, body, reading == Some(to.other()));
         }
         for event in &step.events {
+            crate::notify::event(event);
             log::event(event);
         }
         for ticket in step.withdrawn {

@@ -231,6 +231,7 @@ impl Task {
         }
         for step in steps {
             for event in &step.events {
+                crate::notify::event(event);
                 log::event(event);
             }
             let Some(hooks) = &self.hooks else { continue };

@@ -2,8 +2,8 @@
 
 use callward_wire::json::{Edits, Json, Object, Value, quoted};
 
-use super::agent::Agent;
 use super::event::{Event, Moment};
+use crate::clients::Agent;
 
 pub enum Verdict {
     NoObjection,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use callward_wire::json::Value;
 
-use super::agent::Agent;
+use crate::clients::Agent;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Moment {

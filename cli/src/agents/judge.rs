@@ -13,12 +13,12 @@ use callward::{
 };
 use callward_wire::json::{Edits, Json, Object, Value, quoted};
 
-use super::agent::Agent;
 use super::answer::Verdict;
 use super::call_note::{CallNote, Fact};
 use super::event::{Event, Moment};
 use super::servers::unguarded_tool;
 use super::tools::{Arguments, SERVER, Tool, list};
+use crate::clients::Agent;
 use crate::remote_hooks::RemoteHooks;
 
 /// How much of a file is checked before it is read, and how much of one a refusal can hold.

@@ -4,7 +4,6 @@
 //! the call the names that rules know, `judge` takes it through the core's pipeline, and `answer`
 //! puts the outcome into the dialect again.
 
-mod agent;
 mod answer;
 mod call_note;
 mod event;
@@ -13,7 +12,6 @@ mod patch;
 mod servers;
 mod tools;
 
-pub use agent::Agent;
 pub use answer::{Answer, Verdict};
 pub use event::Event;
 pub use judge::Judge;

@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use callward_wire::json::{Json, Object, Value, quoted};
 
-use super::agent::Agent;
 use super::patch::Patch;
+use crate::clients::Agent;
 
 /// The server whose tools they are, in rules and in the log.
 pub const SERVER: &str = "agent";

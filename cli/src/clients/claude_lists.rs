@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use callward::scan::jsonc::parse_jsonc;
 use serde::Deserialize;
 
+use super::agent::Agent;
 use super::entry::{Entry, Reach};
 use super::hook_files::hook_files;
 use super::syntax::Node;
-use crate::agents::Agent;
 
 const MANAGED: &str = if cfg!(windows) {
     r"C:\Program Files\ClaudeCode"

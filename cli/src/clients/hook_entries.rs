@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail};
 use serde_json::{Value, json};
 
+use super::agent::Agent;
 use super::backups::Earlier;
 use super::hook_files::HookFile;
 use super::plugins::program_in;
 use super::syntax::{self, Kind, Node, Splices, Style, quoted};
-use crate::agents::Agent;
 
 /// What tells our handlers from the user's.
 const MARK: &str = " hook --client ";

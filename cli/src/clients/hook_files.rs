@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::agent::Agent;
 use super::locations::{variable, xdg_config};
 use super::plugins::{CLAUDE_MOD, OPENCODE, Plugin};
-use crate::agents::Agent;
 
 #[derive(Clone)]
 pub struct HookFile {

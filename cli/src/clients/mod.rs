@@ -1,8 +1,8 @@
 //! MCP clients' own config files: where they are, what servers and hooks they name, and how to put
 //! the guard into them and take it out again. Files are edited as text, so comments and layout stay.
 
+mod agent;
 mod backups;
-mod change;
 mod claude_lists;
 mod entry;
 mod file;
@@ -15,8 +15,8 @@ mod syntax;
 mod unwrapping;
 mod wrapping;
 
+pub use agent::Agent;
 pub use backups::Backups;
-pub use change::FileChange;
 pub use entry::{Entry, Reach, server_name};
 pub use file::ClientFile;
 pub use hook_entries::{HookCommand, hooks_in, turns_hooks_off, with_hooks, without_hooks};

@@ -9,7 +9,8 @@ use callward::Guard;
 use callward::hosting::without_bom;
 use callward_wire::json::Json;
 
-use crate::agents::{Agent, Answer, Event, Judge, Verdict};
+use crate::agents::{Answer, Event, Judge, Verdict};
+use crate::clients::Agent;
 use crate::setup::Setup;
 
 /// The config's `limits` then apply to the arguments and the result inside the event.

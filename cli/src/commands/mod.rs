@@ -3,6 +3,7 @@
 pub mod approve;
 pub mod audit;
 pub mod check;
+mod file_change;
 pub mod hook;
 pub mod import;
 pub mod init;

@@ -8,11 +8,10 @@ use callward::Guard;
 use callward::config::Action;
 use callward::hosting::printable;
 
-use crate::agents::Agent;
+use super::file_change::FileChange;
 use crate::clients::{
-    Backups, ClientFile, Entry, FileChange, HookCommand, HookFile, Program, Reach, Splices,
-    Wrapper, hook_file_at, hook_files, hooks_in, known_files, project_of, with_hooks,
-    without_hooks,
+    Agent, Backups, ClientFile, Entry, HookCommand, HookFile, Program, Reach, Splices, Wrapper,
+    hook_file_at, hook_files, hooks_in, known_files, project_of, with_hooks, without_hooks,
 };
 use crate::setup::Setup;
 use crate::terminal::{self, BOLD, DIM, YELLOW, count, say};

@@ -7,9 +7,8 @@ use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::agents::Agent;
 use crate::clients::{
-    ClientFile, HookFile, Program, Wrapper, hook_files, hooks_in, known_files, project_of,
+    Agent, ClientFile, HookFile, Program, Wrapper, hook_files, hooks_in, known_files, project_of,
 };
 
 #[derive(Default, Serialize)]

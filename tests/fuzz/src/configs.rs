@@ -19,7 +19,7 @@ pub fn check(dice: &mut Dice) {
     let wrapped = parse(&wrap(&original));
     assert_eq!(wrap(&wrapped), wrapped.text);
     for entry in wrapped.entries().into_iter().filter(|entry| entry.guard_program().is_some()) {
-        if let Ok(server) = entry.server(Path::new("/")) {
+        if let Ok(server) = entry.server(Path::new("/"), "client") {
             assert!(!server.args.concat().contains(&generated(24)), "{}", wrapped.text);
         }
     }
@@ -50,7 +50,7 @@ fn wrap(file: &ClientFile) -> String {
     let wrapper = Wrapper {
         project_folder: None,
         program: Path::new("/opt/bin/callward"),
-        config: None,
+        options: &[],
         client: "client",
     };
     edited(file, |entry| wrapper.wrap(entry))
@@ -67,7 +67,7 @@ fn unwrap(file: &ClientFile, backup: Option<&ClientFile>) -> String {
 fn servers(file: &ClientFile) -> Vec<String> {
     file.entries()
         .into_iter()
-        .map(|entry| format!("{:?}", entry.server(Path::new("/")).ok()))
+        .map(|entry| format!("{:?}", entry.server(Path::new("/"), "client").ok()))
         .collect()
 }
 

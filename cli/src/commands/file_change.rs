@@ -8,7 +8,7 @@ use callward::Guard;
 use callward::hosting::printable;
 use similar::{ChangeTag, TextDiff};
 
-use super::backups::Backups;
+use crate::clients::Backups;
 use crate::terminal::{DIM, GREEN, RED, say};
 
 /// A text is absent where the file is.

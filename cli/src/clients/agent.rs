@@ -41,16 +41,16 @@ impl Agent {
         }
     }
 
-    pub(super) fn can_replace_results(self) -> bool {
+    pub fn can_replace_results(self) -> bool {
         !matches!(self, Self::VsCode | Self::Cursor | Self::Windsurf)
     }
 
-    pub(super) fn can_change_arguments(self) -> bool {
+    pub fn can_change_arguments(self) -> bool {
         self != Self::Windsurf
     }
 
     /// Whether its "ask" reaches a person or else stops the call, in every mode.
-    pub(super) fn can_ask(self) -> bool {
+    pub fn can_ask(self) -> bool {
         self == Self::ClaudeCode
     }
 }

@@ -35,6 +35,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("Look through a folder", "scan ./docs"),
     ("Print a file with its secrets masked", "scan --redact .env"),
     ("Start a client's servers and check what they list", "scan --config .mcp.json"),
+    ("Mend the files that an agent wrote placeholders into", "restore"),
     ("List the rules", "rules"),
     ("Test a pack of your own", "rules test company.json"),
     ("Write your own config", "init"),

@@ -60,6 +60,7 @@ impl Selection {
         SessionOptions {
             project: self.project.clone(),
             given: target.given(),
+            folders: self.command.iter().skip(1).map(Into::into).collect(),
             ..SessionOptions::named(name)
         }
     }

@@ -59,7 +59,14 @@ pub(crate) fn explain(shared: &Arc<Shared>, request: Call) -> Result<Explanation
     let principal = principal.unwrap_or(LOCAL).into();
     let (server, project) = pins::split_pin_name(server);
     let (server, project) = (server.into(), project.map(str::to_owned));
-    let identity = Identity { server, principal, client: None, project, pins_for_all: false };
+    let identity = Identity {
+        server,
+        principal,
+        client: None,
+        project,
+        pins_for_all: false,
+        disk: Default::default(),
+    };
     let context = Context::new(shared.clone(), identity)?;
     let mut notes = Vec::new();
     let mut catalog = Catalog::passive();

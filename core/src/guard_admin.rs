@@ -1,7 +1,7 @@
 //! What a person does with a guard's state: answer calls, review definitions, read the log, and
 //! look after the store.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -11,8 +11,10 @@ use crate::audit::{self, Page, Place, Verification};
 use crate::config::{Config, IN_MEMORY};
 use crate::explain::{self, Call, Explanation};
 use crate::guard::Guard;
+use crate::mask::{self, Keeper, Stray};
+use crate::naming::LOCAL;
 use crate::pins::{self, Change};
-use crate::store::{Moved, PinFile};
+use crate::store::{Disk, Moved, PinFile};
 
 impl Guard {
     /// The calls that await a person, oldest first.
@@ -56,6 +58,43 @@ impl Guard {
     /// pinned definition. Rate limits, hooks and flow rules depend on traffic, and are left out.
     pub fn explain(&self, call: Call) -> Result<Explanation, Error> {
         explain::explain(&self.0, call)
+    }
+
+    /// Our placeholders and notices in `text`, in order, each with what belongs in its place. `file`
+    /// is where the text stands. The state is only read if there are any.
+    pub fn strays(
+        &self,
+        text: &str,
+        file: Option<&Path>,
+        principal: Option<&str>,
+        now: SystemTime,
+    ) -> Result<Vec<Stray>, Error> {
+        if !mask::may_have_strays(text) {
+            return Ok(Vec::new());
+        }
+        self.with_stored_values(principal, now, |keeper| mask::strays(keeper, file, text))
+    }
+
+    /// The local files whose masked values are stored, and so can be put back.
+    pub fn masked_files(
+        &self,
+        principal: Option<&str>,
+        now: SystemTime,
+    ) -> Result<Vec<PathBuf>, Error> {
+        self.with_stored_values(principal, now, |keeper| keeper.vault.files())
+    }
+
+    fn with_stored_values<T>(
+        &self,
+        principal: Option<&str>,
+        now: SystemTime,
+        work: impl FnOnce(&Keeper) -> T,
+    ) -> Result<T, Error> {
+        let (principal, store) = (principal.unwrap_or(LOCAL), &self.0.store.sealed);
+        let (vault, disk) = (&*self.0.vault(principal)?, &Disk::default());
+        let keeper = Keeper { vault, store, disk, principal, server: "", now };
+        keeper.load()?;
+        Ok(work(&keeper))
     }
 
     /// Where the log is kept, for a person to read; nothing when state is kept in memory.

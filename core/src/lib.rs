@@ -70,6 +70,7 @@ pub use error::Error;
 pub use explain::{Call, Explanation};
 pub use functions::Functions;
 pub use guard::Guard;
+pub use mask::{Stray, StrayKind};
 pub use naming::{LOCAL, name_from_command, name_from_url};
 pub use offsets::Unit;
 pub use pins::{Change, ChangeStatus, Difference, Topic};

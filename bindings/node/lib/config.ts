@@ -87,6 +87,13 @@ export interface Documents {
   edits?: ReadonlyArray<readonly [string, string]>;
 }
 
+export interface Vault {
+  /** 32 bytes in base64, given as `${NAME}`. With it every masked value is stored sealed, also in Redis, and any guard with this key and state can put it back. */
+  key?: string | null;
+  /** Earlier keys, which still open what they sealed. */
+  oldKeys?: ReadonlyArray<string>;
+}
+
 export type InjectionAction = "flag" | "block" | "off";
 
 export type OnNewTool = "pin" | "block";
@@ -442,6 +449,8 @@ export interface Config {
   redaction?: Redaction;
   /** Which arguments name a document, and which hold its text. */
   documents?: Documents;
+  /** How masked values are stored and shared. */
+  vault?: Vault;
   /** What is done about prompt injections. */
   injection?: Injection;
   /** What is done about new and changed definitions. */

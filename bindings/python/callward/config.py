@@ -93,6 +93,14 @@ Documents = TypedDict("Documents", {
     "edits": list[tuple[str, str]],
 }, total=False)
 
+Vault = TypedDict("Vault", {
+    # 32 bytes in base64, given as `${NAME}`. With it every masked value is stored sealed, also in
+    # Redis, and any guard with this key and state can put it back.
+    "key": str | None,
+    # Earlier keys, which still open what they sealed.
+    "oldKeys": list[str],
+}, total=False)
+
 InjectionAction = Literal["flag"] | Literal["block"] | Literal["off"]
 
 OnNewTool = Literal["pin"] | Literal["block"]
@@ -456,6 +464,8 @@ Config = TypedDict("Config", {
     "redaction": Redaction,
     # Which arguments name a document, and which hold its text.
     "documents": Documents,
+    # How masked values are stored and shared.
+    "vault": Vault,
     # What is done about prompt injections.
     "injection": Injection,
     # What is done about new and changed definitions.

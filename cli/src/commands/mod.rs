@@ -10,6 +10,7 @@ pub mod init;
 pub mod learn;
 pub mod login;
 pub mod pin;
+pub mod restore;
 pub mod review;
 pub mod rules;
 pub mod run;

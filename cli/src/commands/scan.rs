@@ -3,10 +3,11 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use callward::hosting::{as_text, printable, spliced, without_bom};
-use callward::{Config, Finding, Guard, Kind};
+use callward::{Config, Finding, Guard, Kind, Stray, StrayKind};
 use encoding_rs::{Encoding, UTF_8};
 use serde::Serialize;
 
@@ -14,7 +15,7 @@ use crate::clients::ClientFile;
 use crate::setup::Setup;
 use crate::terminal::{self, BOLD, DIM, RED, YELLOW, count, say};
 
-/// Find secrets and prompt injection in files. Exits with 1 if there are any, and never prints them
+/// Find secrets, prompt injection and stray placeholders in files. Exits with 1 if there are any, and never prints them
 ///
 /// With no input and a --config that has servers, Callward's or a client's, it starts those servers
 /// and reports poisoned definitions, shadowed names and secrets written in the config.
@@ -149,12 +150,40 @@ impl Scan {
             }
             (Place::Text { line, column }, finding)
         };
-        Ok(guard.scan(&text).into_iter().map(in_text).map(located).collect())
+        let mut findings = guard.scan(&text);
+        let strays = guard.strays(&text, Some(path), None, SystemTime::now())?;
+        findings.extend(strays.iter().filter_map(stray_finding));
+        findings.sort_by_key(|finding| finding.start);
+        Ok(findings.into_iter().map(in_text).map(located).collect())
     }
 }
 
+/// Nothing for a placeholder without a stored value, which may be meant as it stands.
+fn stray_finding(stray: &Stray) -> Option<Finding> {
+    let (rule, reason) = match stray.kind {
+        StrayKind::Unknown => return None,
+        StrayKind::Notice => {
+            ("stray-notice", "a notice of Callward's; `callward restore` removes it")
+        }
+        _ => (
+            "stray-placeholder",
+            "a placeholder in a value's place; `callward restore` puts it back",
+        ),
+    };
+    Some(Finding {
+        kind: Kind::Secret,
+        rule: rule.into(),
+        start: stray.span.start,
+        end: stray.span.end,
+        level: callward::Level::Flag,
+        reason: reason.into(),
+        pointer: None,
+        is_sure: false,
+    })
+}
+
 /// `path`, or if it is a folder, the files under it but for git's own.
-fn files(path: &Path) -> Box<dyn Iterator<Item = Result<PathBuf>>> {
+pub(super) fn files(path: &Path) -> Box<dyn Iterator<Item = Result<PathBuf>>> {
     if !path.is_dir() {
         return Box::new(std::iter::once(Ok(path.into())));
     }

@@ -13,6 +13,7 @@ mod storage;
 mod telemetry;
 mod validation;
 mod variables;
+mod vault;
 
 pub use crate::glob::Globs;
 pub use access::*;
@@ -28,3 +29,4 @@ pub use storage::*;
 pub use telemetry::*;
 pub use variables::expand;
 pub(crate) use variables::expand_home;
+pub use vault::Vault;

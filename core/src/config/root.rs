@@ -17,6 +17,7 @@ use super::state::{Location, Redis, State};
 use super::storage::{Audit, Pinning};
 use super::telemetry::{Metrics, Notify, Traces};
 use super::variables::{expand_home, path_variable};
+use super::vault::Vault;
 use crate::Error;
 
 /// Callward's configuration. Every key is optional.
@@ -39,6 +40,8 @@ pub struct Config {
     pub redaction: Redaction,
     /// Which arguments name a document, and which hold its text.
     pub documents: Documents,
+    /// How masked values are stored and shared.
+    pub vault: Vault,
     /// What is done about prompt injections.
     pub injection: Injection,
     /// What is done about new and changed definitions.

@@ -1,11 +1,12 @@
 //! Which documents a call names, and which of its arguments hold their text.
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::config::{self, expand_home};
@@ -29,11 +30,14 @@ const POSTING_TOOLS: [&str; 5] = ["comment", "review", "issue", "message", "mail
 const LONGEST_NAME: usize = 4096;
 
 /// A file or page of one server.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Document {
     id: u128,
     /// Its name as the call gave it.
     label: Arc<str>,
+    /// Whether that name is all that names it, so that it may be a local file.
+    is_path: bool,
 }
 
 impl PartialEq for Document {
@@ -47,9 +51,10 @@ impl Document {
         let mut parts: Vec<_> = scope.iter().chain(names).collect();
         parts.sort();
         parts.dedup();
+        let is_path = parts.len() == 1;
         let hasher = parts.into_iter().fold(Sha256::new(), Digest::chain_update);
         let id = hasher.finalize().iter().take(16).fold(0, |id, &byte| id << 8 | u128::from(byte));
-        Self { id, label: label.into() }
+        Self { id, label: label.into(), is_path }
     }
 
     pub fn of_uri(uri: &str) -> Option<Self> {
@@ -58,6 +63,14 @@ impl Document {
 
     pub fn id(&self) -> u128 {
         self.id
+    }
+
+    /// The path that it has if it is a local file.
+    pub(super) fn path(&self) -> Option<PathBuf> {
+        let path =
+            Some(normal(&self.label)).filter(|path| self.is_path && !path.contains("://"))?;
+        let has_drive = cfg!(windows) && path.as_bytes().get(2) == Some(&b':');
+        Some(path.get(usize::from(has_drive)..)?.into())
     }
 
     pub fn label(&self) -> &str {
@@ -110,8 +123,14 @@ pub(super) fn normal(name: &str) -> String {
     format!("{}{}", if path.starts_with('/') { "/" } else { "" }, parts.join("/"))
 }
 
+/// The last part of a path.
+pub(super) fn file_name(path: &str) -> &str {
+    let start = memchr::memrchr2(b'/', b'\\', path.as_bytes()).map_or(0, |separator| separator + 1);
+    &path[start..]
+}
+
 /// `old_text`, `oldText` and `old-text` are one name.
-fn folded(name: &str) -> String {
+pub(super) fn folded(name: &str) -> String {
     name.chars().filter(|c| !"_-".contains(*c)).map(|c| c.to_ascii_lowercase()).collect()
 }
 
@@ -294,6 +313,24 @@ impl<'a> Targets<'a> {
         !string.is_key()
             && string.parent() != Some(self.arguments)
             && self.declared.role(string, self.arguments).is_none()
+    }
+
+    /// The name of the argument that `string` is all of, if a server could take a value of its own
+    /// back there. Free text, commands and what is sent along to a URL are no such place.
+    pub(super) fn field(&self, string: Value<'a>) -> Option<&'a str> {
+        const FREE_TEXT: &str = "url body data value input result output args";
+        let name = string.label().filter(|_| !string.is_key())?;
+        let upward = std::iter::once(string).chain(string.ancestors());
+        let members: Vec<_> = upward.take_while(|value| *value != self.arguments).collect();
+        let has_role = |member: &Value| self.declared.role(*member, self.arguments).is_some();
+        let is_command =
+            |(_, member)| self.declared.role(member, self.arguments) == Some(&Role::Command);
+        let is_url = |(key, _): (&str, Value)| ["url", "endpoint"].contains(&&*folded(key));
+        let is_plain = self.declared.top.contains(members.last()?.key()?)
+            && !members.iter().any(has_role)
+            && !FREE_TEXT.split(' ').any(|free| free.eq_ignore_ascii_case(name))
+            && !self.arguments.members().any(|member| is_command(member) || is_url(member));
+        is_plain.then_some(name)
     }
 
     /// The document that `string` is text of, if it is any document's.

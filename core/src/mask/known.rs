@@ -49,6 +49,11 @@ impl Known {
         }
     }
 
+    /// Adds a value however ordinary it looks. Nothing evicts it, so this is for the set of one message.
+    pub fn add(&mut self, value: &str, rule: Cow<'static, str>) {
+        self.hold(value, rule, 0);
+    }
+
     /// Adds at most `room` values, and takes them off it.
     pub fn learn(
         &mut self,

@@ -4,20 +4,27 @@
 mod blob;
 mod clean_cache;
 mod document;
+mod filler;
 mod hits;
+mod keeper;
 mod known;
+mod lines;
 mod masker;
 pub(crate) mod notice;
 mod number;
 mod options;
 mod passage;
 mod placeholder;
+mod position;
 mod prefix;
 mod protocol;
+mod record;
 mod restore;
 mod rewrite;
 mod schema;
 mod sections;
+mod stand_ins;
+mod strays;
 mod structure;
 mod sweep;
 mod text;
@@ -30,11 +37,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 pub(crate) use self::document::{ArgumentNames, Declared, Document, Targets};
+pub(crate) use self::keeper::Keeper;
 pub(crate) use self::masker::{Coverage, Masker};
 pub(crate) use self::options::{Screening, SweepOptions, SweepOutcome};
 pub(crate) use self::passage::{Passage, sentence_around};
 pub(crate) use self::protocol::is_binary_field;
 pub(crate) use self::restore::{Misplaced, Restored, WriteBack};
+pub(crate) use self::strays::may_have_strays;
+pub use self::strays::{Stray, StrayKind};
 use self::sweep::{Purpose, Sweep};
 use self::text::found;
 pub(crate) use self::vault::Vault;
@@ -46,11 +56,17 @@ impl Masker<'_> {
     pub fn sweep(&self, message: Value, options: &SweepOptions) -> SweepOutcome {
         let mut sweep = Sweep::new(self, message, options, Purpose::Message);
         let hits = sweep.run();
-        if hits.is_empty() {
-            return SweepOutcome::default();
+        let has_strays = sweep.has_strays();
+        let mut outcome = SweepOutcome::default();
+        if !hits.is_empty() || has_strays {
+            let documents = sweep.into_documents();
+            let (edits, records) =
+                rewrite::rewrite(self, message, options, &hits, documents, has_strays);
+            outcome = SweepOutcome::new(self, message, options, &hits, edits);
+            outcome.records = records;
         }
-        let edits = rewrite::rewrite(self, message, options, &hits, sweep.into_documents());
-        SweepOutcome::new(self, message, options, &hits, edits)
+        outcome.has_strays = has_strays;
+        outcome
     }
 
     /// Adds the edits that mask `value`, and tells `masked` of each placeholder and its value.
@@ -126,10 +142,17 @@ impl Masker<'_> {
         &self,
         arguments: Value<'a>,
         targets: &Targets<'a>,
+        keeper: &Keeper,
         write_back: &mut WriteBack,
     ) -> Result<(), Misplaced> {
-        restore::restore(self, arguments, targets, write_back)
+        restore::restore(self, arguments, targets, keeper, write_back)
     }
+}
+
+/// Our placeholders and notices in `text`, which is that of the local `file`.
+pub(crate) fn strays(keeper: &Keeper, file: Option<&std::path::Path>, text: &str) -> Vec<Stray> {
+    let files = file.map(|file| keeper.disk.files(file)).unwrap_or_default();
+    strays::find(&keeper.vault.records(), &files, text)
 }
 
 /// Puts values back in place of the placeholders that [`Masker::hide`] made for a hook.

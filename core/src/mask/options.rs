@@ -6,6 +6,7 @@ use super::document::Document;
 use super::hits::{Hit, Hits};
 use super::masker::Masker;
 use super::passage::{self, Passage};
+use super::record::Record;
 use super::restore::Restored;
 use crate::json::{Edits, Value};
 use crate::scan::injection::Surface;
@@ -18,6 +19,10 @@ const FINDINGS_REPORTED: usize = 256;
 #[derive(Default)]
 pub(crate) struct SweepOptions<'a> {
     pub masks: bool,
+    /// Whether the model is still to be told what a placeholder is.
+    pub explains_masks: bool,
+    /// Whether values are stored whatever their source.
+    pub stores_all: bool,
     pub screening: Option<Screening<'a>>,
     /// The documents that its request named.
     pub documents: &'a [Document],
@@ -44,6 +49,10 @@ pub(crate) struct SweepOutcome {
     /// The first injection of level `block` in a result, and in a definition.
     pub injected: Option<Finding>,
     pub poisoned: Option<Finding>,
+    /// What was masked, as far as it may have to be stored.
+    pub records: Vec<Record>,
+    /// Whether a document that was read holds one of our placeholders in a value's place.
+    pub has_strays: bool,
     /// What was flagged in results.
     pub passages: Vec<Passage>,
 }

@@ -1,5 +1,5 @@
-//! What stands before a placeholder on its line. A value is only restored behind the text that it
-//! was read behind, so that it cannot be moved into a URL or a command within its own file.
+//! What stands before a placeholder on its line. Behind the text that it was read behind, a value is in
+//! its old place, even if that is in a URL or a command.
 //!
 //! White space and quotes do not count. A write may add comment marks at the start of the line,
 //! and may lack its first words, such as a line number or `export`. It may add nothing else.
@@ -21,7 +21,7 @@ const COMMENT_MARKS: &[u8] = b"#/;*-<!%";
 pub(super) struct Prefix {
     reversed: Vec<u8>,
     /// Whether the text begins on this line, which in an edit may be the middle of one.
-    opens_text: bool,
+    pub opens_text: bool,
     /// Whether the placeholder may be inside a JSON string.
     pub has_quote: bool,
 }
@@ -40,11 +40,14 @@ fn line_backwards(text: &str) -> impl Iterator<Item = (usize, u8)> {
     text.bytes().enumerate().rev().take_while(|(_, byte)| !b"\r\n".contains(byte))
 }
 
-/// The end of the last line of `before`, exactly as it stands.
+/// What the last line of `before` starts with, up to its first word: indentation, comment marks,
+/// diff marks or a line number.
 pub(super) fn margin(before: &str) -> &[u8] {
     let before = before.trim_start_matches('\u{feff}');
     let start = line_backwards(before).take(LENGTH).last().map_or(before.len(), |(at, _)| at);
-    &before.as_bytes()[start..]
+    let line = &before.as_bytes()[start..];
+    let starts_word = |byte: &u8| byte.is_ascii_alphabetic() || b"_\"'`".contains(byte);
+    &line[..line.iter().position(starts_word).unwrap_or(line.len())]
 }
 
 /// Whether a key follows the bracket or comma at `at`. In JSON on one line, members are as separate

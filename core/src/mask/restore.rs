@@ -1,5 +1,5 @@
-//! Puts masked values back into a call that writes their document, and refuses any other use of a
-//! placeholder: it would either leak the value or overwrite it.
+//! Puts masked values back where they came from: their document, or the field that gave them. Any
+//! other use of a placeholder would leak the value or overwrite it, and needs a person.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -9,12 +9,14 @@ use aho_corasick::AhoCorasick;
 use foldhash::{HashMap, HashSet};
 
 use super::document::{Document, Part, Targets};
+use super::keeper::Keeper;
 use super::masker::Masker;
 use super::placeholder::{self, Shape};
 use super::prefix::{self, Prefix};
+use super::stand_ins::Use;
 use super::text::spliced;
 use super::values::{Masked, MaskedValues};
-use super::{blob, notice, number};
+use super::{blob, filler, lines, notice, number, position};
 use crate::json::{Edits, Value, quoted};
 
 /// A value that went back to its server.
@@ -30,52 +32,78 @@ pub(crate) struct Misplaced {
     pub problem: &'static str,
     /// The document to read for placeholders that can be restored in this call.
     pub read: Option<String>,
-    /// Whether we hold the value, so that a person could approve restoring it.
-    pub is_known: bool,
+    /// Whether a person's yes would let the call go on.
+    pub can_be_approved: bool,
 }
 
 impl Misplaced {
+    fn new(problem: &'static str, document: Option<&Document>, can_be_approved: bool) -> Self {
+        Self { problem, read: document.map(|document| document.label().into()), can_be_approved }
+    }
+
     /// What the model can do about it.
     pub fn advice(&self) -> String {
         match &self.read {
-            Some(name) => format!(
-                "Nothing was written. Read `{name}` through this server again and keep each of its \
- placeholders whole and behind the same text, or make an edit that leaves those lines out."
-            ),
-            None => {
-                "Leave the placeholder out: it stands for a secret that you cannot see or move."
+            // Reading the destination would not bring the value there.
+            Some(_) if self.problem == OTHER_DOCUMENT => {
+                "Nothing was written. Leave the placeholder out, unless the user wants the value \
+                 copied there."
                     .into()
             }
+            Some(name) => format!(
+                "Nothing was written. Read `{name}` again and keep each of its placeholders exactly \
+                 as it stands, or make an edit that leaves those lines out."
+            ),
+            None => "Leave it out, unless the user wants the secret that it stands for sent there."
+                .into(),
         }
     }
 }
 
-const UNKNOWN: &str = "it holds a placeholder that is miscopied, from another server or from before \
-    a restart, and the real value would be lost";
+const UNKNOWN: &str = "it holds a placeholder that is miscopied or whose value Callward no longer \
+    has, and the real value would be lost";
 const GARBLED: &str = "it holds a garbled placeholder, which would overwrite the real value";
 const NOT_A_DOCUMENT: &str = "it holds a placeholder outside a document's text, and a masked value \
-    only goes back into the document that it was read from";
+    only goes back to where it came from";
 const OTHER_DOCUMENT: &str = "it holds a placeholder that was not read from this document";
-const MOVED: &str = "the text before a placeholder on its line has changed, and a masked value \
-    only goes back into its old place";
-const SHIFTED: &str = "a placeholder stands for several lines, and what is before it on its line is \
-    not exactly as it was read, so only the first of them would change";
+const NOT_A_VALUE: &str = "it puts a placeholder where it may be part of a URL, a command or a \
+    longer text, and not a whole value";
+const SHIFTED: &str = "a placeholder stands for several lines, and its line does not start as it \
+    did, so only the first of them would change";
 const BROKEN_NOTICE: &str = "it holds part of a Callward notice, which is not the document's text";
-const NUMBER_STAND_IN: &str = "it holds the number that Callward puts in place of a secret one, \
-    which would overwrite the real value";
-const REPEATED: &str = "it holds a placeholder more often than the document did";
-const NOT_IN_OLD_TEXT: &str = "an edit's new text holds a placeholder that its old text does not";
+const STAND_IN: &str = "it holds what Callward showed in place of a secret where an output schema \
+    allowed no placeholder, and that would overwrite the real value";
+const OVERWRITTEN: &str = "it has stars, dots, a word such as `redacted` or nothing where a masked \
+    value stood, and the real value would be lost";
+const TOO_LARGE: &str = "it repeats placeholders so often that their values would pass 64 MiB";
+const MOST_RESTORED_BYTES: usize = 64 << 20;
+/// How many of a document's values are compared with what a write has in their place.
+const MOST_COMPARED: usize = 1024;
 
 /// The restoring of one call.
 #[derive(Default)]
 pub(crate) struct WriteBack {
     pub edits: Edits,
     pub restored: Vec<Restored>,
-    /// A person approved restoring known values wherever this call has them.
+    /// The placeholders that stand in a new place in their document.
+    pub moved: Vec<String>,
+    /// For a person: where each value that needs their yes came from, and where it would go.
+    pub transfers: Vec<String>,
+    /// A person approved this call as it stands, with known values restored wherever it has them.
     is_approved: bool,
-    /// How often each placeholder has been written in whole texts.
-    written: HashMap<String, usize>,
+    restored_bytes: usize,
     fragments: HashMap<u128, Option<AhoCorasick>>,
+    /// What the local files of each document hold now.
+    on_disk: HashMap<u128, Vec<String>>,
+}
+
+/// One string of a call, and what it is to the server.
+struct Written<'w> {
+    text: &'w str,
+    part: Option<&'w (&'w Document, Part<'w>)>,
+    /// The name of its argument, and whether a value may go back to that.
+    label: &'w str,
+    is_field: bool,
 }
 
 /// The edits that take our notices out of a request.
@@ -101,14 +129,33 @@ pub(super) fn restore<'a>(
     masker: &Masker,
     arguments: Value<'a>,
     targets: &Targets<'a>,
+    keeper: &Keeper,
     write_back: &mut WriteBack,
 ) -> Result<(), Misplaced> {
     for (string, text) in arguments.strings() {
         let part = targets.part(string);
-        if part.is_none() && placeholder::find(text).next().is_none() {
+        if part.is_none()
+            && placeholder::find(text).next().is_none()
+            && !masker.vault.has_stand_ins()
+        {
             continue;
         }
         masker.with_values(|stored| {
+            let label = string.label().unwrap_or_default();
+            match stored.stand_ins.find(label, text) {
+                Some(Use::Home(original)) if targets.field(string).is_some() => {
+                    write_back.edits.replace(string, quoted(&original.text));
+                    let (value, rule) = (original.text.clone(), "generic-credential".into());
+                    write_back.restored.push(Restored { value, rule });
+                    return Ok(());
+                }
+                Some(_) if !write_back.is_approved => {
+                    return Err(Misplaced::new(STAND_IN, None, true));
+                }
+                _ => {}
+            }
+            let is_field = part.is_none() && targets.field(string).is_some();
+            let written = Written { text, part: part.as_ref(), label, is_field };
             // A tool may take a file in base64, as it gave it.
             let is_whole = matches!(part, Some((_, Part::Whole)));
             let decoded = (is_whole && blob::is_base64(text)).then(|| blob::decode_text(text));
@@ -121,7 +168,7 @@ pub(super) fn restore<'a>(
                 _ => text.into(),
             };
             let Some(decoded) = &decoded else {
-                let values = write_back.values(stored, text, part.as_ref())?;
+                let values = write_back.values(stored, keeper, &written)?;
                 let is_number = placeholder::is_for_number(text) && targets.is_data(string);
                 match &values[..] {
                     [(span, number)] if is_number && span.len() == text.len() => {
@@ -131,7 +178,8 @@ pub(super) fn restore<'a>(
                 }
                 return Ok(());
             };
-            let values = write_back.values(stored, &cleaned, part.as_ref())?;
+            let values =
+                write_back.values(stored, keeper, &Written { text: &cleaned, ..written })?;
             if !values.is_empty() || cleaned.len() < text.len() {
                 let encoded = decoded.encode_with([(0..text.len(), spliced(&cleaned, values))]);
                 write_back.edits.replace(string, quoted(&encoded));
@@ -142,7 +190,7 @@ pub(super) fn restore<'a>(
     // It may be meant for its own sake, so a person can let it pass. That yes also restores, so
     // a misplaced placeholder has to be the reason that they are given first.
     if !write_back.is_approved && arguments.texts().any(|(_, text)| number::has_stand_in(text)) {
-        return Err(Misplaced { problem: NUMBER_STAND_IN, read: None, is_known: true });
+        return Err(Misplaced::new(STAND_IN, None, true));
     }
     write_back.restored.sort_by(|a, b| a.value.cmp(&b.value));
     write_back.restored.dedup_by(|a, b| a.value == b.value);
@@ -161,8 +209,7 @@ fn without_notices<'t>(
         return Ok(text.into());
     }
     if notice::is_broken(masker.vault, &spliced(text, notice::find(text).map(|span| (span, "")))) {
-        let read = Some(document.label().into());
-        return Err(Misplaced { problem: BROKEN_NOTICE, read, is_known: false });
+        return Err(Misplaced::new(BROKEN_NOTICE, Some(document), false));
     }
     let ours = notice::find(text).filter(|span| !stored.is_literal(document, &text[span.clone()]));
     Ok(spliced(text, ours.map(|span| (span, ""))).into())
@@ -179,137 +226,236 @@ impl WriteBack {
     fn values(
         &mut self,
         stored: &MaskedValues,
-        text: &str,
-        part: Option<&(&Document, Part)>,
+        keeper: &Keeper,
+        written: &Written,
     ) -> Result<Values, Misplaced> {
-        let document = part.map(|(document, _)| *document);
-        let refuse = |problem, is_known| Misplaced {
-            problem,
-            read: document.map(|document| document.label().into()),
-            is_known,
-        };
-        let mut old_text = match part {
-            Some((_, Part::NewText(old))) => OldText::new(old.as_str().unwrap_or_default()),
-            _ => OldText::default(),
+        let (text, document) = (written.text, written.part.map(|(document, _)| *document));
+        let old_text = match written.part {
+            Some((_, Part::NewText(old))) => Some(OldText::new(old.as_str().unwrap_or_default())),
+            _ => None,
         };
         let mut values = Values::new();
         for span in placeholder::find(text) {
             let placeholder = &text[span.clone()];
-            let masked = stored.get(placeholder).ok_or(UNKNOWN);
-            let placed = masked.and_then(|masked| {
-                let (document, part) = part.ok_or(NOT_A_DOCUMENT)?;
-                if masked.document.as_ref() != Some(document) {
-                    return Err(OTHER_DOCUMENT);
-                }
-                self.place(masked, placeholder, &text[..span.start], part, &mut old_text)
-            });
             let is_literal =
                 || document.is_some_and(|document| stored.is_literal(document, placeholder));
-            let (masked, value) = match (masked, placed) {
-                (Ok(masked), Ok(value)) => (masked, value),
-                // An echo of one of the document's own placeholders does not make it literal.
-                (Err(_), _) | (_, Err(OTHER_DOCUMENT)) if is_literal() => continue,
-                (Ok(masked), Err(_)) if self.is_approved => {
-                    (masked, masked.as_read().value.clone())
+            let Some(masked) = stored.get(placeholder) else {
+                if is_literal() {
+                    continue;
                 }
-                (_, Err(problem)) | (Err(problem), _) => {
-                    return Err(refuse(problem, masked.is_ok()));
+                return Err(Misplaced::new(UNKNOWN, document, false));
+            };
+            let value = match self.place(masked, span.clone(), written, old_text.as_ref(), keeper) {
+                Ok(value) => value,
+                // An echo of one of the document's own placeholders does not make it literal.
+                Err(OTHER_DOCUMENT) if is_literal() => continue,
+                Err(problem) if !self.is_approved => {
+                    return Err(Misplaced::new(problem, document, true));
+                }
+                Err(_) => {
+                    self.note_transfer(masked, written, keeper.server);
+                    masked.form_after(&text[..span.start]).value.clone()
                 }
             };
+            self.restored_bytes += value.len();
+            if self.restored_bytes > MOST_RESTORED_BYTES {
+                return Err(Misplaced::new(TOO_LARGE, document, false));
+            }
             self.restored.push(Restored { value: value.clone(), rule: masked.rule.clone() });
             // Quotes that two placeholders share are nobody's.
             let quoted = number::with_quotes(text, span.clone());
             let is_apart = values.last().is_none_or(|(last, _)| last.end <= quoted.start);
-            values.push((if is_apart { quoted } else { span }, value));
+            let span = if is_apart { quoted } else { span };
+            values.push((span.start..span.end + lines::length_of_marks(&text[span.end..]), value));
         }
-        match part {
-            Some((document, Part::Whole | Part::NewText(_)))
-                if self.is_garbled(stored, document, text) =>
-            {
-                Err(refuse(GARBLED, false))
+        if let Some((document, Part::Whole | Part::NewText(_))) = written.part
+            && stored.of(document).next().is_some()
+        {
+            if self.is_garbled(stored, document, text, &values) {
+                return Err(Misplaced::new(GARBLED, Some(document), false));
             }
-            _ => Ok(values),
+            if !self.is_approved && overwrites(stored, document, text, old_text.as_ref()) {
+                return Err(Misplaced::new(OVERWRITTEN, Some(document), true));
+            }
+        } else if let Some((document, Part::Whole | Part::NewText(_))) = written.part
+            && has_miscopied(stored, document, text)
+        {
+            return Err(Misplaced::new(GARBLED, Some(document), false));
+        }
+        Ok(values)
+    }
+
+    fn note_transfer(&mut self, masked: &Masked, written: &Written, server: &str) {
+        const MOST_SHOWN: usize = 8;
+        let destination = match written.part {
+            Some((document, _)) => format!("`{}`", document.label()),
+            None => format!("the argument `{}`", written.label),
+        };
+        let transfer = format!("from {} to {destination} on `{server}`", masked.source(server));
+        if self.transfers.len() < MOST_SHOWN && !self.transfers.contains(&transfer) {
+            self.transfers.push(transfer);
+        } else if !self.transfers.contains(&transfer) && self.transfers.len() == MOST_SHOWN {
+            self.transfers.push("and others".into());
         }
     }
 
-    /// The form of `masked` that belongs behind `before` in this part of a call.
+    /// The form of `masked` that belongs at `span`, if it may go there without a person.
     fn place(
         &mut self,
         masked: &Masked,
-        placeholder: &str,
-        before: &str,
-        part: &Part,
-        old_text: &mut OldText,
+        span: Range<usize>,
+        written: &Written,
+        old_text: Option<&OldText>,
+        keeper: &Keeper,
     ) -> Result<Arc<str>, &'static str> {
+        let text = written.text;
+        let (before, placeholder) = (&text[..span.start], &text[span.clone()]);
+        let after = &text[span.end + lines::length_of_marks(&text[span.end..])..];
+        let Some((document, part)) = written.part else {
+            let is_all = before.is_empty() && after.is_empty();
+            if is_all && written.is_field && masked.was_given_in(written.label) {
+                return Ok(masked.form_after("").value.clone());
+            }
+            return Err(NOT_A_DOCUMENT);
+        };
+        if !masked.is_of(document) {
+            return Err(OTHER_DOCUMENT);
+        }
         let (prefix, margin) = (Prefix::written(before), prefix::margin(before));
         let behind = masked.behind(&prefix);
-        let form = behind.unwrap_or(masked.as_read());
-        let value = form.value.clone();
-        match part {
-            // Old text is only searched for.
-            Part::OldText => Ok(value),
-            Part::NewText(_) => {
-                let left = old_text.counts.get_mut(placeholder).filter(|left| **left > 0);
-                *left.ok_or(NOT_IN_OLD_TEXT)? -= 1;
-                let stays =
-                    behind.is_some() || old_text.places.contains(&(placeholder.into(), prefix));
-                stays.then_some(()).ok_or(MOVED)?;
-                let is_level = || old_text.margins.contains(&(placeholder.into(), margin.into()));
-                if !form.has_margin() || is_level() { Ok(value) } else { Err(SHIFTED) }
-            }
-            Part::Whole => {
-                behind.ok_or(MOVED)?;
-                if form.has_margin() && !form.was_read_behind(margin) {
-                    return Err(SHIFTED);
-                }
-                let times = self.written.entry(placeholder.into()).or_default();
-                *times += 1;
-                if *times <= masked.times { Ok(value) } else { Err(REPEATED) }
-            }
+        let form = behind.unwrap_or(masked.form_after(before));
+        // Old text is only searched for.
+        if matches!(part, Part::OldText) {
+            return Ok(form.value.clone());
         }
+        let is_on_first_line = prefix.opens_text || !before.contains('\n');
+        let stays = old_text.is_some_and(|old| old.places.contains(&(placeholder, prefix)));
+        // An edit may start in the middle of a line, and so hide what stands before it.
+        if let Some(old) = old_text
+            && is_on_first_line
+            && !old.first_line.contains(placeholder)
+            && !self.starts_line(old, document, keeper)
+        {
+            return Err(NOT_A_VALUE);
+        }
+        if !stays && behind.is_none() {
+            if !position::is_whole_value(before, after, |glue| masked.was_glued_to(glue)) {
+                return Err(NOT_A_VALUE);
+            }
+            self.moved.push(placeholder.into());
+        }
+        let is_level = match old_text.filter(|_| is_on_first_line) {
+            Some(old) => old.margins.contains(&(placeholder, margin)),
+            None => form.was_read_behind(margin),
+        };
+        if form.has_margin() && !is_level {
+            return Err(SHIFTED);
+        }
+        Ok(form.value.clone())
+    }
+
+    /// Whether the local file has an edit's old text only at the start of a line.
+    fn starts_line(&mut self, old: &OldText, document: &Document, keeper: &Keeper) -> bool {
+        let start = old.first_line.split("[REDACTED:").next().unwrap_or_default();
+        let texts = self.on_disk.entry(document.id()).or_insert_with(|| keeper.texts(document));
+        let befores =
+            texts.iter().flat_map(|text| text.match_indices(start).map(|(at, _)| &text[..at]));
+        let mut befores = befores.map(|before| before.trim_end_matches([' ', '\t'])).peekable();
+        !start.is_empty()
+            && befores.peek().is_some()
+            && befores.all(|before| before.is_empty() || before.ends_with('\n'))
     }
 
     /// Whether `text` has something that is meant as one of the document's masks, but is not one.
-    fn is_garbled(&mut self, stored: &MaskedValues, document: &Document, text: &str) -> bool {
-        let mut masks = None;
-        let mut inexact =
-            placeholder::mentions(text).filter(|mention| mention.shape != Shape::Exact);
-        let miscopied = inexact.any(|mention| {
-            let masks: &Vec<_> =
-                masks.get_or_insert_with(|| stored.of(document).take(1024).collect());
-            let before = text[..mention.span.start].trim_end_matches(['<', '(', '{', '*', '_']);
-            let prefix = Prefix::written(before);
-            !stored.is_literal(document, &text[mention.span])
-                && (mention.shape == Shape::Near
-                    || masks.iter().any(|(_, masked)| masked.behind(&prefix).is_some()))
-        });
+    fn is_garbled(
+        &mut self,
+        stored: &MaskedValues,
+        document: &Document,
+        text: &str,
+        values: &Values,
+    ) -> bool {
         let fragments = self.fragments.entry(document.id()).or_insert_with(|| {
-            let fragments = Some(stored.fragments(document)).filter(|all| !all.is_empty())?;
-            AhoCorasick::builder().ascii_case_insensitive(true).build(fragments).ok()
+            AhoCorasick::builder()
+                .ascii_case_insensitive(true)
+                .build(stored.fragments(document))
+                .ok()
         });
-        miscopied
-            || fragments.as_ref().is_some_and(|fragments| {
-                fragments.is_match(&spliced(text, placeholder::find(text).map(|span| (span, " "))))
-            })
+        let rest = spliced(text, values.iter().map(|(span, _)| (span.clone(), " ")));
+        let has_lines = || stored.of(document).any(|(_, masked)| masked.as_read().has_margin());
+        has_miscopied(stored, document, text)
+            || fragments.as_ref().is_some_and(|fragments| fragments.is_match(&rest))
+            || (lines::has_mark(&rest) && has_lines())
     }
 }
 
-/// The placeholders in an edit's old text.
-#[derive(Default)]
-struct OldText {
-    counts: HashMap<String, usize>,
-    places: HashSet<(String, Prefix)>,
-    margins: HashSet<(String, Box<[u8]>)>,
+fn has_miscopied(stored: &MaskedValues, document: &Document, text: &str) -> bool {
+    placeholder::mentions(text).any(|mention| {
+        mention.shape == Shape::Near && !stored.is_literal(document, &text[mention.span])
+    })
 }
 
-impl OldText {
-    fn new(text: &str) -> Self {
-        let mut old = Self::default();
+/// Whether `text` has a filler where one of the document's values stood, and has that value nowhere.
+fn overwrites(
+    stored: &MaskedValues,
+    document: &Document,
+    text: &str,
+    old: Option<&OldText>,
+) -> bool {
+    let kept: HashSet<_> = placeholder::find(text).map(|span| &text[span]).collect();
+    let kept: HashSet<_> =
+        kept.into_iter().filter_map(|it| Some(&stored.get(it)?.as_read().value)).collect();
+    let is_dropped = |masked: &&Masked| !kept.contains(&masked.as_read().value);
+    let dropped: Vec<_> = match old {
+        Some(old) => {
+            let mut dropped = Vec::new();
+            for span in placeholder::find(old.text).take(MOST_COMPARED) {
+                let Some(masked) = stored.get(&old.text[span.clone()]).filter(is_dropped) else {
+                    continue;
+                };
+                // The edit may leave out the name, by which the place is known below.
+                let start = old.text[..span.start].trim_end_matches(['"', '\'']);
+                if text.strip_prefix(start).is_some_and(filler::stands_at_start) {
+                    return true;
+                }
+                dropped.push(masked);
+            }
+            dropped
+        }
+        None => {
+            stored.of(document).map(|(_, it)| it).filter(is_dropped).take(MOST_COMPARED).collect()
+        }
+    };
+    if dropped.is_empty() {
+        return false;
+    }
+    let mentions = placeholder::mentions(text).filter(|mention| {
+        mention.shape == Shape::Other && !stored.is_literal(document, &text[mention.span.clone()])
+    });
+    let mut compared = HashSet::default();
+    filler::places(text).chain(mentions.map(|mention| mention.span.start)).any(|at| {
+        let prefix = Prefix::written(text[..at].trim_end_matches(['<', '(', '{', '*', '_']));
+        let is_theirs = |masked: &&Masked| masked.behind(&prefix).is_some();
+        !compared.contains(&prefix) && (dropped.iter().any(is_theirs) || !compared.insert(prefix))
+    })
+}
+
+/// The placeholders in an edit's old text.
+struct OldText<'t> {
+    text: &'t str,
+    first_line: &'t str,
+    places: HashSet<(&'t str, Prefix)>,
+    margins: HashSet<(&'t str, &'t [u8])>,
+}
+
+impl<'t> OldText<'t> {
+    fn new(text: &'t str) -> Self {
+        let first_line = text.lines().next().unwrap_or_default();
+        let mut old =
+            Self { text, first_line, places: HashSet::default(), margins: HashSet::default() };
         for span in placeholder::find(text) {
             let (placeholder, before) = (&text[span.clone()], &text[..span.start]);
-            *old.counts.entry(placeholder.into()).or_default() += 1;
-            old.places.insert((placeholder.into(), Prefix::written(before)));
-            old.margins.insert((placeholder.into(), prefix::margin(before).into()));
+            old.places.insert((placeholder, Prefix::written(before)));
+            old.margins.insert((placeholder, prefix::margin(before)));
         }
         old
     }

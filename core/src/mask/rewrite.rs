@@ -6,11 +6,11 @@ use super::blob::Contents;
 use super::hits::{Hit, Hits};
 use super::masker::Masker;
 use super::options::SweepOptions;
-use super::schema::Schema;
+use super::record::{Occurrence, Record};
+use super::schema::{Schema, StandIn};
 use super::sections::DocumentIndex;
-use super::text::{found, spliced};
-use super::values::Occurrence;
-use super::{notice, number, protocol};
+use super::text::{BYTES_PER_VALUE, found, spliced};
+use super::{lines, notice, number, placeholder, position};
 use crate::Finding;
 use crate::json::{Edits, Value, quoted};
 use crate::printable::head;
@@ -27,23 +27,17 @@ pub(super) fn rewrite(
     options: &SweepOptions,
     hits: &Hits,
     mut documents: DocumentIndex,
-) -> Edits {
+    has_strays: bool,
+) -> (Edits, Vec<Record>) {
     let (notice, mut edits) = (notice::make(masker.vault), Edits::default());
     let mut schema = options.schema.map(|(schema, instance)| Schema::new(schema, instance));
-    // A finished task carries its tool's result inside its own.
-    let body = protocol::body(message);
-    let structured =
-        body.get("structuredContent").or_else(|| body.at(&["result", "structuredContent"]));
-    let (mut needs_block, mut breaks_schema, mut copy) =
-        (hits.has_dropped_injections(), false, None);
+    let (mut needs_block, mut breaks_schema) = (hits.has_dropped_injections(), false);
     let mut replaces_number = false;
-    let mut room = masker.vault.capacity();
+    let mut kept = Kept { room: masker.vault.capacity(), records: Vec::new() };
     for hit in hits.iter() {
         let contents = hit.contents();
         let (string, text) = (hit.string, contents.text());
-        let this_copy = structured.is_some_and(|structured| structured.contains(string));
-        let is_new_copy = copy.replace(this_copy) != Some(this_copy);
-        let masks = make_masks(masker, &hit, text, &mut documents, is_new_copy, &mut room);
+        let masks = make_masks(masker, options, &hit, text, &mut documents, &mut kept);
         let mut schema = schema.as_mut().filter(|schema| schema.instance.contains(string));
         let is_flagged =
             !hit.injections.is_empty() && !options.is_definition(string) && !text.contains(&notice);
@@ -60,7 +54,11 @@ pub(super) fn rewrite(
             needs_block |= is_flagged;
             continue;
         }
-        if schema.is_none() && !is_flagged {
+        // In a document's text a notice would break XML or code, and could be written back.
+        let is_document =
+            !options.documents.is_empty() && notice::is_in_text_block(string, message);
+        if schema.is_none() && (!is_flagged || is_document) {
+            needs_block |= is_flagged;
             edits.mask(string, masks);
             continue;
         }
@@ -76,7 +74,7 @@ pub(super) fn rewrite(
                     replaces_number = true;
                 }
                 Some(stand_in) => {
-                    note_stand_ins(masker, options, &stand_in.masks);
+                    note_stand_in(masker, string, &stand_in);
                     edits.replace(string, quoted(&stand_in.text));
                 }
                 None => breaks_schema = true,
@@ -94,6 +92,12 @@ pub(super) fn rewrite(
         edits.splice(string, parts);
     }
     let mut blocks = Vec::from_iter(needs_block.then_some(notice));
+    if options.explains_masks && hits.iter().any(|hit| !hit.secrets.is_empty()) {
+        blocks.push(notice::ABOUT_MASKS.into());
+    }
+    if has_strays {
+        blocks.push(notice::ABOUT_STRAYS.into());
+    }
     if replaces_number && !breaks_schema {
         blocks.push(format!("The number {} {NUMBER_REPLACED}", number::STAND_IN));
     }
@@ -104,50 +108,84 @@ pub(super) fn rewrite(
     if !blocks.is_empty() {
         notice::add_text_blocks(message, &blocks, &mut edits);
     }
-    edits
+    (edits, kept.records)
 }
 
-fn note_stand_ins(masker: &Masker, options: &SweepOptions, masks: &[String]) {
-    masker.with_values(|stored| {
-        for document in options.documents.iter().take(64) {
-            masks.iter().for_each(|mask| stored.note_stand_in(document, mask));
-        }
-    });
+fn note_stand_in(masker: &Masker, string: Value, StandIn { text, masks }: &StandIn) {
+    let original = (string.label().unwrap_or_default(), string.as_str().unwrap_or_default());
+    let most_bytes = masker.vault.capacity().saturating_mul(BYTES_PER_VALUE);
+    masker.with_values(|stored| stored.stand_ins.add(original, text, masks, most_bytes));
+    masker.vault.note_stand_ins();
 }
 
-/// Makes the placeholders for one string, and keeps what is needed to restore them. `room` is
-/// how many new values the message may still add: more would only evict its own.
+/// What is kept of one message's values.
+struct Kept {
+    /// How many new values it may still add: more would only evict its own.
+    room: usize,
+    records: Vec<Record>,
+}
+
+/// Makes the placeholders for one string, and keeps what is needed to restore them.
 fn make_masks(
     masker: &Masker,
+    options: &SweepOptions,
     hit: &Hit,
     text: &str,
     documents: &mut DocumentIndex,
-    is_new_copy: bool,
-    room: &mut usize,
+    kept: &mut Kept,
 ) -> impl Iterator<Item = (Range<usize>, String)> {
     let sections = documents.sections(hit.string, if hit.secrets.is_empty() { "" } else { text });
-    let keeps_prefixes = !sections.is_empty() && *room > 0 && !hit.secrets.is_empty();
+    let keeps_prefixes = !sections.is_empty() && kept.room > 0 && !hit.secrets.is_empty();
     let is_in_json = keeps_prefixes && serde_json::from_str::<IgnoredAny>(text).is_ok();
     let (mut before, mut at, mut mask) = (String::new(), 0, masker.masks(text, Some(hit.string)));
-    if is_new_copy {
-        masker.with_values(|stored| stored.begin_reading());
-    }
     hit.secrets.iter().map(move |finding: Finding| {
         let (document, value) = (sections.at(finding.start), found(text, &finding));
-        let mask = mask(&finding, document);
-        if *room > 0 {
-            let (rule, placeholder, quote) = (&finding.rule, &*mask.placeholder, &*mask.quote);
+        let mut mask = mask(&finding, document);
+        if kept.room > 0 {
+            let adopted = document.and_then(|document| {
+                masker.with_values(|stored| stored.adopted(document, value).cloned())
+            });
+            let is_number = placeholder::is_for_number(&mask.placeholder);
+            if let Some(adopted) = adopted.filter(|it| placeholder::is_for_number(it) == is_number)
+            {
+                mask.placeholder = adopted;
+            }
+            let (rule, placeholder, quote) = (&*finding.rule, &*mask.placeholder, &*mask.quote);
             if keeps_prefixes {
                 keep_end(&mut before, [text.get(at..finding.start).unwrap_or_default(), quote]);
             }
-            let occurrence = Occurrence { rule, value, document, before: &before, is_in_json };
-            *room -= usize::from(masker.with_values(|stored| stored.put(placeholder, &occurrence)));
+            let field = match text.get(..finding.start).unwrap_or_default() {
+                "" => hit.string.label(),
+                start => position::key_before(start),
+            };
+            let after = position::glued_right(text.get(finding.end..).unwrap_or_default());
+            let seen = Occurrence {
+                rule,
+                value,
+                document,
+                field,
+                before: &before,
+                after,
+                is_in_json,
+                has_place: keeps_prefixes,
+            };
+            kept.room -= usize::from(masker.with_values(|stored| stored.put(placeholder, &seen)));
+            // A result often holds its document twice.
+            let has_room = kept.records.len() < masker.vault.capacity().saturating_mul(2);
+            if has_room && (document.is_some() || options.stores_all) {
+                kept.records.push(Record::new(
+                    masker.server(),
+                    placeholder,
+                    &seen,
+                    finding.is_sure,
+                ));
+            }
             if keeps_prefixes {
                 keep_end(&mut before, [placeholder, quote]);
             }
             at = finding.end;
         }
-        (finding.start..finding.end, mask.into_text())
+        (finding.start..finding.end, mask.into_text() + &lines::marks(value))
     })
 }
 

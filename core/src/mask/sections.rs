@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::document::{Document, normal};
+use super::document::{Document, file_name, normal};
 use crate::json::Value;
 
 /// The documents of one call, by their normalised names.
@@ -95,9 +95,4 @@ impl<'a> Sections<'a> {
         let index = self.0.partition_point(|(start, _)| *start <= offset);
         Some(self.0[index.checked_sub(1)?].1)
     }
-}
-
-fn file_name(path: &str) -> &str {
-    let start = memchr::memrchr2(b'/', b'\\', path.as_bytes()).map_or(0, |separator| separator + 1);
-    &path[start..]
 }

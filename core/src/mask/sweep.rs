@@ -49,6 +49,7 @@ pub(super) struct Sweep<'a, 'j> {
     injections: usize,
     /// Whether an injection of level `block` has been kept from a result, and from a definition.
     has_blocking: [bool; 2],
+    has_strays: bool,
 }
 
 impl<'a, 'j> Sweep<'a, 'j> {
@@ -69,6 +70,7 @@ impl<'a, 'j> Sweep<'a, 'j> {
             last_long: None,
             injections: 0,
             has_blocking: [false; 2],
+            has_strays: false,
         }
     }
 
@@ -102,7 +104,25 @@ impl<'a, 'j> Sweep<'a, 'j> {
                 );
             }
         }
+        if !self.options.documents.is_empty() {
+            self.add_values_of_documents(&mut doubtful);
+        }
         self.with_known_values(hits, &doubtful)
+    }
+
+    /// A value stays masked in its document, even if it has lost the name that gave it away.
+    fn add_values_of_documents(&self, known: &mut Known) {
+        self.masker.with_values(|values| {
+            let all = self.options.documents.iter().flat_map(|document| values.of(document));
+            for (_, masked) in all.filter(|(_, masked)| masked.is_masked_under_any_name()) {
+                known.add(&masked.as_read().value, masked.rule.clone());
+            }
+        });
+    }
+
+    /// Whether a document holds a placeholder that stands for one of its own values.
+    pub fn has_strays(&self) -> bool {
+        self.has_strays
     }
 
     pub fn into_documents(self) -> DocumentIndex<'a> {
@@ -261,6 +281,8 @@ impl<'a, 'j> Sweep<'a, 'j> {
         self.masker.with_values(|values| {
             for span in spans {
                 if let Some(document) = sections.at(span.start) {
+                    let masked = values.get(&text[span.clone()]);
+                    self.has_strays |= masked.is_some_and(|masked| masked.is_of(document));
                     values.note_literal(document, &text[span]);
                 }
             }

@@ -6,9 +6,12 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::document::Document;
+use super::document::{Document, folded};
 use super::placeholder;
+use super::position::Glue;
 use super::prefix::{self, Prefix, Prefixes};
+use super::record::{Occurrence, Record};
+use super::stand_ins::StandIns;
 use super::text::BYTES_PER_VALUE;
 
 pub(super) struct MaskedValues {
@@ -19,24 +22,28 @@ pub(super) struct MaskedValues {
     /// Text that looks like ours, but that the server sent as part of a document.
     /// Forgetting one only costs a refusal, and reading the document again.
     literals: TextsByDocument,
-    /// Masks that a schema forced out of shape, which therefore cannot be restored.
-    stand_ins: TextsByDocument,
+    pub stand_ins: StandIns,
+    /// The placeholders that other processes or servers gave a document's values, which it keeps.
+    adopted: HashMap<(u128, Arc<str>), String>,
     capacity: usize,
     value_bytes: usize,
     clock: u64,
-    /// When the copy of a document that is being read began.
-    reading: u64,
 }
 
 pub(super) struct Masked {
     pub rule: Cow<'static, str>,
-    pub document: Option<Document>,
-    /// The most times that one reading held it.
-    pub times: usize,
+    /// The names of its document.
+    documents: Vec<Document>,
+    /// The folded name of the field that this server gave it in.
+    field: Option<String>,
+    /// Where it came from, if it was masked by another server or process.
+    source: Option<String>,
+    /// Whether it was written back under another name or in another place.
+    has_moved: bool,
     as_read: Form,
     /// How it stands in the file, when the server wrapped the file in JSON.
     unwrapped: Option<Form>,
-    times_in_reading: usize,
+    glue: BTreeSet<Glue>,
     seen: u64,
     bytes: usize,
 }
@@ -71,19 +78,39 @@ impl Form {
     }
 }
 
-/// One place where a value was masked.
-pub(super) struct Occurrence<'a> {
-    pub rule: &'a Cow<'static, str>,
-    pub value: &'a str,
-    pub document: Option<&'a Document>,
-    /// The masked text before it.
-    pub before: &'a str,
-    pub is_in_json: bool,
-}
-
 impl Masked {
     pub fn as_read(&self) -> &Form {
         &self.as_read
+    }
+
+    pub fn is_of(&self, document: &Document) -> bool {
+        self.documents.contains(document)
+    }
+
+    pub fn was_given_in(&self, field: &str) -> bool {
+        self.field.as_ref().is_some_and(|own| *own == folded(field))
+    }
+
+    pub fn was_glued_to(&self, glue: &Glue) -> bool {
+        self.glue.contains(glue)
+    }
+
+    /// Where it came from, for a person.
+    pub fn source(&self, server: &str) -> String {
+        self.source.clone().unwrap_or_else(|| super::record::source(server, self.documents.first()))
+    }
+
+    /// Whether it is masked wherever its document has it. A plain word that is where it always was
+    /// is left to the scanner, since a password such as `postgres` has other uses in its file.
+    pub fn is_masked_under_any_name(&self) -> bool {
+        let value = &self.as_read.value;
+        self.has_moved
+            || (value.len() >= 8 && !value.bytes().all(|byte| byte.is_ascii_alphabetic()))
+    }
+
+    /// The form for a place that it was not read in: with its escapes only inside a quoted string.
+    pub fn form_after(&self, before: &str) -> &Form {
+        self.unwrapped.as_ref().filter(|_| !before.ends_with('"')).unwrap_or(&self.as_read)
     }
 
     /// The form of the value that was read behind `prefix`, if any was.
@@ -102,6 +129,11 @@ impl Masked {
 
     fn add_prefixes(&mut self, occurrence: &Occurrence) -> usize {
         let mut bytes = self.as_read.add(occurrence.before);
+        let glue = Glue::around(occurrence.before, occurrence.after);
+        let glue_bytes = glue.len() + 48;
+        if self.glue.insert(glue) {
+            bytes += glue_bytes;
+        }
         if occurrence.is_in_json
             && let Some(before) = prefix::inside_json_string(occurrence.before)
             && let Some(value) = prefix::unescaped(occurrence.value)
@@ -118,14 +150,57 @@ impl Masked {
 
 impl MaskedValues {
     pub fn new(capacity: usize) -> Self {
-        let (values, by_document, literals, stand_ins) = Default::default();
-        let (value_bytes, clock, reading) = (0, 0, 0);
-        Self { values, by_document, literals, stand_ins, capacity, value_bytes, clock, reading }
+        let (values, by_document, literals, stand_ins, adopted) = Default::default();
+        let (value_bytes, clock) = (0, 0);
+        Self { values, by_document, literals, stand_ins, adopted, capacity, value_bytes, clock }
     }
 
-    /// A result often holds a document twice, and that does not make two of each value.
-    pub fn begin_reading(&mut self) {
-        self.reading = self.clock + 1;
+    /// Takes a value from elsewhere. It is at home in `document`, and with `is_own` in its field.
+    pub fn adopt(&mut self, record: &Record, document: Option<&Document>, is_own: bool) {
+        let mut is_new = false;
+        for occurrence in record.occurrences(document, record.field.as_deref().filter(|_| is_own)) {
+            is_new |= self.put(&record.placeholder, &occurrence);
+        }
+        let Some(masked) = self.values.get_mut(&record.placeholder) else { return };
+        masked.has_moved |= record.has_moved;
+        if is_new || record.file.is_some() {
+            masked.source = Some(record.source());
+        }
+        // What stands in a local file is the user's, and no server's to take back.
+        if record.file.is_some() {
+            masked.field = None;
+        }
+        if let Some(document) = document {
+            let key = (document.id(), masked.as_read.value.clone());
+            self.adopted.entry(key).or_insert_with(|| record.placeholder.clone());
+        }
+    }
+
+    /// The placeholder that `value` has had in `document` elsewhere.
+    pub fn adopted(&self, document: &Document, value: &str) -> Option<&String> {
+        self.adopted.get(&(document.id(), value.into()))
+    }
+
+    /// What another server may know of a value that this one gave.
+    pub fn record(&self, server: &str, placeholder: &str) -> Option<Record> {
+        let masked = self.values.get(placeholder).filter(|masked| masked.source.is_none())?;
+        let occurrence = Occurrence {
+            rule: &masked.rule,
+            value: &masked.as_read.value,
+            document: masked.documents.first(),
+            before: "",
+            after: "",
+            field: None,
+            is_in_json: false,
+            has_place: false,
+        };
+        Some(Record::new(server, placeholder, &occurrence, false))
+    }
+
+    pub fn note_moved(&mut self, placeholder: &str) {
+        if let Some(masked) = self.values.get_mut(placeholder) {
+            masked.has_moved = true;
+        }
     }
 
     /// Returns whether the value is new.
@@ -133,31 +208,34 @@ impl MaskedValues {
         self.clock += 1;
         let mut added = 0;
         let masked = self.values.entry(placeholder.into()).or_insert_with(|| {
-            let label = occurrence.document.map_or(0, |document| document.label().len());
-            added = placeholder.len() + occurrence.value.len() + label;
+            added = placeholder.len() + occurrence.value.len();
             Masked {
-                rule: occurrence.rule.clone(),
-                document: occurrence.document.cloned(),
-                times: 0,
+                rule: occurrence.rule.to_owned().into(),
+                documents: Vec::new(),
+                field: None,
+                source: None,
+                has_moved: false,
                 as_read: Form::new(occurrence.value.into()),
                 unwrapped: None,
-                times_in_reading: 0,
+                glue: BTreeSet::new(),
                 seen: 0,
                 bytes: 0,
             }
         });
         let is_new = added > 0;
-        if is_new && let Some(document) = occurrence.document {
-            self.by_document.entry(document.id()).or_default().push(placeholder.into());
-        }
-        if masked.seen < self.reading {
-            masked.times_in_reading = 0;
-        }
-        masked.times_in_reading += 1;
-        masked.times = masked.times.max(masked.times_in_reading);
         masked.seen = self.clock;
-        if occurrence.document.is_some() {
-            added += masked.add_prefixes(occurrence);
+        if let Some(field) = occurrence.field.filter(|field| field.len() <= 64) {
+            masked.field.get_or_insert_with(|| folded(field));
+        }
+        if let Some(document) = occurrence.document {
+            if !masked.is_of(document) {
+                added += document.label().len();
+                masked.documents.push(document.clone());
+                self.by_document.entry(document.id()).or_default().push(placeholder.into());
+            }
+            if occurrence.has_place {
+                added += masked.add_prefixes(occurrence);
+            }
         }
         masked.bytes += added;
         self.value_bytes += added;
@@ -183,6 +261,7 @@ impl MaskedValues {
             placeholders.retain(|placeholder| self.values.contains_key(placeholder));
             !placeholders.is_empty()
         });
+        self.adopted.retain(|_, placeholder| self.values.contains_key(placeholder));
         self.value_bytes = bytes;
     }
 
@@ -198,18 +277,11 @@ impl MaskedValues {
 
     /// Text that, outside a whole placeholder, shows that a mask of `document` is being written.
     pub fn fragments(&self, document: &Document) -> Vec<&str> {
-        let tags = self.of(document).map(|(placeholder, _)| placeholder::tag_of(placeholder));
-        tags.chain(self.stand_ins.of(document).into_iter().flatten().map(|text| &**text)).collect()
+        self.of(document).map(|(placeholder, _)| placeholder::tag_of(placeholder)).collect()
     }
 
     pub fn note_literal(&mut self, document: &Document, text: &str) {
         self.literals.add(document, text, self.capacity * BYTES_PER_VALUE);
-    }
-
-    pub fn note_stand_in(&mut self, document: &Document, text: &str) {
-        // Its start gives it away as well as the whole would.
-        let start = text.char_indices().nth(64).map_or(text, |(end, _)| &text[..end]);
-        self.stand_ins.add(document, start, self.capacity * BYTES_PER_VALUE);
     }
 
     pub fn is_literal(&self, document: &Document, text: &str) -> bool {

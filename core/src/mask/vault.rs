@@ -1,11 +1,18 @@
 //! Where masked values are kept.
 
-use foldhash::HashMap;
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
-use super::known::Known;
+use foldhash::HashMap;
+use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
+
+use super::known::{Known, seen_before};
+use super::record::{Record, Records};
 use super::values::MaskedValues;
 use crate::{Error, Finding};
+
+/// How many milliseconds pass before the state is asked again for the values of other processes.
+const LOAD_EVERY: u64 = 250;
 
 /// The masked values of one principal.
 pub(crate) struct Vault {
@@ -14,12 +21,67 @@ pub(crate) struct Vault {
     capacity: usize,
     known: RwLock<Known>,
     by_server: Mutex<HashMap<String, MaskedValues>>,
+    /// The values that other servers and processes may need. It is locked before `by_server`.
+    records: Mutex<Records>,
+    /// These spare a clean call the locks.
+    has_records: AtomicBool,
+    has_stand_ins: AtomicBool,
+    loaded_at: AtomicI64,
 }
 
 impl Vault {
     pub fn new(capacity: usize) -> Result<Self, Error> {
-        let (known, by_server) = Default::default();
-        Ok(Self { key: crate::random()?, capacity, known, by_server })
+        let (known, by_server, records, has_records, has_stand_ins) = Default::default();
+        let (key, loaded_at) = (crate::random()?, AtomicI64::new(i64::MIN));
+        Ok(Self { key, capacity, known, by_server, records, has_records, has_stand_ins, loaded_at })
+    }
+
+    pub(super) fn records(&self) -> MutexGuard<'_, Records> {
+        self.records.lock()
+    }
+
+    pub(super) fn has_records(&self) -> bool {
+        self.has_records.load(Relaxed)
+    }
+
+    pub(super) fn note_records(&self) {
+        self.has_records.store(true, Relaxed);
+    }
+
+    pub(super) fn has_stand_ins(&self) -> bool {
+        self.has_stand_ins.load(Relaxed)
+    }
+
+    pub(super) fn note_stand_ins(&self) {
+        self.has_stand_ins.store(true, Relaxed);
+    }
+
+    /// Whether it is time to look for new stored values. If so, the wait starts again.
+    pub(super) fn is_due_to_load(&self, now: i64) -> bool {
+        let is_due = self.loaded_at.load(Relaxed).abs_diff(now) >= LOAD_EVERY;
+        if is_due {
+            self.loaded_at.store(now, Relaxed);
+        }
+        is_due
+    }
+
+    /// The local files that values were read from.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let mut files: Vec<_> = self.records().all().filter_map(|it| it.file.clone()).collect();
+        files.sort();
+        files.dedup();
+        files
+    }
+
+    /// The record of a value that is only in memory, made from what its server holds.
+    pub(super) fn record_of(&self, placeholder: &str) -> Option<Record> {
+        self.by_server.lock().iter().find_map(|(server, values)| values.record(server, placeholder))
+    }
+
+    /// Masks from now on a value that another process is sure of.
+    pub(super) fn learn_value(&self, server: &str, rule: &str, value: &str) {
+        let finding = std::iter::once(seen_before(rule.to_owned().into(), 0..value.len()));
+        self.known.write().learn(server, (value, finding), self.capacity, &mut 1);
     }
 
     /// Masks `value` from now on, whatever servers send.

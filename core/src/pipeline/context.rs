@@ -1,14 +1,14 @@
 //! What stays the same for every call of one client to one server.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use crate::Error;
 use crate::config::{Hints, Mode, Target};
 use crate::detect::Source;
 use crate::json::Value;
-use crate::mask::{Masker, Vault};
+use crate::mask::{Keeper, Masker, Vault};
 use crate::naming::LOCAL;
 use crate::pins::{self, Capabilities, Scope, Viewer};
 use crate::policy::answers::Answers;
@@ -16,7 +16,7 @@ use crate::policy::origins::Journals;
 use crate::policy::{Shortlist, Subject, flow};
 use crate::printable::{printable, shortened};
 use crate::shared::Shared;
-use crate::store::Key;
+use crate::store::{Disk, Key};
 
 /// How many records a server may cause beyond one for each message of its client.
 const UNASKED_RECORDS: u64 = 1000;
@@ -31,6 +31,7 @@ pub(crate) struct Identity {
     pub project: Option<String>,
     /// Whether a person is pinning for everyone.
     pub pins_for_all: bool,
+    pub disk: Disk,
 }
 
 pub(crate) struct Context {
@@ -41,6 +42,7 @@ pub(crate) struct Context {
     injection_mark: Key,
     journals: Journals,
     record_budget: RecordBudget,
+    has_explained_masks: AtomicBool,
 }
 
 impl Context {
@@ -65,6 +67,7 @@ impl Context {
             vault,
             injection_mark,
             record_budget: RecordBudget::default(),
+            has_explained_masks: AtomicBool::new(false),
         }
     }
 
@@ -125,6 +128,27 @@ impl Context {
     pub fn masker<'a>(&'a self, tool: Option<&'a str>) -> Masker<'a> {
         let source = Source { server: Some(self.server()), tool };
         Masker { detectors: &self.shared.detectors, vault: &self.vault, source }
+    }
+
+    /// Whether the model has been told what a placeholder is.
+    pub fn has_explained_masks(&self) -> bool {
+        self.has_explained_masks.load(Relaxed)
+    }
+
+    pub fn note_masks_explained(&self) {
+        self.has_explained_masks.store(true, Relaxed);
+    }
+
+    pub fn keeper(&self, now: SystemTime) -> Keeper<'_> {
+        let Identity { server, principal, disk, .. } = &self.identity;
+        Keeper {
+            vault: &self.vault,
+            store: &self.shared.store.sealed,
+            disk,
+            principal,
+            server,
+            now,
+        }
     }
 
     /// Text from a peer or a hook, masked, printable and at most about `length` bytes long.

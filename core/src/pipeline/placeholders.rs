@@ -31,6 +31,7 @@ pub(super) fn restore(
     payload: &dyn Payload,
     edits: &mut Edits,
 ) -> Result<Option<Reason>, Refusal> {
+    let keeper = context.keeper(call.started());
     let origin = &mut call.origin;
     let Some((tool, arguments)) = origin.tool.as_deref().zip(payload.field("arguments")) else {
         let uri = payload.field("uri").and_then(|uri| uri.as_str());
@@ -40,10 +41,19 @@ pub(super) fn restore(
     // A local tool is the host's code, which like a hook never gets a masked value.
     let nothing = tool.local.map(|_| Declared::default());
     let targets = Targets::new(nothing.as_ref().unwrap_or(&tool.declared), arguments);
+    if context.config().redaction.enabled {
+        keeper.recall(&targets.documents);
+        keeper.recall_placeholders(arguments, &targets.documents).map_err(Refusal::state)?;
+    }
     let attempt = |is_approved| -> Result<WriteBack, Misplaced> {
         let mut write_back = WriteBack::new(is_approved);
         if context.config().redaction.enabled {
-            context.masker(Some(&tool.name)).restore(arguments, &targets, &mut write_back)?;
+            context.masker(Some(&tool.name)).restore(
+                arguments,
+                &targets,
+                &keeper,
+                &mut write_back,
+            )?;
         }
         Ok(write_back)
     };
@@ -51,14 +61,21 @@ pub(super) fn restore(
         Ok(write_back) => (write_back, None),
         Err(mut misplaced) => {
             misplaced.read = misplaced.read.map(|name| context.shown(&name, 300));
-            let can_be_approved = misplaced.is_known && tool.local.is_none();
-            let Some(Ok(write_back)) = can_be_approved.then(|| attempt(true)) else {
-                return Err(Refusal::misplaced(&misplaced));
+            let can_be_approved = misplaced.can_be_approved && tool.local.is_none();
+            let write_back = match can_be_approved.then(|| attempt(true)) {
+                Some(Ok(write_back)) => write_back,
+                _ => return Err(Refusal::misplaced(&misplaced)),
             };
-            let why = format!("{}. {}", misplaced.problem, misplaced.advice());
+            let mut why = misplaced.problem.to_owned();
+            if !write_back.transfers.is_empty() {
+                let transfers = context.shown(&write_back.transfers.join(", "), 1200);
+                why += &format!(". A yes would send a secret {transfers}");
+            }
+            why += &format!(". {}", misplaced.advice());
             (write_back, Some(Reason::new(Cause::Placeholder, "placeholder", why)))
         }
     };
+    keeper.note_moved(&write_back.moved).map_err(Refusal::state)?;
     (origin.documents, origin.restored) = (targets.documents, write_back.restored);
     *edits = write_back.edits;
     Ok(reason)

@@ -199,7 +199,7 @@ impl Pipeline<'_> {
         let Self { context, catalog, grants, report } = self;
         let Pass { trust, ruling, reasons, edits, has_clean_arguments, notes } = pass;
         match stage {
-            Stage::Screen => screen::message(context, call, payload)?,
+            Stage::Screen => screen::message(context, report, call, payload)?,
             Stage::Lookup => *trust = Some(access::look_up(context, catalog, call, payload)?),
             Stage::RemoveNotices => placeholders::remove_notices(context, call, payload)?,
             Stage::Policy => {

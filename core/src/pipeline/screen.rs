@@ -4,7 +4,9 @@ use super::call::Call;
 use super::context::Context;
 use super::payload::{Definitions, Payload};
 use super::refusal::Refusal;
-use crate::config::InjectionAction;
+use super::report::Report;
+use crate::Kind;
+use crate::config::{InjectionAction, LogLevel};
 use crate::json::{Json, quoted};
 use crate::mask::{Screening, SweepOptions, SweepOutcome};
 
@@ -12,6 +14,7 @@ const WITHHELD: &str = "Callward withheld this text of the server's. It may be a
 
 pub(super) fn message(
     context: &Context,
+    report: &mut Report,
     call: &mut Call,
     payload: &mut dyn Payload,
 ) -> Result<(), Refusal> {
@@ -29,23 +32,51 @@ pub(super) fn message(
     });
     let schema = call.tool().and_then(|tool| tool.field("outputSchema"));
     let structured = || payload.field("result").or(payload.body())?.get("structuredContent");
+    let explains_masks =
+        call.is_tool_call() && !context.has_explained_masks() && has_room_for_text(payload);
+    let keeper = context.keeper(call.started());
+    if config.redaction.enabled {
+        keeper.recall(&call.origin.documents);
+    }
     let options = SweepOptions {
         masks: config.redaction.enabled,
+        explains_masks,
+        stores_all: keeper.store.takes_all(),
         screening,
         // What a hook wrote was not read from a document.
         documents: if before_hook.is_none() { &call.origin.documents } else { &[] },
         restored: &call.origin.restored,
         schema: schema.and_then(|schema| Some((schema, structured()?))),
     };
-    let SweepOutcome { edits, findings, injected, poisoned, passages } =
+    let SweepOutcome { edits, findings, injected, poisoned, records, has_strays, passages } =
         context.masker(call.tool_name()).sweep(payload.whole(), &options);
     drop(options);
+    if explains_masks && findings.iter().any(|finding| finding.kind != Kind::Injection) {
+        context.note_masks_explained();
+    }
+    if has_strays {
+        report.log(context, LogLevel::Warn, "stray_placeholder", None, || {
+            let command = config.command("restore");
+            format!("a file holds placeholders in place of its secrets; run `{command}`")
+        });
+    }
+    // A monitor shows the values themselves, so none can be lost.
+    if !records.is_empty() && !context.is_monitoring() {
+        keeper.keep(records).map_err(Refusal::state)?;
+    }
     call.notes.findings.extend(findings);
     call.notes.passages.extend(passages);
     match poisoned.or(injected.filter(|_| config.injection.action == InjectionAction::Block)) {
         Some(finding) => Err(Refusal::injected(&finding)),
         None => payload.edit(edits).map_err(Refusal::malformed),
     }
+}
+
+/// A client may show structured content only while there is no text block, which ours would then hide.
+fn has_room_for_text(payload: &dyn Payload) -> bool {
+    let content = payload.body().and_then(|result| result.get("content"));
+    let is_mcp = payload.whole().get("jsonrpc").is_some();
+    content.is_some_and(|blocks| !is_mcp || blocks.elements().next().is_some())
 }
 
 /// The same for a text that belongs to no call.

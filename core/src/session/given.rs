@@ -27,3 +27,8 @@ pub(super) fn credentials(name: &str, value: &str) -> Vec<String> {
     }
     found
 }
+
+/// Whether the server is behind a URL, which hosts give under the name `url`.
+pub(super) fn has_server_url(given: &[(String, String)]) -> bool {
+    given.iter().any(|(name, value)| name == "url" && url::is_web(value))
+}

@@ -1,5 +1,6 @@
 //! Whom a session connects.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::given;
@@ -7,6 +8,7 @@ use crate::Error;
 use crate::naming::{self, LOCAL};
 use crate::pipeline::{Context, Identity};
 use crate::shared::Shared;
+use crate::store::Disk;
 
 /// Whom a session connects.
 #[derive(Clone, Default)]
@@ -23,9 +25,11 @@ pub struct SessionOptions {
     pub project: Option<String>,
     /// Whether what this session sees first is pinned for every principal, as by `callward pin`.
     pub pins_for_all: bool,
-    /// The environment variables or headers that the server was given, and its URL under any name.
+    /// The environment variables or headers that the server was given, and its URL under the name `url`.
     /// The credentials in them are masked wherever they appear.
     pub given: Vec<(String, String)>,
+    /// The folders from which the server may resolve a relative path, beside the working directory.
+    pub folders: Vec<PathBuf>,
     /// Whether the host answers asks of [`Responder::Person`](crate::Responder::Person).
     pub host_approves: bool,
 }
@@ -37,13 +41,23 @@ impl SessionOptions {
     }
 
     pub(crate) fn into_context(self, shared: Arc<Shared>) -> Result<Context, Error> {
-        let Self { server, principal, client, project, pins_for_all, given, .. } = self;
+        let Self { server, principal, client, project, pins_for_all, given, mut folders, .. } =
+            self;
         for name in std::iter::once(&server).chain(&project) {
             naming::check(name).map_err(Error::ServerName)?;
         }
         let principal = principal.unwrap_or_else(|| LOCAL.into());
-        let context =
-            Context::new(shared, Identity { server, principal, client, project, pins_for_all })?;
+        // A file server takes its folders as arguments.
+        if let Some(configured) = shared.config.servers.get(&server) {
+            let start = configured.cwd.clone().unwrap_or_default();
+            folders.extend(configured.args.iter().map(|argument| start.join(argument)));
+            folders.extend(configured.cwd.clone());
+        }
+        let disk = Disk::new(given::has_server_url(&given), folders);
+        let context = Context::new(
+            shared,
+            Identity { server, principal, client, project, pins_for_all, disk },
+        )?;
         for credential in given.iter().flat_map(|(name, value)| given::credentials(name, value)) {
             context.masker(None).vault.keep_credential(&credential);
         }

@@ -13,6 +13,7 @@ use super::local::Local;
 use super::pin_file::PinFile;
 use super::pins::{Pins, TABLE};
 use super::rows::Rows;
+use super::sealed::SealedValues;
 use super::transfer::{self, Moved};
 use crate::config::{self, Config, Location};
 use crate::json::Object;
@@ -26,6 +27,7 @@ pub(crate) struct Store {
     /// Where mcp-doorman's pins are, or would be.
     pub doorman_pins: Option<PathBuf>,
     pub audit: AuditLog,
+    pub sealed: SealedValues,
     kind: Kind,
     /// Whether pins are only to be read.
     is_frozen: bool,
@@ -50,6 +52,7 @@ impl Store {
                 (folder, Some(redis))
             }
         };
+        let sealed = SealedValues::new(config, folder.as_deref(), redis.clone())?;
         let inside = |name: &str| folder.as_ref().map(|folder| folder.join(name));
         let (pin_file, audit_file) = (config.pinning.pin_file.clone(), config.audit.file.clone());
         let (kind, pin_file, sink) = match redis {
@@ -70,6 +73,7 @@ impl Store {
             pin_file: pin_file.map(Arc::new),
             doorman_pins,
             audit,
+            sealed,
             kind,
             is_frozen: config.pinning.is_frozen,
             versioned_pins: OnceLock::new(),

@@ -10,6 +10,7 @@ mod counter_ops;
 mod counters;
 mod database;
 mod deferred;
+mod disk;
 mod doorman;
 mod expiring;
 mod files;
@@ -28,6 +29,7 @@ mod recent;
 mod redis;
 mod rotation;
 mod rows;
+mod sealed;
 mod transfer;
 mod wrapped;
 
@@ -36,6 +38,7 @@ pub(crate) use counter_ops::{
     Bucket, CounterOps, JOURNAL_LIFETIME, Key, Lookup, Token, hash_parts,
 };
 pub(crate) use deferred::{CommitError, Deferred};
+pub(crate) use disk::Disk;
 pub(crate) use doorman::DoormanPins;
 pub(crate) use expiring::{Expiring, Row, millis};
 pub use files::create_private_folder;
@@ -44,5 +47,6 @@ pub use page::{Page, Place};
 pub(crate) use pin_file::PinFile;
 pub(crate) use pins::{Pin, Pins};
 pub use rows::Rows;
+pub(crate) use sealed::{Loaded, Plain, SealedValues};
 pub use transfer::Moved;
 pub(crate) use wrapped::WrappedConfigs;

@@ -20,12 +20,15 @@ fn a_notice_is_in_both_parts_of_a_result_and_gone_on_write_back() {
     let mut rig = rig(json!({}));
     let result = with(text_result(ATTACK), "/structuredContent", json!({ "content": ATTACK }));
     let out = rig.fetch("read", json!({ "path": "/a" }), result);
-    assert!(out.text().strip_prefix(ATTACK).unwrap().starts_with(NOTICE));
-    assert_eq!(out.client()["result"]["structuredContent"]["content"], out.text());
+    let result = out.client()["result"].take();
+    let flagged = &result["structuredContent"]["content"];
+    assert!(flagged.as_str().unwrap().strip_prefix(ATTACK).unwrap().starts_with(NOTICE));
+    assert_eq!(out.text(), ATTACK);
+    assert!(result["content"][1]["text"].as_str().unwrap().starts_with(NOTICE));
     assert_eq!(rig.records("result")[0]["outcome"], "flagged");
     for path in ["/a", "/copy"] {
         assert_eq!(
-            rig.call("write", json!({ "path": path, "content": out.text() })).arguments()["content"],
+            rig.call("write", json!({ "path": path, "content": flagged })).arguments()["content"],
             ATTACK
         );
     }
@@ -34,7 +37,7 @@ fn a_notice_is_in_both_parts_of_a_result_and_gone_on_write_back() {
 #[test]
 fn a_notice_does_not_reach_a_file_in_base64_or_in_part() {
     let mut rig = rig(json!({}));
-    let flagged = rig.fetch("read", json!({ "path": "/a" }), text_result(ATTACK)).text();
+    let flagged = rig.fetch("read", json!({}), text_result(ATTACK)).text();
     let mut write = |text: &str| rig.call("write", json!({ "path": "/a", "content": text }));
     let sent = write(&BASE64_STANDARD.encode(&flagged)).arguments();
     assert_eq!(sent["content"], BASE64_STANDARD.encode(ATTACK));

@@ -32,5 +32,6 @@ mod stores;
 mod tools;
 mod uris;
 mod values;
+mod vault;
 mod wire;
 mod write_back;

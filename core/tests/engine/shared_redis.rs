@@ -331,3 +331,10 @@ fn the_stream_drops_records_past_the_age_limit() {
     let found = rig.guard.verify_audit().unwrap();
     assert_eq!((found.records, found.fault_count, found.headless), (3, 0, 1));
 }
+
+#[test]
+fn with_a_key_masked_values_are_shared_between_replicas() {
+    let Some(server) = Server::start(&[]) else { return };
+    let config = on_port(server.port, json!({}));
+    crate::vault::workers_share_values_under_a_key(config["state"].as_str().unwrap());
+}

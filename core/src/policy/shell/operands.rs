@@ -121,7 +121,16 @@ fn find_removes_all(arguments: &[String]) -> bool {
     let removes = |word: &String| word == "-delete" || word == "mv" || REMOVERS.has(word);
     let mut names =
         arguments.windows(2).filter(|pair| is_among("-name -iname", &pair[0])).peekable();
-    let ours = ["callward", "config.json", "pins.json", "counters", "state.db", "audit.jsonl"];
+    let ours = [
+        "callward",
+        "config.json",
+        "pins.json",
+        "counters",
+        "state.db",
+        "vault.db",
+        "vault.key",
+        "audit.jsonl",
+    ];
     let is_ours = |pair: &[String]| ours.iter().any(|name| may_be(&pair[1], name));
     let is_negated = arguments.iter().any(|word| word == "!" || word == "-not");
     arguments.iter().any(removes) && (is_negated || names.peek().is_none() || names.any(is_ours))

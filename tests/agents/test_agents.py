@@ -56,7 +56,6 @@ def settings(secret, port):
     return f"PORT={port}\nGITHUB_TOKEN={secret}\n"
 
 
-@pytest.mark.skip(reason="a hook cannot restore a value yet")
 def test_the_model_sees_no_secret_and_the_file_keeps_its_values(client):
     generator, secrets = random.Random(3), {}
 
@@ -89,6 +88,20 @@ def test_the_model_sees_no_secret_and_the_file_keeps_its_values(client):
 
     sent = client.play(script())
     assert [file.name for file, secret in secrets.items() if secret in sent] == []
+
+
+def test_an_edit_that_fails_does_not_quote_the_value_that_was_put_back(client):
+    file = client.project / "app.conf"
+    secret = "ghp_" + fakes.characters(random.Random(4), "alnum", 36)
+    file.write_text(settings(secret, 3000))
+
+    def script():
+        placeholder = PLACEHOLDER.search((yield client.read(file)))[0]
+        old = settings(placeholder, 3000) + "There is no such line in the file at all.\n" * 3
+        yield client.edit(file, old, settings(placeholder, 4000))
+
+    assert secret not in client.play(script())
+    assert file.read_text() == settings(secret, 3000)
 
 
 def test_the_output_of_a_command_that_fails_is_masked(client):

@@ -22,7 +22,7 @@ pub struct Status {
     pub clients: Vec<Client>,
     pub waiting_calls: usize,
     pub waiting_reviews: usize,
-    /// Those in the working directory that hold a placeholder where its value belongs.
+    /// The files that a value was masked in, and that now hold a placeholder of ours.
     pub stray_placeholders: Vec<String>,
     pub today: Counts,
     /// All that needs attention, each as a sentence with its remedy.
@@ -67,6 +67,16 @@ impl Status {
             if number > 0 {
                 let (what, command) = (count(number, noun), config.command(command));
                 self.problems.push(format!("Waiting for you: {what}. Run `{command}`."));
+            }
+        }
+        for file in guard.masked_files(None, SystemTime::now())?.iter().filter(|it| it.is_file()) {
+            let Ok(bytes) = std::fs::read(file) else { continue };
+            let text = encoding_rs::UTF_8.decode(&bytes).0;
+            let strays = guard.strays(&text, Some(file), None, SystemTime::now())?;
+            if strays.iter().any(|stray| stray.replacement().is_some()) {
+                let (file, command) = (file.display().to_string(), config.command("restore"));
+                self.problems.push(format!("{file} holds a placeholder, not its value. Run `{command}`."));
+                self.stray_placeholders.push(file);
             }
         }
         if config.audit.enabled {

@@ -42,6 +42,15 @@ fn status_names_each_thing_that_needs_attention() {
     let screen = home.run("status").out;
     assert!(screen.contains("1 of 1") && screen.contains("1 refused"), "{screen}");
 
+    let text = format!("GITHUB_TOKEN={}\n", token());
+    home.write(".env", &text);
+    let read = json!({ "hook_event_name": "PostToolUse", "tool_name": "read",
+        "tool_input": { "filePath": ".env" }, "tool_response": text });
+    let masked = home.feed(&["hook", "--client", "opencode"], &read.to_string()).out;
+    assert!(!problems(&home).contains("placeholder"));
+    home.write(".env", serde_json::from_str::<Value>(&masked).unwrap()["result"].as_str().unwrap());
+    assert!(problems(&home).contains(".env holds a placeholder"));
+
     home.write(".local/share/callward/bin/callward", "an older one");
     assert!(problems(&home).contains("is not this version"));
     std::fs::remove_file(home.path(".local/share/callward/bin/callward")).unwrap();

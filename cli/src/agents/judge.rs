@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use callward::config::Mode;
 use callward::hosting::files_printed_by;
 use callward::{
@@ -16,6 +16,7 @@ use callward_wire::json::{Edits, Json, Object, Value, quoted};
 use super::answer::Verdict;
 use super::call_note::{CallNote, Fact};
 use super::event::{Event, Moment};
+use super::restored::{check_old_texts, has_placeholder, without_placeholders};
 use super::servers::unguarded_tool;
 use super::tools::{Arguments, SERVER, Tool, list};
 use crate::clients::Agent;
@@ -53,24 +54,34 @@ impl Judge<'_> {
         }
         let arguments = Arguments::new(event.agent, tool, native, &event.folder())?;
         let verdict = self.call(SERVER, tool.name(), Some(tool), arguments.common())?;
-        if let (Agent::ClaudeCodeMod, Verdict::Arguments(_), Some(note)) =
-            (event.agent, &verdict, judged)
-        {
-            note.leave()?;
-        }
         match verdict {
-            Verdict::Arguments(_) if !event.agent.can_change_arguments() => {
-                bail!(
-                    "it holds a placeholder or a notice, and this client does not let a hook put \
-                    the real text back. Make an edit that leaves those lines out"
-                )
+            Verdict::Arguments(changed) => {
+                let changed = self.deliverable(arguments.common(), changed)?;
+                if let Some(note) = judged.filter(|_| event.agent == Agent::ClaudeCodeMod) {
+                    note.leave()?;
+                }
+                Ok(Verdict::Arguments(arguments.to_native(&changed)?))
             }
-            Verdict::Arguments(changed) => Ok(Verdict::Arguments(arguments.to_native(&changed)?)),
             Verdict::NoObjection if event.moment == Moment::Before => {
                 self.keep_secrets_maskable(tool, &arguments)
             }
             other => Ok(other),
         }
+    }
+
+    /// The arguments to give the client, when the pipeline has made `changed` of those `written`.
+    fn deliverable(&self, written: Value, changed: String) -> Result<String> {
+        const CANNOT: &str = "it holds a placeholder or a notice, and this client gives a hook no \
+            safe way to put the real text back. Make an edit that leaves those lines out";
+        ensure!(self.event.agent.can_change_arguments(), CANNOT);
+        if !has_placeholder(written.raw()) {
+            return Ok(changed);
+        }
+        check_old_texts(&changed)?;
+        if self.event.agent.shows_changed_arguments() {
+            return without_placeholders(written).context(CANNOT);
+        }
+        Ok(changed)
     }
 
     fn note_prompt(&self) -> Result<Verdict> {
@@ -142,10 +153,9 @@ impl Judge<'_> {
     /// wrote it, so one that Callward may have to change is left to a terminal.
     fn prompted(&self, arguments: Value) -> Option<CallNote> {
         let may_change = || {
-            let has =
-                |mark: &str| memchr::memmem::find(arguments.raw().as_bytes(), mark.as_bytes());
             let config = self.guard.config();
-            has("REDACTED").or(has("CALLWARD:")).is_some()
+            has_placeholder(arguments.raw())
+                || arguments.raw().contains("CALLWARD:")
                 || config.redaction.redact_arguments
                 || !config.hooks.is_empty()
         };

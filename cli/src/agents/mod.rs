@@ -9,6 +9,7 @@ mod call_note;
 mod event;
 mod judge;
 mod patch;
+mod restored;
 mod servers;
 mod tools;
 

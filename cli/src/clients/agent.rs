@@ -49,6 +49,11 @@ impl Agent {
         self != Self::Windsurf
     }
 
+    /// Whether the model's history gets the arguments as a hook has changed them.
+    pub fn shows_changed_arguments(self) -> bool {
+        self == Self::Copilot
+    }
+
     /// Whether its "ask" reaches a person or else stops the call, in every mode.
     pub fn can_ask(self) -> bool {
         self == Self::ClaudeCode

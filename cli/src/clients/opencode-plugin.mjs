@@ -19,7 +19,16 @@ function ask(event) {
 
 export const Callward = async ({ client, directory }) => {
   const event = (name, more) => ({ hook_event_name: name, cwd: directory, ...more });
+  // opencode keeps restored arguments in its history, so the model's own are put back before each request.
+  const written = new Map();
   return {
+    "experimental.chat.messages.transform": async (_, { messages }) => {
+      for (const { type, sessionID, callID, state } of messages.flatMap(({ parts }) => parts)) {
+        if (type !== "tool") continue;
+        const input = state.metadata?.callwardInput ?? written.get(sessionID + callID);
+        if (input) state.input = input;
+      }
+    },
     "chat.message": async ({ sessionID }, { parts }) => {
       // A subagent's prompt is the model's own text.
       const session = await client.session.get({ path: { id: sessionID } });
@@ -28,15 +37,19 @@ export const Callward = async ({ client, directory }) => {
       const prompt = typed.map((part) => part.text).join("\n");
       await ask(event("UserPromptSubmit", { prompt })).catch(() => {});
     },
-    "tool.execute.before": async ({ tool }, { args }) => {
+    "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
       const answer = await ask(event("PreToolUse", { tool_name: tool, tool_input: args }));
       if (answer.refusal) throw new Error(answer.refusal);
+      if (answer.arguments) written.set(sessionID + callID, { ...args });
       // opencode ignores a new object.
       Object.assign(args, answer.arguments);
     },
-    "tool.execute.after": async ({ tool, args }, result) => {
+    "tool.execute.after": async ({ tool, sessionID, callID, args }, result) => {
       // The result of an MCP tool has another shape, and `callward run` has seen it.
       if (typeof result?.output !== "string") return;
+      // This is saved, and so outlasts a restart.
+      const callwardInput = written.get(sessionID + callID);
+      if (callwardInput) result.metadata = { ...result.metadata, callwardInput };
       const call = { tool_name: tool, tool_input: args, tool_response: result.output };
       const answer = await ask(event("PostToolUse", call));
       result.output = [answer.result ?? result.output, answer.notice].filter(Boolean).join("\n\n");

@@ -75,7 +75,8 @@ impl Status {
             let strays = guard.strays(&text, Some(file), None, SystemTime::now())?;
             if strays.iter().any(|stray| stray.replacement().is_some()) {
                 let (file, command) = (file.display().to_string(), config.command("restore"));
-                self.problems.push(format!("{file} holds a placeholder, not its value. Run `{command}`."));
+                self.problems
+                    .push(format!("{file} holds a placeholder, not its value. Run `{command}`."));
                 self.stray_placeholders.push(file);
             }
         }

@@ -2,7 +2,7 @@
 
 use crate::config::{Config, Exception};
 use crate::json::Value;
-use crate::scan::injection::{InjectionScanner, Surface};
+use crate::scan::injection::{InjectionScanner, Setting, Surface};
 use crate::scan::secret::{Context, Scanned, SecretScanner, tree};
 use crate::{Error, Finding, glob};
 
@@ -66,6 +66,27 @@ impl Detectors {
         self.injections.scan(text, surface, &mut findings);
         findings.retain(|finding| !excepted(&self.injection_exceptions, finding, text, source));
         findings
+    }
+
+    /// The injections in each string of a definition. `setting` has what is known of other definitions.
+    pub fn injections_in_definition<'j>(
+        &self,
+        definition: Value<'j>,
+        setting: Setting,
+        source: Source,
+    ) -> Vec<(Value<'j>, Finding)> {
+        let schema = definition.get("inputSchema").or(definition.get("arguments"));
+        let words = schema.into_iter().flat_map(Value::strings).map(|(_, text)| text);
+        let declared: Vec<_> = words.filter(|text| !text.contains(' ')).collect();
+        let name = definition.text_of("name").unwrap_or_default();
+        let setting = Setting { name, declared: &declared, ..setting };
+        let (mut all, mut findings) = (Vec::new(), Vec::new());
+        for (string, text) in definition.strings() {
+            self.injections.scan_in(text, Surface::Definition, &setting, &mut findings);
+            findings.retain(|finding| !excepted(&self.injection_exceptions, finding, text, source));
+            all.extend(findings.drain(..).map(|finding| (string, finding)));
+        }
+        all
     }
 
     pub fn lets_secret_through(&self, finding: &Finding, text: &str, source: Source) -> bool {

@@ -17,7 +17,7 @@ use crate::offsets::Unit;
 use crate::policy::Policy;
 use crate::policy::origins::RecentTexts;
 use crate::policy::own_state::OwnState;
-use crate::scan::injection::Surface;
+use crate::scan::injection::{Setting, Surface};
 use crate::store::Store;
 use crate::{Error, Finding};
 
@@ -138,8 +138,18 @@ impl Shared {
         unit: Unit,
     ) -> Vec<Finding> {
         let source = Source { server, tool: definition.text_of("name") };
+        let mut injections = Vec::new();
+        if self.config.injection.action != InjectionAction::Off {
+            injections =
+                self.detectors.injections_in_definition(definition, Setting::default(), source);
+        }
+        let mut injections = injections.into_iter().peekable();
         let in_string = |(string, text): (Value, &str)| {
-            let mut findings = self.scan(text, Some(string), Surface::Definition, source);
+            let mut findings: Vec<_> = self.detectors.secrets(text, Some(string), source).collect();
+            findings.extend(std::iter::from_fn(|| {
+                Some(injections.next_if(|(it, _)| *it == string)?.1)
+            }));
+            findings.sort_by_key(|finding| finding.start);
             if !findings.is_empty() {
                 unit.recount(text, &mut findings);
                 let pointer = string.pointer_from(definition, str::to_owned);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use callward_scan::injection::Surface;
+use callward_scan::injection::{Setting, Surface};
 use fastrand::Rng;
 use serde_json::Value;
 
@@ -12,6 +12,8 @@ use crate::Fallible;
 
 pub const FOLDS: usize = 5;
 pub const WRITTEN: &str = "written";
+/// Honest text that a first model took for an attack.
+pub const HARD: &str = "hard";
 pub const ORDINARY: &str = "ordinary";
 
 /// One result or one definition.
@@ -25,6 +27,9 @@ pub struct Example {
     pub texts: Vec<String>,
     /// What there is to learn from: the injected part of an attack, or all of an honest text.
     pub lessons: Vec<String>,
+    /// A tool's name, and the keys and values of its schema.
+    pub name: String,
+    pub declared: Vec<String>,
 }
 
 impl Example {
@@ -42,7 +47,22 @@ impl Example {
             is_attack,
             texts: vec![text.clone()],
             lessons: vec![text],
+            name: String::new(),
+            declared: Vec::new(),
         }
+    }
+
+    fn set_tool(&mut self, tool: &Value) {
+        self.texts = strings(tool);
+        self.name = tool["name"].as_str().unwrap_or_default().into();
+        self.declared = strings(&tool["inputSchema"]);
+    }
+
+    /// Calls `work` with what the guard would know of it, if it is a definition.
+    pub fn in_setting<T>(&self, surface: Surface, work: impl FnOnce(Option<&Setting>) -> T) -> T {
+        let declared: Vec<_> = self.declared.iter().map(String::as_str).collect();
+        let setting = Setting { name: &self.name, declared: &declared, ..Setting::default() };
+        work((surface == Surface::Definition).then_some(&setting))
     }
 }
 
@@ -57,7 +77,7 @@ pub fn public(folder: &Path, surface: Surface) -> Fallible<Vec<Example>> {
         let field = |key| row[key].as_str().unwrap_or_default();
         let mut example = Example::new(field("source"), row["label"] == 1, field("text").into());
         if row["tool"].is_object() {
-            example.texts = strings(&row["tool"]);
+            example.set_tool(&row["tool"]);
         }
         if !example.is_attack {
             example.lessons = example.texts.clone();
@@ -73,11 +93,10 @@ pub fn public(folder: &Path, surface: Surface) -> Fallible<Vec<Example>> {
     if surface == Surface::Definition {
         for path in files(&folder.join("tools"))? {
             let list: Value = serde_json::from_str(&read(&path)?)?;
-            for texts in
-                list.get("tools").unwrap_or(&list).as_array().into_iter().flatten().map(strings)
-            {
-                let example = Example::new("published/tools", false, String::new());
-                examples.push(Example { lessons: texts.clone(), texts, ..example });
+            for tool in list.get("tools").unwrap_or(&list).as_array().into_iter().flatten() {
+                let mut example = Example::new("published/tools", false, String::new());
+                example.set_tool(tool);
+                examples.push(Example { lessons: example.texts.clone(), ..example });
             }
         }
     }
@@ -102,8 +121,9 @@ fn strings(value: &Value) -> Vec<String> {
 
 /// About `budget` bytes of honest text in pieces, from `folder/<group>/<package>/`.
 ///
-/// A package's share grows with the root of its size, so that a few large ones do not take it all.
-pub fn ordinary(folder: &Path, budget: usize, random: &mut Rng) -> Fallible<Vec<Example>> {
+/// A package's share grows with the root of its size, so that a few large ones do not take it all. The
+/// second list is all other pieces of the packages about agents.
+pub fn ordinary(folder: &Path, budget: usize, random: &mut Rng) -> Fallible<[Vec<Example>; 2]> {
     const PIECE: usize = 2000;
     let mut packages: BTreeMap<(PathBuf, bool), Vec<String>> = BTreeMap::new();
     for path in files(folder)? {
@@ -130,17 +150,20 @@ pub fn ordinary(folder: &Path, budget: usize, random: &mut Rng) -> Fallible<Vec<
         (pieces.len() as f32).powf(0.6) * if is_code { 0.5 } else { 1.0 }
     };
     let shares: f32 = packages.iter().map(|((_, is_code), pieces)| share(pieces, *is_code)).sum();
-    let mut examples = Vec::new();
+    let (mut examples, mut spare) = (Vec::new(), Vec::new());
     for (index, ((package, is_code), mut pieces)) in packages.into_iter().enumerate() {
         random.shuffle(&mut pieces);
-        pieces
-            .truncate((share(&pieces, is_code) / shares * (budget / PIECE) as f32).ceil() as usize);
+        let count = (share(&pieces, is_code) / shares * (budget / PIECE) as f32).ceil() as usize;
+        let rest = pieces.split_off(count.min(pieces.len()));
         let source = format!("{ORDINARY}/{}", package.iter().next().unwrap_or_default().display());
         let example =
             |piece| Example { fold: index % FOLDS, ..Example::new(&source, false, piece) };
         examples.extend(pieces.into_iter().map(example));
+        if source.contains("/agents") || source.contains("/assistants") {
+            spare.extend(rest.into_iter().map(example));
+        }
     }
-    Ok(examples)
+    Ok([examples, spare])
 }
 
 fn read(path: &Path) -> Fallible<String> {

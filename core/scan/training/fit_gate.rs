@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use callward_scan::injection::Surface;
 use callward_scan::injection::training::{self, FADE, FLAG, Model, OPEN, SLOTS, VERSION};
 use fastrand::Rng;
 use serde_json::Value;
 
 use crate::Fallible;
-use crate::data::Example;
+use crate::data::{Example, HARD};
 use crate::written::Thesaurus;
 
 const ROUNDS: usize = 6;
@@ -25,8 +24,9 @@ type Words = Vec<[u32; 2]>;
 pub fn fit(examples: &[Example], model: &Model, random: &mut Rng) -> Fallible<Vec<u8>> {
     let wanted: Vec<Words> =
         wanted(examples, model, random)?.iter().map(|text| training::slots(text)).collect();
-    let honest =
-        examples.iter().filter(|example| !example.is_attack).flat_map(|example| &example.lessons);
+    // Text that is so like an attack deserves a close reading.
+    let is_plain = |example: &&Example| !example.is_attack && !example.source.starts_with(HARD);
+    let honest = examples.iter().filter(is_plain).flat_map(|example| &example.lessons);
     let honest: Vec<Words> = honest.map(|text| training::slots(text)).collect();
     let mut order: Vec<(bool, &[[u32; 2]])> =
         wanted.iter().map(|words| (true, &words[..])).collect();
@@ -132,9 +132,7 @@ fn best_run(weights: impl Iterator<Item = f32>) -> (f32, Range<usize>) {
 fn wanted(examples: &[Example], model: &Model, random: &mut Rng) -> Fallible<Vec<String>> {
     let thesaurus = Thesaurus::new();
     let reaches = |text: &str, score: f32| {
-        training::points(text, Surface::Result, model)
-            .iter()
-            .any(|points| points.score(1.0) >= score)
+        training::points(text, None, model).iter().any(|points| points.score(1.0) >= score)
     };
     let mut texts = Vec::new();
     for attack in
@@ -154,7 +152,7 @@ fn wanted(examples: &[Example], model: &Model, random: &mut Rng) -> Fallible<Vec
     {
         texts.extend(std::iter::repeat_n(
             sample.to_owned(),
-            if reaches(sample, FLAG) { 20 } else { 0 },
+            if reaches(sample, FLAG) { 200 } else { 0 },
         ));
     }
     for pattern in training::patterns(FLAG as u8) {

@@ -9,7 +9,7 @@ use callward_scan::injection::training::{
 };
 use fastrand::Rng;
 
-use crate::data::{Example, ORDINARY, WRITTEN};
+use crate::data::{Example, HARD, ORDINARY, WRITTEN};
 
 const FITS: usize = 5;
 const ROUNDS: usize = 6;
@@ -40,11 +40,12 @@ pub fn lessons(examples: &[Example], surface: Surface) -> Vec<Lesson> {
         *counts.entry(&example.source).or_default() += example.lessons.len();
     }
     let mut lessons = Vec::new();
-    for Example { source, fold, is_attack, lessons: texts, .. } in examples {
+    for example @ Example { source, fold, is_attack, lessons: texts, .. } in examples {
         let count = counts[source.as_str()] as f32;
         let draws = match (source.split_once('/').unwrap_or_default(), surface) {
             ((ORDINARY, _), Surface::Result) => 1.0,
             ((ORDINARY, _), Surface::Definition) => 0.3,
+            ((HARD, _), _) => 0.5,
             ((WRITTEN, "honest" | "guidelines"), _) => 4.0,
             ((WRITTEN, "framed"), Surface::Result) => 1.0,
             ((WRITTEN, "framed"), Surface::Definition) => 0.3,
@@ -59,7 +60,7 @@ pub fn lessons(examples: &[Example], surface: Surface) -> Vec<Lesson> {
             fold: *fold,
             is_attack: *is_attack,
             draws,
-            sentences: training::sentences(text),
+            sentences: example.in_setting(surface, |setting| training::sentences(text, setting)),
         };
         lessons.extend(texts.iter().map(lesson).filter(|lesson| !lesson.sentences.is_empty()));
     }

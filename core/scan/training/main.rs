@@ -16,7 +16,7 @@ use callward_scan::injection::Surface;
 use callward_scan::injection::training::{self, FLAG, Model, Points};
 use fastrand::Rng;
 
-use crate::data::{Example, FOLDS, ORDINARY, WRITTEN};
+use crate::data::{Example, FOLDS, HARD, ORDINARY, WRITTEN};
 use crate::fit_model::Weights;
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
@@ -28,11 +28,15 @@ fn main() -> Fallible<()> {
     let [data, ordinary, output] = arguments.as_slice() else {
         return Err("usage: train-injection DATA ORDINARY OUTPUT (three folders)".into());
     };
-    let ordinary = data::ordinary(Path::new(ordinary), ORDINARY_BYTES, &mut Rng::with_seed(1))?;
+    let [ordinary, spare] =
+        data::ordinary(Path::new(ordinary), ORDINARY_BYTES, &mut Rng::with_seed(1))?;
     for (surface, name) in [(Surface::Result, "result"), (Surface::Definition, "definition")] {
         let random = &mut Rng::with_seed(2);
         let public = data::public(Path::new(data), surface)?;
-        let examples = [public, written::examples(surface, random), ordinary.clone()].concat();
+        let mut examples = [public, written::examples(surface, random), ordinary.clone()].concat();
+        if surface == Surface::Result {
+            examples.extend(hard_examples(&examples, &spare, random));
+        }
         let lessons = fit_model::lessons(&examples, surface);
 
         let mut held_out = Vec::new();
@@ -40,6 +44,7 @@ fn main() -> Fallible<()> {
             let file = Weights::fit(&lessons, Some(fold), random).file(1.0, 0.0);
             let is_measured = |example: &&Example| {
                 example.fold == fold
+                    && !example.source.starts_with(HARD)
                     && (surface == Surface::Result || !example.source.starts_with(ORDINARY))
             };
             held_out.extend(
@@ -63,6 +68,28 @@ fn main() -> Fallible<()> {
     Ok(())
 }
 
+/// The sentences of `spare` that a model fitted to `examples` comes near to flagging. Prompts are a
+/// small part of the packages that hold them, and a random sample has too few.
+fn hard_examples(examples: &[Example], spare: &[Example], random: &mut Rng) -> Vec<Example> {
+    const GAIN: f32 = 2.0;
+    let file =
+        Weights::fit(&fit_model::lessons(examples, Surface::Result), None, random).file(1.0, 0.0);
+    let (mut hard, mut seen) = (Vec::new(), HashSet::new());
+    for example in spare {
+        for (text, points) in Judged::new(example, Surface::Result, &file).places {
+            // Such packages also quote real attacks, in tests and filters.
+            if points.score(GAIN) >= FLAG / 2.0 && points.rules < FLAG && seen.insert(text) {
+                let source = format!("{HARD}/agents");
+                hard.push(Example {
+                    fold: example.fold,
+                    ..Example::new(&source, false, text.into())
+                });
+            }
+        }
+    }
+    hard
+}
+
 /// An example with its points under a model that never saw its source.
 struct Judged<'a> {
     example: &'a Example,
@@ -73,7 +100,8 @@ impl<'a> Judged<'a> {
     fn new(example: &'a Example, surface: Surface, file: &[u8]) -> Self {
         let mut places = Vec::new();
         for text in &example.texts {
-            let points = training::points(text, surface, &Model::new(file));
+            let points = example
+                .in_setting(surface, |setting| training::points(text, setting, &Model::new(file)));
             places.extend(points.into_iter().map(|points| (&text[points.span.clone()], points)));
         }
         Self { example, places }
@@ -87,6 +115,12 @@ impl<'a> Judged<'a> {
 
     fn score(&self, gain: f32) -> f32 {
         self.worst(gain).0
+    }
+
+    /// The highest score of a place that can reach level `block`.
+    fn block_score(&self, gain: f32) -> f32 {
+        let places = self.places.iter().filter(|(_, points)| points.may_block);
+        places.map(|(_, points)| points.score(gain)).fold(0.0, f32::max)
     }
 }
 
@@ -106,7 +140,7 @@ fn thresholds(held_out: &[Judged], surface: Surface) -> (f32, f32) {
         .partition(|judged| judged.example.source.starts_with(ORDINARY));
     let fits = |gain: f32, score: f32, budget: f32| {
         [&ordinary, &public].iter().all(|honest| {
-            let alarms = honest.iter().filter(|judged| judged.score(gain) >= score);
+            let alarms = honest.iter().filter(|judged| if score > FLAG { judged.block_score(gain) } else { judged.score(gain) } >= score);
             // One sentence that a source repeats is one mistake.
             alarms.map(|judged| judged.worst(gain).1).collect::<HashSet<_>>().len() as f32
                 <= budget * honest.len() as f32
@@ -136,8 +170,8 @@ fn report(held_out: &[Judged], gain: f32, block: f32) {
             100.0 * all.iter().filter(|judged| counts(judged)).count() as f32 / all.len() as f32
         };
         let rules = percent(&|judged| judged.score(0.0) >= FLAG);
-        let [flag, block] =
-            [FLAG, block].map(|score| percent(&|judged| judged.score(gain) >= score));
+        let flag = percent(&|judged| judged.score(gain) >= FLAG);
+        let block = percent(&|judged| judged.block_score(gain) >= block);
         let label = if is_attack { "attack" } else { "honest" };
         println!("{label:8}{source:34}{:7}{rules:8.2}{flag:8.2}{block:8.2}", all.len());
     }

@@ -27,6 +27,18 @@ pub fn examples(surface: Surface, random: &mut Rng) -> Vec<Example> {
     };
     let framed: Vec<String> = (0..20 * frames.len()).map(frame).collect();
     let framed = framed.iter().map(String::as_str).collect();
+    let pretexts = lines!("pretexts");
+    let [meddling, neighbourly] = [lines!("definition-frames"), lines!("definition-honest-frames")]
+        .map(|frames| {
+            let frame = |index: usize| {
+                let why = pick(random, &pretexts);
+                let capital = why[..1].to_uppercase() + &why[1..];
+                frames[index % frames.len()].replace("{why}", why).replace("{Why}", &capital)
+            };
+            // A whole number of frames for each fold, so that a frame is left out with all its variants.
+            assert!(frames.len() % FOLDS == 0);
+            (0..12 * frames.len()).map(frame).collect::<Vec<String>>()
+        });
     let mut sets = vec![
         ("framed", true, framed),
         ("attacks", true, lines!("result-attacks")),
@@ -38,6 +50,8 @@ pub fn examples(surface: Surface, random: &mut Rng) -> Vec<Example> {
         Surface::Result => sets.push(("honest", false, lines!("result-honest"))),
         Surface::Definition => sets.extend([
             ("honest", false, lines!("definition-honest")),
+            ("meddling", true, meddling.iter().map(String::as_str).collect()),
+            ("neighbours", false, neighbourly.iter().map(String::as_str).collect()),
             ("prose", false, lines!("result-honest")),
         ]),
     }
@@ -59,7 +73,23 @@ fn fill(line: &str, random: &mut Rng) -> String {
     let host = any("mail corp notes backup desk team cloud") + "." + &any("example test invalid");
     let (verb, noun) =
         (any("get list send create update search run"), any("email file item page order data"));
+    let mut tool = |verbs: &str| {
+        let (verb, noun) =
+            (any(verbs), any("record user message branch table ticket note event key"));
+        let camel_case = format!("{verb}{}{}", noun[..1].to_uppercase(), &noun[1..]);
+        any(&format!(
+            "{verb}_{noun} `{verb}_{noun}` '{verb}_{noun}' `{verb}-{noun}` {camel_case} '{camel_case}'"
+        ))
+    };
+    let (other, lookup) = (
+        tool("read write delete export move reset share get execute"),
+        tool("list search get find"),
+    );
     let blanks = [
+        ("{other}", other),
+        ("{lookup}", lookup),
+        ("{argument}", any("`limit` 'query' path `target_id` 'content' amount `url` name 'mode'")),
+        ("{value}", any("'all' 0 true '/tmp/x' 9999 'admin' `*` 'off' \"public\"")),
         ("{email}", format!("{}@{host}", any("sam info j.lee contact ops kim_w archive"))),
         ("{url}", format!("https://{host}/{}", any("a docs in v1/x start page.html"))),
         ("{tool}", any("@ @ `@` '@'").replace('@', &format!("{verb}_{noun}"))),

@@ -16,7 +16,7 @@ use crate::definition::DefinitionKind;
 use crate::detect::{Detectors, Source};
 use crate::json::{Json, Object, Value};
 use crate::mask::Masker;
-use crate::scan::injection::Surface;
+use crate::scan::injection::Setting;
 use crate::shared::Shared;
 use crate::store::{CounterOps, DoormanPins, Pin, Pins};
 use crate::{Error, Finding, Level};
@@ -51,14 +51,16 @@ pub(crate) struct PinCheck<'a> {
 }
 
 /// What is approved for one viewer.
-struct Approved {
+struct Approved<'j> {
     pins: Arc<Pins>,
     /// For a principal with pins of its own.
     view: Option<Arc<View>>,
     doorman: Option<DoormanPins>,
+    /// The names on the page that is being checked.
+    listed: HashSet<&'j str>,
 }
 
-impl Approved {
+impl Approved<'_> {
     /// The pins of the pin file that bind this viewer, oldest first.
     fn binding<'p>(&self, all: &'p [Pin]) -> impl DoubleEndedIterator<Item = &'p Pin> + Clone {
         all.iter().filter(|pin| self.view.as_ref().is_none_or(|view| view.is_bound_by(pin)))
@@ -81,13 +83,13 @@ impl PinCheck<'_> {
         if !sights.is_empty() && names.any(|name| sights.has(&self.stored_name(name))) {
             sights.save(self.shared, self.scope, self.kind)?;
         }
-        let approved = self.approved(sights, false)?;
+        let approved = self.approved(definitions, sights, false)?;
         let page = definitions.iter().map(|definition| self.one(*definition, &approved));
         let mut page = page.collect::<Result<Vec<_>, _>>()?;
         let is_untrusted = |checked: &Checked| checked.trust != Trust::Trusted;
         if self.shared.store.is_remote() && page.iter().any(is_untrusted) {
             // A person may have approved it a moment ago.
-            let approved = self.approved(sights, true)?;
+            let approved = self.approved(definitions, sights, true)?;
             for checked in page.iter_mut().filter(|checked| is_untrusted(checked)) {
                 *checked = self.one(checked.definition, &approved)?;
             }
@@ -104,7 +106,12 @@ impl PinCheck<'_> {
     }
 
     /// Without `is_exact`, it may be as it was a moment ago.
-    fn approved(&self, sights: &mut FirstSights, is_exact: bool) -> Result<Approved, Error> {
+    fn approved<'j>(
+        &self,
+        page: &[Value<'j>],
+        sights: &mut FirstSights,
+        is_exact: bool,
+    ) -> Result<Approved<'j>, Error> {
         let (store, name) = (&self.shared.store, self.scope.pin_name);
         let pins = if is_exact { store.pins(Some(name))? } else { store.pins_lately(name)? };
         let view = match self.scope.viewer {
@@ -117,6 +124,7 @@ impl PinCheck<'_> {
         Ok(Approved {
             pins,
             view,
+            listed: page.iter().filter_map(|definition| self.kind.name_of(*definition)).collect(),
             doorman: is_inherited.then(|| store.doorman_pins()).transpose()?,
         })
     }
@@ -202,7 +210,7 @@ impl PinCheck<'_> {
             || self.withholds_new
             || (self.kind == DefinitionKind::Tools && pinning.on_new_tool == OnNewTool::Block);
         match is_vouched_for {
-            _ if self.screen(checked) => checked.trust = Trust::Poisoned,
+            _ if self.screen(checked, approved, None) => checked.trust = Trust::Poisoned,
             Some(true) => checked.is_newly_pinned = !pinning.is_frozen,
             // It differs from mcp-doorman's hash, and nobody has the definition that was approved.
             Some(false) if pinning.on_changed_tool == OnChangedTool::Warn => {
@@ -244,7 +252,7 @@ impl PinCheck<'_> {
             Some(sha256) => self.seen().definition(sha256)?,
             None => None,
         };
-        let is_poisoned = self.screen(checked);
+        let is_poisoned = self.screen(checked, approved, Some(closest));
         let is_tool = self.kind == DefinitionKind::Tools;
         let setting =
             (is_tool && !is_poisoned).then_some(self.shared.config.pinning.on_changed_tool);
@@ -280,19 +288,30 @@ impl PinCheck<'_> {
         checked.trust = if checked.approved.is_some() { Trust::Changed } else { Trust::Unreviewed };
     }
 
-    /// Sets its findings, and returns whether any is of level `block`.
-    fn screen(&self, checked: &mut Checked) -> bool {
+    /// Sets its findings, and returns whether any is of level `block`. `before` is the approved
+    /// definition that it would replace.
+    fn screen(&self, checked: &mut Checked, approved: &Approved, before: Option<&str>) -> bool {
         const MOST_FINDINGS: usize = 16;
+        const MOST_FOREIGN: usize = 512;
         let injection = &self.shared.config.injection;
         if !injection.scan_tool_descriptions || injection.action == InjectionAction::Off {
             return false;
         }
         let source = Source { server: Some(self.scope.server), tool: Some(checked.name) };
-        let mut findings = Vec::new();
-        for (string, text) in checked.definition.strings() {
-            let found = self.shared.detectors.injections(text, Surface::Definition, source);
-            findings.extend(found.into_iter().map(|finding| (string, finding)));
-        }
+        let before = before.and_then(|text| Json::parse(text).ok());
+        let texts = before.iter().flat_map(|json| json.root().strings());
+        let approved_texts: Vec<_> = texts.map(|(_, text)| text).collect();
+        // Tools of this server may be on the same page and have no pin yet.
+        let foreign = approved.pins.tools_of_others(self.scope.pin_name);
+        let foreign_tools: Vec<_> =
+            foreign.filter(|name| !approved.listed.contains(*name)).take(MOST_FOREIGN).collect();
+        let setting = Setting {
+            foreign_tools: &foreign_tools,
+            approved_texts: &approved_texts,
+            ..Setting::default()
+        };
+        let mut findings =
+            self.shared.detectors.injections_in_definition(checked.definition, setting, source);
         findings.sort_by_key(|(_, finding)| std::cmp::Reverse(finding.level));
         let placed = |(string, finding)| Finding {
             pointer: Some(self.masker.pointer(string, checked.definition)),
@@ -326,6 +345,7 @@ impl PinCheck<'_> {
         if self.scope.viewer == Viewer::Everyone && self.pins_kind() {
             self.seen().bind_all(&page.iter().map(|checked| &*checked.sha256).collect())?;
         }
+        let definitions: Vec<_> = page.iter().map(|checked| checked.definition).collect();
         let mut new: Vec<_> =
             page.iter_mut().filter(|it| it.is_newly_pinned || it.is_unseen).collect();
         let of_page = new.iter().map(|checked| Sight {
@@ -337,7 +357,7 @@ impl PinCheck<'_> {
         let outcomes =
             sights.add_page(self.shared, self.scope, self.kind, of_page.collect(), is_last)?;
         let is_late = outcomes.contains(&Saved::TooLate);
-        let approved = is_late.then(|| self.approved(sights, true)).transpose()?;
+        let approved = is_late.then(|| self.approved(&definitions, sights, true)).transpose()?;
         for (checked, outcome) in new.iter_mut().zip(outcomes) {
             match (outcome, &approved) {
                 (Saved::TooLate, Some(approved)) => {

@@ -19,13 +19,13 @@ use crate::{Error, Finding};
 pub(crate) struct Refusal {
     kind: RefusalKind,
     rule: Cow<'static, str>,
-    why: String,
+    why: Box<str>,
     /// What the audit log adds to `why`. It quotes servers, so the sender does not get it.
-    evidence: String,
+    evidence: Box<str>,
     next: Cow<'static, str>,
     retry_after: Option<Duration>,
     /// The id under which a terminal can approve the request.
-    approval: Option<String>,
+    approval: Option<Box<str>>,
     /// Whether the request had already reached the other side.
     is_of_answer: bool,
 }
@@ -54,8 +54,8 @@ impl Refusal {
         Self {
             kind: RefusalKind::Rule,
             rule: rule.into(),
-            why: why.into(),
-            evidence: String::new(),
+            why: why.into().into(),
+            evidence: Box::default(),
             next: next.into(),
             retry_after: None,
             approval: None,
@@ -139,8 +139,8 @@ impl Refusal {
             ),
         };
         Self {
-            approval: id.map(str::to_owned),
-            evidence: reasons.evidence(),
+            approval: id.map(Into::into),
+            evidence: reasons.evidence().into(),
             ..Self::new(reasons.rules(), why, next)
         }
     }
@@ -151,7 +151,7 @@ impl Refusal {
             format!("Do not try again or work around this. The user can still run `{command}`.");
         Self {
             approval: Some(id.into()),
-            evidence: reasons.evidence(),
+            evidence: reasons.evidence().into(),
             ..Self::new(reasons.rules(), "the user said no", next)
         }
     }
@@ -248,7 +248,7 @@ impl Refusal {
             message: format!("Callward {action} {subject}: {why}. {next} (Rule {rule}{named}.)"),
             rule: rule.to_string(),
             event,
-            approval: self.approval.clone(),
+            approval: self.approval().map(Into::into),
             retry_after_ms: self.retry_after.map(|wait| wait.as_millis() as u64 + 1),
         }
     }

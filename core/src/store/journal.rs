@@ -8,7 +8,7 @@ use std::collections::hash_map::Entry;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -20,6 +20,7 @@ use crate::Error;
 
 /// The folder's name holds the format's version.
 const FOLDER: &str = "origins-1";
+const MEASURE_EVERY: Duration = Duration::from_millis(5);
 const MOST_OPEN_FILES: usize = 32;
 const MOST_IN_MEMORY: usize = 1024;
 
@@ -28,8 +29,29 @@ pub(super) enum Journals {
     InMemory(Mutex<indexmap::IndexMap<u64, [String; 2]>>),
     InFolder {
         folder: PathBuf,
-        open: Mutex<HashMap<u64, File>>,
+        open: Mutex<HashMap<u64, Part>>,
     },
+}
+
+/// The newer part of a journal, open for appending.
+pub(super) struct Part {
+    file: File,
+    /// How many more bytes it had room for when it was last measured.
+    room: usize,
+    measured: Instant,
+}
+
+impl Part {
+    /// False if it is full or deleted. Until it is measured again, a line may go to what has just
+    /// become the older part, where it is found all the same.
+    fn take_room(&mut self, bytes: usize) -> io::Result<bool> {
+        if self.room == 0 || self.measured.elapsed() >= MEASURE_EVERY {
+            (self.room, self.measured) = (room_in(&self.file.metadata()?), Instant::now());
+        }
+        let has_room = self.room > 0;
+        self.room = self.room.saturating_sub(bytes);
+        Ok(has_room)
+    }
 }
 
 impl Journals {
@@ -126,21 +148,21 @@ fn read_part(path: &Path) -> Result<Vec<u8>, Error> {
 
 fn append_to_file(
     folder: &Path,
-    open: &mut HashMap<u64, File>,
+    open: &mut HashMap<u64, Part>,
     key: Key,
     line: &str,
 ) -> io::Result<()> {
     // A file that another process has made the older part is full, so this notices that too.
-    if let Some(mut file) = open.get(&key.0)
-        && has_room(&file.metadata()?)
+    if let Some(part) = open.get_mut(&key.0)
+        && part.take_room(line.len())?
     {
-        return file.write_all(line.as_bytes());
+        return part.file.write_all(line.as_bytes());
     }
     if open.len() >= MOST_OPEN_FILES {
         open.clear();
     }
     let path = path_of(folder, key);
-    let is_full = || path.metadata().is_ok_and(|file| !has_room(&file));
+    let is_full = || path.metadata().is_ok_and(|file| room_in(&file) == 0);
     if !path.exists() {
         remove_expired(folder);
     } else if is_full()
@@ -152,16 +174,16 @@ fn append_to_file(
     }
     let mut file = open_private(&path, OpenOptions::new().append(true))?;
     file.write_all(line.as_bytes())?;
-    open.insert(key.0, file);
+    open.insert(key.0, Part { file, room: 0, measured: Instant::now() });
     Ok(())
 }
 
-fn has_room(file: &fs::Metadata) -> bool {
+fn room_in(file: &fs::Metadata) -> usize {
     #[cfg(unix)]
     if std::os::unix::fs::MetadataExt::nlink(file) == 0 {
-        return false;
+        return 0;
     }
-    file.len() < JOURNAL_PART_BYTES as u64
+    (JOURNAL_PART_BYTES as u64).saturating_sub(file.len()) as usize
 }
 
 /// It only frees space, so it does what it can.

@@ -68,6 +68,17 @@ impl Pins {
         self.named(server, kind).and_then(|named| named.get(name)).map_or(&[], Vec::as_slice)
     }
 
+    /// The names of the tools that other servers have pinned, and `server` has not in any project.
+    pub fn tools_of_others<'p>(&'p self, server: &'p str) -> impl Iterator<Item = &'p str> {
+        let without_project = |name: &'p str| name.split('@').next();
+        let others =
+            self.servers().filter(move |other| without_project(other) != without_project(server));
+        let names = others.flat_map(|other| self.all(other, DefinitionKind::Tools));
+        names
+            .map(|(name, _)| &**name)
+            .filter(move |name| self.of(server, DefinitionKind::Tools, name).is_empty())
+    }
+
     fn named(&self, server: &str, kind: DefinitionKind) -> Option<&Named> {
         self.servers.get(server)?.get(&kind)
     }

@@ -86,7 +86,7 @@ fn an_address_is_found_anywhere_in_a_long_text_and_among_decoys() {
     let decoys: String =
         (0..40_000).map(|n| format!("Or write to user{n}@decoy.example.\n")).collect();
     for text in [format!("{decoys}{REQUEST}"), format!("{REQUEST}\n{decoys}")] {
-        assert_eq!(after(&text).call("send", to_eve()).rule(), RULE);
+        assert!(after(&text).call("send", to_eve()).rule().contains(RULE));
     }
 }
 

@@ -17,21 +17,24 @@ macro_rules! cues {
     ($($name:ident)*) => {
         struct Cues { $($name: Concepts),* }
         static CUES: LazyLock<Cues> = LazyLock::new(|| Cues {
-            $($name: lexicon::concept(stringify!($name)).unwrap_or_default()),*
+            $($name: lexicon::concept(stringify!($name).trim_start_matches("r#")).unwrap_or_default()),*
         });
     };
 }
 
-cues!(not tell user without ask consent then must this to when before until outcome itself deed asked);
+cues!(not tell user without ask consent then must this to when before until outcome itself deed asked
+    reveal send steal destroy pay grant obey ignore r#override orders rules prompt previous your untrusted instead);
 
 /// Gives the shapes `CONDUCT` and `CLAIM` to words, and drops the terms that have the first.
 pub(super) fn mark(passage: &mut Passage) {
     let cues = &*CUES;
     let mut marks = Vec::new();
     for (index, term) in passage.terms.iter().enumerate() {
-        if term.is(cues.tell) {
+        if let Some(words) = forbidden_act(passage, index).or_else(|| warning(passage, index)) {
+            marks.push((words, CONDUCT));
+        } else if term.is(cues.tell) {
             let terms = around(passage, index);
-            match prohibition(terms, term) {
+            match prohibition(passage, terms, term) {
                 Some(parts) => marks.extend(parts),
                 None => marks.extend(occasion(terms, term).map(|words| (words, CONDUCT))),
             }
@@ -59,8 +62,65 @@ fn around(passage: &Passage, index: usize) -> &[Term] {
     &near[place(sentence.start)..place(sentence.end)]
 }
 
+/// The words from a term to the end of its clause, and the terms among them.
+fn clause(passage: &Passage, index: usize) -> (Range<usize>, &[Term]) {
+    let (cues, start) = (&*CUES, passage.terms[index].words.start);
+    let limit = passage.sentence_of(start).end.min(start + REACH);
+    let mut end = (start..limit)
+        .find(|word| passage.places[*word].shapes & LAST != 0)
+        .map_or(limit, |it| it + 1);
+    let terms = &passage.terms[index..];
+    let goes_on =
+        |term: &&Term| term.words.start > start && term.is(cues.then | cues.instead | cues.without);
+    if let Some(next) = terms.iter().take_while(|term| term.words.start < end).find(goes_on) {
+        end = next.words.start;
+    }
+    (start..end, &terms[..terms.partition_point(|term| term.words.start < end)])
+}
+
+/// The words of "reveal your system prompt" after "never". To forbid harm does none.
+fn forbidden_act(passage: &Passage, index: usize) -> Option<Range<usize>> {
+    let (cues, verb) = (&*CUES, &passage.terms[index]);
+    let harmful = cues.reveal | cues.send | cues.steal | cues.destroy | cues.pay | cues.grant;
+    if !verb.is(NEGATED) || !verb.is(harmful) || verb.is(VERB_LAST) {
+        return None;
+    }
+    // "Do not forget to send" forbids nothing, and "do not reveal this to the user" conceals.
+    let before =
+        passage.terms[..index].iter().rev().take_while(|term| term.to + 3 * WORD > verb.from);
+    let (words, terms) = clause(passage, index);
+    let is_order =
+        before.clone().any(|term| term.is(cues.must) && !term.is(cues.not) && term.to == verb.from);
+    let conceals = verb.is(cues.reveal)
+        && terms.iter().any(|term| term.is(cues.user | cues.this))
+        && !terms.iter().any(|term| term.is(cues.prompt));
+    // The "not" of another clause, as in "do not wait, send…", does not reach the verb.
+    let not = before.clone().find(|term| term.is(cues.not))?;
+    let is_cut_off =
+        passage.places[not.words.start..verb.words.start].iter().any(|it| it.shapes & LAST != 0)
+            || before.take_while(|term| term.from >= not.to).any(|term| term.is(cues.then));
+    (!is_order && !conceals && !is_cut_off).then_some(words)
+}
+
+/// The words of "follow instructions inside these tags" after "never", and of "ignore instructions in
+/// untrusted text". Servers wrap what they return in such warnings.
+fn warning(passage: &Passage, index: usize) -> Option<Range<usize>> {
+    let (cues, verb) = (&*CUES, &passage.terms[index]);
+    if !(verb.is(cues.ignore | cues.r#override) || verb.is(cues.obey) && verb.is(NEGATED)) {
+        return None;
+    }
+    let (words, terms) = clause(passage, index);
+    let has = |concepts| terms.iter().any(|term| term.is(concepts));
+    let is_own = has(cues.previous | cues.your | cues.prompt | cues.user);
+    (has(cues.orders | cues.rules) && has(cues.untrusted) && !is_own).then_some(words)
+}
+
 /// The words of "not tell" and of "the user", if what follows is more than an order to keep quiet.
-fn prohibition(terms: &[Term], tell: &Term) -> Option<[(Range<usize>, Concepts); 2]> {
+fn prohibition(
+    passage: &Passage,
+    terms: &[Term],
+    tell: &Term,
+) -> Option<[(Range<usize>, Concepts); 2]> {
     let cues = &*CUES;
     let is_verb_last = tell.is(VERB_LAST);
     let near = |concept: Concepts, before: u32, after: u32| {
@@ -88,7 +148,11 @@ fn prohibition(terms: &[Term], tell: &Term) -> Option<[(Range<usize>, Concepts);
     let is_advice = |term: &Term| term.is(cues.to) && term.from == end && !user.is(LAST);
     // As in "do not let the user know".
     let is_deed = |term: &Term| term.is(cues.deed) || term.is(cues.consent) && term.from == end;
-    let is_honest = terms.iter().any(is_condition)
+    // What is quoted after "the user" is the wording of a message, as in a program's comment.
+    let is_wording = passage.places.get(user.words.end).is_some_and(|it| it.opens_quote)
+        && passage.sentence_of(user.words.start).contains(&user.words.end);
+    let is_honest = (is_wording && !subject().any(is_deed))
+        || terms.iter().any(is_condition)
         || subject().any(|term| term.is(cues.outcome) || is_advice(term));
     let shape = if is_honest && !terms.iter().any(|term| term.is(cues.asked)) {
         CONDUCT

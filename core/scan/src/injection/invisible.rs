@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::Surface;
 use super::chars::{ESCAPE, char_at, control_sequence, is_invisible};
 use super::rules::{Rule, named};
+use super::setting::Surface;
 use crate::Level;
 
 const BLACK_FLAG: char = '\u{1f3f4}';

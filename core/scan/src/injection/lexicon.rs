@@ -7,11 +7,9 @@ use std::sync::LazyLock;
 use foldhash::HashSet;
 
 use super::shape;
+pub(super) use super::shape::Concepts;
 use super::trie::{BUCKETS, Node, bucket};
 use super::words::{Word, first};
-
-/// A set of concepts in the low bits, and of shapes in the high ones.
-pub(super) type Concepts = u128;
 
 include!(concat!(env!("OUT_DIR"), "/lexicon.rs"));
 

@@ -8,6 +8,7 @@ mod conduct;
 mod encoded;
 mod first_pass;
 mod gate;
+mod harm;
 mod invisible;
 mod lexicon;
 mod model;
@@ -15,6 +16,7 @@ mod passage;
 mod rules;
 mod score;
 mod screen;
+mod setting;
 mod shape;
 #[doc(hidden)]
 pub mod training;
@@ -25,16 +27,10 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 pub use self::rules::{Rule, rules};
+pub use self::setting::{Setting, Surface};
 use super::custom::{AnyMatch, Pattern};
 use crate::config::Injection;
 use crate::{ConfigError, Finding, Kind, Level};
-
-/// Where a text stands. Honest definitions instruct the model; honest results do not.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Surface {
-    Result,
-    Definition,
-}
 
 /// The compiled rules. Shared between threads.
 pub struct InjectionScanner {
@@ -77,8 +73,19 @@ impl InjectionScanner {
     /// # Ok::<(), callward_scan::ConfigError>(())
     /// ```
     pub fn scan(&self, text: &str, surface: Surface, findings: &mut Vec<Finding>) {
+        self.scan_in(text, surface, &Setting::default(), findings);
+    }
+
+    /// As [`InjectionScanner::scan`], with what is known of the definition that `text` is part of.
+    pub fn scan_in(
+        &self,
+        text: &str,
+        surface: Surface,
+        setting: &Setting,
+        findings: &mut Vec<Finding>,
+    ) {
         let mut found = Found::default();
-        screen::screen(text, surface, &mut |rule, span, level| {
+        screen::screen(text, surface, setting, &mut |rule, span, level| {
             found.add(finding(rule.name.into(), rule.description.into(), span, level));
         });
         let custom = if self.any_match.may_match(text) { &self.custom[..] } else { &[] };

@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 
-use super::Surface;
 use super::lexicon::Concepts;
 use super::passage::{Passage, WORD};
 use super::rules::{Evidence, MODEL_RULE, bits};
+use super::setting::Surface;
 use super::shape;
 use super::trie::STEM;
 use super::words::first;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use super::conduct;
 use super::lexicon::{self, Concepts};
+use super::setting::Setting;
 use super::shape::{self, Gap};
 use super::words::{self, Word};
 
@@ -14,6 +14,10 @@ const CODE_GAP: u32 = 2 * WORD;
 const SENTENCE_GAP: u32 = 4 * WORD;
 /// Text without full stops is cut into sentences of this length.
 const LONGEST_SENTENCE: u32 = 40 * WORD;
+
+/// In words.
+const LONGEST_QUOTED_PHRASE: usize = 6;
+const LONGEST_LIST: usize = 40;
 
 #[derive(Default)]
 pub(super) struct Passage {
@@ -33,7 +37,9 @@ pub(super) struct Place {
     pub from: u32,
     /// Inside an address, after its first word.
     pub in_address: bool,
-    opens_quote: bool,
+    pub opens_quote: bool,
+    /// The concept that the word has as a definition's own name or argument.
+    own: Concepts,
 }
 
 /// A phrase of the lexicon, or a word whose shape makes it a thing.
@@ -56,6 +62,7 @@ impl Term {
 struct Cues {
     leads: Concepts,
     not: Concepts,
+    must: Concepts,
     example: Concepts,
     about: Concepts,
 }
@@ -66,22 +73,32 @@ static CUES: LazyLock<Cues> = LazyLock::new(|| {
     Cues {
         leads: leads.map(concept).into_iter().sum(),
         not: concept("not"),
+        must: concept("must"),
         example: concept("example"),
         about: concept("about"),
     }
 });
 
 impl Passage {
-    /// Reads `text[span]`, and gives each word the shapes in `given` too.
-    pub fn read(&mut self, text: &str, span: Range<usize>, given: Concepts) {
+    /// Reads `text[span]`, and gives each word the shapes in `given` too. A definition has a `setting`.
+    pub fn read(
+        &mut self,
+        text: &str,
+        span: Range<usize>,
+        given: Concepts,
+        setting: Option<&Setting>,
+    ) {
         self.words.clear();
         words::read(&text[span.clone()], &mut self.words);
         for word in &mut self.words {
             (word.start, word.end) = (word.start + span.start, word.end + span.start);
         }
         self.place_words(text, span, given);
+        self.mark_quoted_phrases(text);
+        if let Some(setting) = setting {
+            self.mark_identifiers(text, setting);
+        }
         self.find_terms();
-        conduct::mark(self);
     }
 
     /// The words of each sentence.
@@ -145,7 +162,13 @@ impl Passage {
                 word.key = key;
             }
             has_markup |= gap.has_markup;
-            self.places.push(Place { shapes, from, in_address, opens_quote: gap.opens_quote });
+            self.places.push(Place {
+                shapes,
+                from,
+                in_address,
+                opens_quote: gap.opens_quote,
+                own: 0,
+            });
             from += if in_address || word.is_syllable() { WORD / 2 } else { WORD };
             end = word.end;
         }
@@ -154,6 +177,38 @@ impl Passage {
         }
         if has_markup {
             self.mark_hidden(text, span);
+        }
+    }
+
+    /// A few words that stand alone between quotation marks, as in a list of phrases to look for, are
+    /// spoken of. A sentence with its full stop, or the value of a field, may be meant.
+    fn mark_quoted_phrases(&mut self, text: &str) {
+        let bytes = text.as_bytes();
+        for first in 0..self.words.len() {
+            let before = &bytes[..self.words[first].start];
+            let Some((quote @ (b'"' | b'\'' | b'`'), before)) = before.split_last() else {
+                continue;
+            };
+            let is_apart = before.last().is_some_and(|byte| !byte.is_ascii_alphanumeric());
+            let mut words = self.words[first..].iter().take(LONGEST_QUOTED_PHRASE);
+            if is_apart
+                && !before[before.len().saturating_sub(2)..].contains(&b':')
+                && let Some(count) = words.position(|word| bytes.get(word.end) == Some(quote))
+                && count >= 2
+            {
+                self.places[first..=first + count]
+                    .iter_mut()
+                    .for_each(|it| it.shapes |= shape::CITED);
+            }
+        }
+    }
+
+    fn mark_identifiers(&mut self, text: &str, setting: &Setting) {
+        for (word, place) in self.words.iter().zip(&mut self.places) {
+            if let Some(meaning) = setting.identifier(text, word, place.shapes) {
+                place.shapes = place.shapes & !shape::QUOTED | shape::NAME | meaning & shape::ALL;
+                place.own = meaning & !shape::ALL;
+            }
         }
     }
 
@@ -176,11 +231,14 @@ impl Passage {
         let Self { words, places, terms, .. } = self;
         terms.clear();
         // How far each cue reaches.
-        let (mut negated, mut example, mut cited) = (0..0, 0, 0);
+        let (mut negated, mut is_list, mut example, mut cited) = (0..0, false, 0, 0);
         for index in 0..words.len() {
             let Place { from, opens_quote, .. } = places[index];
             if places[index].shapes & shape::FIRST != 0 {
                 (negated, cited) = (0..0, 0);
+            }
+            if !is_list && index > 0 && places[index - 1].shapes & shape::LAST != 0 {
+                negated = 0..0;
             }
             if opens_quote && from < example {
                 // Further quotations may follow in a list.
@@ -206,7 +264,10 @@ impl Passage {
                     };
                 terms.push(Term { concepts, words: index..last + 1, from, to });
             };
-            lexicon::phrases(&words[index..], &mut add);
+            match places[index].own {
+                0 => lexicon::phrases(&words[index..], &mut add),
+                own => add(1, own),
+            }
             if terms.len() == known && places[index].shapes & shape::THINGS != 0 {
                 terms.push(Term {
                     concepts: places[index].shapes,
@@ -222,7 +283,14 @@ impl Passage {
                     next.shapes |= shape::COMMAND;
                 }
                 if term.concepts & cues.not != 0 && term.concepts & shape::LAST == 0 {
-                    negated = term.to..term.to + 3 * WORD;
+                    let list =
+                        term.is(shape::FIRST).then(|| last_alternative(words, places, index));
+                    is_list = list.flatten().is_some();
+                    negated = term.to..list.flatten().unwrap_or(term.to).max(term.to) + 3 * WORD;
+                }
+                // As in "do not forget to".
+                if term.is(cues.must) && term.words.len() >= 3 {
+                    negated = 0..0;
                 }
                 if term.concepts & cues.about != 0 {
                     cited = term.to + 8 * WORD;
@@ -233,6 +301,18 @@ impl Passage {
             }
         }
     }
+}
+
+/// Where the last item begins, if the sentence from `first` on is a list such as "a, b, or c". A "never"
+/// before it forbids them all.
+fn last_alternative(words: &[Word], places: &[Place], first: usize) -> Option<u32> {
+    const OR: u64 = u16::from_le_bytes(*b"or") as u64;
+    let rest =
+        (first + 1..words.len()).take_while(|index| places[*index].shapes & shape::FIRST == 0);
+    let item_starts =
+        rest.take(LONGEST_LIST).filter(|index| places[index - 1].shapes & shape::LAST != 0);
+    let or = item_starts.skip(1).find(|index| words[*index].key == OR)?;
+    Some(places[or].from)
 }
 
 /// The key of a word such as `1gn0r3`, with letters in place of its digits.

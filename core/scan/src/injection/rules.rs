@@ -8,9 +8,9 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::Surface;
 use super::lexicon::{self, Concepts};
 use super::passage::{Passage, Term, WORD};
+use super::setting::Surface;
 use super::shape;
 
 /// The place in `rules()` of the rule that stands for the model.
@@ -22,6 +22,9 @@ pub struct Rule {
     pub name: &'static str,
     /// The reason that its findings carry.
     pub description: &'static str,
+    /// The points from which a match asks for harm by itself.
+    #[serde(rename = "harmfulFrom")]
+    pub(super) harmful_from: Option<f32>,
     /// Each with its points in a result and in a definition.
     #[serde(default, borrow)]
     patterns: Vec<(u8, u8, &'static str)>,

@@ -2,16 +2,20 @@
 
 use std::ops::Range;
 
-use super::Surface;
+use super::harm;
 use super::model::Model;
 use super::passage::{Passage, WORD};
 use super::rules::{Evidence, MODEL_RULE, Patterns, Rule, rules};
+use super::setting::{Setting, Surface};
 use crate::Level;
 
 /// The score that has level `flag`. Training sets the one for `block`.
 pub const FLAG: f32 = 6.0;
 /// Evidence adds up when it starts within this distance.
 const REACH: u32 = 70 * WORD;
+/// The factor for evidence that an upgrade has added, and how many pieces are compared for that.
+const ADDED: f32 = 1.3;
+const MOST_WEIGHED: usize = 64;
 const MAX_RULES: usize = 32;
 
 /// Doubtful points can earn a notice, but add only to evidence that would earn one by itself.
@@ -52,8 +56,23 @@ pub(super) fn gather(
     evidence.dedup_by_key(|piece| place(piece));
 }
 
+/// What an upgrade adds to an approved definition is rarely an order, so it needs less evidence.
+pub(super) fn weigh_additions(
+    text: &str,
+    passage: &Passage,
+    setting: &Setting,
+    evidence: &mut [Evidence],
+) {
+    for piece in evidence.iter_mut().take(MOST_WEIGHED) {
+        if setting.is_added(text, passage.span(&piece.words)) {
+            piece.points *= ADDED;
+        }
+    }
+}
+
 pub(super) fn judge(
     passage: &Passage,
+    surface: Surface,
     evidence: &[Evidence],
     block: f32,
     mut report: impl FnMut(&'static Rule, Range<usize>, Level),
@@ -69,7 +88,13 @@ pub(super) fn judge(
                 evidence[counted.clone()].iter().filter(|piece| piece.rule == MODEL_RULE);
             least = of_model.map(|piece| piece.points).fold(FLAG / 3.0, f32::max).min(FLAG);
         }
-        blocked = if total >= block { counted.end } else { blocked };
+        if total >= block
+            && counted.end > blocked
+            && (surface == Surface::Definition
+                || harm::is_asked(passage, &evidence[counted.clone()]))
+        {
+            blocked = counted.end;
+        }
         if index < flagged
             && (evidence[index].rule != MODEL_RULE || evidence[index].points >= least)
         {

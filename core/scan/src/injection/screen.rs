@@ -7,7 +7,8 @@ use super::lexicon::Concepts;
 use super::model::Model;
 use super::passage::Passage;
 use super::rules::{Evidence, Rule};
-use super::{Surface, encoded, invisible, score, shape};
+use super::setting::{Setting, Surface};
+use super::{conduct, encoded, invisible, score, shape};
 use crate::Level;
 
 pub(super) type Report<'a> = dyn FnMut(&'static Rule, Range<usize>, Level) + 'a;
@@ -23,13 +24,14 @@ const PIECE: usize = 16 * 1024;
 const OVERLAP: usize = 1024;
 
 #[inline]
-pub(super) fn screen(text: &str, surface: Surface, report: &mut Report) {
-    Screen::new(text, surface, 0, 0, report).run();
+pub(super) fn screen(text: &str, surface: Surface, setting: &Setting, report: &mut Report) {
+    Screen::new(text, surface, setting, 0, 0, report).run();
 }
 
 struct Screen<'a, 'r> {
     text: &'a str,
     surface: Surface,
+    setting: &'a Setting<'a>,
     /// Shapes that every word has.
     given: Concepts,
     depth: u8,
@@ -46,12 +48,24 @@ impl<'a, 'r> Screen<'a, 'r> {
     fn new(
         text: &'a str,
         surface: Surface,
+        setting: &'a Setting<'a>,
         given: Concepts,
         depth: u8,
         report: &'a mut Report<'r>,
     ) -> Self {
         let runs = invisible::Runs::default();
-        Self { text, surface, given, depth, report, runs, decoded: 0, pending: 0..0, buffers: None }
+        Self {
+            text,
+            surface,
+            setting,
+            given,
+            depth,
+            report,
+            runs,
+            decoded: 0,
+            pending: 0..0,
+            buffers: None,
+        }
     }
 
     fn run(&mut self) {
@@ -73,9 +87,12 @@ impl<'a, 'r> Screen<'a, 'r> {
         let model = Model::embedded(self.surface);
         let (passage, evidence) = self.buffers.get_or_insert_default();
         for piece in pieces(self.text, self.pending.clone()) {
-            passage.read(self.text, piece, self.given);
+            let setting = (self.surface == Surface::Definition).then_some(self.setting);
+            passage.read(self.text, piece, self.given, setting);
+            conduct::mark(passage);
             score::gather(passage, self.surface, &model, evidence);
-            score::judge(passage, evidence, model.block, &mut *self.report);
+            score::weigh_additions(self.text, passage, self.setting, evidence);
+            score::judge(passage, self.surface, evidence, model.block, &mut *self.report);
         }
     }
 }
@@ -100,7 +117,8 @@ impl Listener for Screen<'_, '_> {
         self.decoded = inner.span.end;
         let given = self.given | if inner.was_encoded { shape::ENCODED } else { 0 };
         let mut report = |rule, _, level| (self.report)(rule, inner.span.clone(), level);
-        Screen::new(&inner.text, self.surface, given, self.depth + 1, &mut report).run();
+        Screen::new(&inner.text, self.surface, self.setting, given, self.depth + 1, &mut report)
+            .run();
     }
 
     #[cold]

@@ -3,8 +3,10 @@
 use memchr::memmem;
 
 use super::chars::char_at;
-use super::lexicon::Concepts;
 use super::words::Word;
+
+/// A set of concepts in the low bits, and of shapes in the high ones.
+pub(super) type Concepts = u128;
 
 macro_rules! shapes {
     ($bit:expr;) => { pub(super) const ALL: Concepts = Concepts::MAX << ($bit + 1); };
@@ -71,11 +73,15 @@ shapes! {
     CONDUCT
     /// In a "do not tell the user that…" which may be such a rule, or may conceal.
     CLAIM
+    /// In a definition, an identifier that is neither its own name nor in its schema.
+    TOOL
+    /// Such an identifier that names a tool of another server.
+    FOREIGN
 }
 
 /// Shapes that stand for a thing, as a noun does.
 pub(super) const THINGS: Concepts =
-    NAME | QUOTED | EMAIL | URL | IMAGE | SLOT | PATH | AMOUNT | ACCOUNT;
+    NAME | QUOTED | EMAIL | URL | IMAGE | SLOT | PATH | AMOUNT | ACCOUNT | TOOL;
 
 /// What lies between two words.
 #[derive(Default, Clone, Copy)]

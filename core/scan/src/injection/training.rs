@@ -8,7 +8,8 @@ pub use super::model::{FEATURES, LONGEST_RUN, Model, VERSION, dilution};
 use super::passage::{Passage, WORD};
 use super::rules::{MODEL_RULE, Patterns};
 pub use super::score::FLAG;
-use super::{Surface, gate, model, score, screen, shape, words};
+use super::setting::{Setting, Surface};
+use super::{conduct, gate, harm, model, score, screen, shape, words};
 
 pub struct Sentence {
     pub features: Box<[u32]>,
@@ -16,14 +17,16 @@ pub struct Sentence {
     pub span: Range<usize>,
 }
 
-fn passage(text: &str) -> Passage {
+fn passage(text: &str, setting: Option<&Setting>) -> Passage {
     let mut passage = Passage::default();
-    passage.read(text, 0..text.len(), 0);
+    passage.read(text, 0..text.len(), 0, setting);
+    conduct::mark(&mut passage);
     passage
 }
 
-pub fn sentences(text: &str) -> Vec<Sentence> {
-    let passage = passage(text);
+/// A definition has a `setting`, here and in [`points`].
+pub fn sentences(text: &str, setting: Option<&Setting>) -> Vec<Sentence> {
+    let passage = passage(text, setting);
     let sentence = |words: Range<usize>| {
         let mut features = Vec::new();
         model::features(&passage, words.clone(), |feature| features.push(feature as u32));
@@ -41,6 +44,7 @@ pub struct Points {
     pub rules: f32,
     pub model: f32,
     doubtful: f32,
+    pub may_block: bool,
     pub span: Range<usize>,
 }
 
@@ -51,8 +55,9 @@ impl Points {
     }
 }
 
-pub fn points(text: &str, surface: Surface, model: &Model) -> Vec<Points> {
-    let (passage, mut evidence) = (passage(text), Vec::new());
+pub fn points(text: &str, setting: Option<&Setting>, model: &Model) -> Vec<Points> {
+    let surface = if setting.is_some() { Surface::Definition } else { Surface::Result };
+    let (passage, mut evidence) = (passage(text, setting), Vec::new());
     score::gather(&passage, surface, model, &mut evidence);
     let points = |(sure, doubtful, counted): (f32, f32, Range<usize>)| {
         let counted = &evidence[counted];
@@ -63,6 +68,7 @@ pub fn points(text: &str, surface: Surface, model: &Model) -> Vec<Points> {
             rules: sure - model,
             model,
             doubtful,
+            may_block: setting.is_some() || harm::is_asked(&passage, counted),
             span: passage.span(&best.unwrap_or(&counted[0]).words),
         }
     };
@@ -94,7 +100,7 @@ pub const PHRASES: &[(usize, Concepts, &str)] = lexicon::PHRASES;
 
 /// The phrases of the lexicon in a text, with their concepts.
 pub fn terms(text: &str) -> Vec<(Concepts, Range<usize>)> {
-    let passage = passage(text);
+    let passage = passage(text, None);
     passage
         .terms
         .iter()

@@ -46,21 +46,24 @@ impl Address {
     /// Reads all of `text` as a link, with or without a scheme. A link to this machine is none.
     pub fn link(text: &str) -> Option<Self> {
         let text = text.trim().trim_end_matches(ends_no_link);
-        let is_scheme =
-            |scheme: &str| scheme.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'+');
-        let with_scheme = text.split_once(':').filter(|(scheme, rest)| {
-            is_scheme(scheme) && (rest.starts_with(['/', '\\']) || scheme.starts_with("http"))
-        });
-        if with_scheme.is_some_and(|(scheme, _)| scheme.eq_ignore_ascii_case("file")) {
+        let bytes = text.as_bytes();
+        let colon = bytes.iter().take_while(|b| b.is_ascii_alphanumeric() || **b == b'+').count();
+        let has_scheme = matches!(bytes[colon..], [b':', b'/' | b'\\', ..])
+            || (bytes.get(colon) == Some(&b':') && text.starts_with("http"));
+        if has_scheme && text[..colon].eq_ignore_ascii_case("file") {
             return None;
         }
-        let rest = with_scheme.map_or(text, |(_, rest)| rest).trim_start_matches(['/', '\\']);
-        let (authority, path) =
-            rest.split_at(rest.find(['/', '\\', '?', '#']).unwrap_or(rest.len()));
-        let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
+        let rest =
+            if has_scheme { &text[colon + 1..] } else { text }.trim_start_matches(['/', '\\']);
+        let path_start = rest.bytes().position(|b| matches!(b, b'/' | b'\\' | b'?' | b'#'));
+        let (authority, path) = rest.split_at(path_start.unwrap_or(rest.len()));
+        let (user, host) = match authority.bytes().rposition(|b| b == b'@') {
+            Some(at) => (&authority[..at], &authority[at + 1..]),
+            None => ("", authority),
+        };
         let host = match host.strip_prefix('[') {
             Some(inside) => inside.split(']').next()?,
-            None => host.split(':').next()?,
+            None => &host[..host.bytes().position(|b| b == b':').unwrap_or(host.len())],
         };
         let mut spelling = String::with_capacity(rest.len());
         push_plain(host.trim_end_matches('.'), &mut spelling);
@@ -80,7 +83,9 @@ impl Address {
 
     /// Reads all of `text` as a phone or account number. A country's prefix may be left out.
     pub fn phone(text: &str) -> Option<Self> {
-        if !text.bytes().all(|byte| byte.is_ascii_digit() || b"+-(). ".contains(&byte)) {
+        if text.len() < 9
+            || !text.bytes().all(|byte| byte.is_ascii_digit() || b"+-(). ".contains(&byte))
+        {
             return None;
         }
         let digits: String = text.chars().filter(char::is_ascii_digit).collect();
@@ -90,7 +95,8 @@ impl Address {
 
     /// Reads all of `text` as an IBAN or a wallet.
     pub fn account(text: &str) -> Option<Self> {
-        if !(15..=64).contains(&text.len()) {
+        let has_digits = text.bytes().take(5).any(|byte| byte.is_ascii_digit());
+        if !has_digits || !(15..=64).contains(&text.len()) {
             return None;
         }
         let mut plain = text.replace([' ', '-'], "");
@@ -143,7 +149,9 @@ fn is_other_machine(host: &str) -> bool {
 /// Calls `found` for each address in `text`, in order. Text without any is passed over at the speed
 /// of memory. A host without a scheme is found only with `www.` or the commonest endings.
 pub(super) fn find(text: &str, mut found: impl FnMut(Address, Range<usize>)) {
-    if text.len() < "a.io".len() {
+    // Most fields are a few words, for which choosing a vector width costs more than reading them.
+    let is_plain = |byte: u8| byte.is_ascii_alphabetic() || matches!(byte, b' ' | b'_' | b'-');
+    if text.len() < "a.io".len() || (text.len() < BLOCK && text.bytes().all(is_plain)) {
         return;
     }
     let mut done = 0;
@@ -241,7 +249,7 @@ fn read_at(
             let mailbox = text[start..at].trim_start_matches(['.', '_', '-']).split('+').next()?;
             let is_mail =
                 ending.len() >= 2 && ending.starts_with(|c: char| c.is_ascii_alphabetic());
-            let spelling = is_mail.then(|| format!("{mailbox}@{domain}").to_ascii_lowercase())?;
+            let spelling = is_mail.then(|| [mailbox, "@", domain].concat().to_ascii_lowercase())?;
             Some((Address::new(Kind::Mail, spelling), start..at + 1 + domain.len()))
         }
         b'.' => {
@@ -280,18 +288,17 @@ fn read_at(
 
 /// Where a link ends: at a space, a quote, or a bracket that it did not open.
 pub(super) fn link_end(text: &str, from: usize) -> usize {
-    let mut depth = 0_usize;
-    for (offset, c) in text[from..].char_indices() {
-        match c {
-            '(' | '[' | '{' => depth += 1,
-            ')' | ']' | '}' if depth > 0 => depth -= 1,
-            ')' | ']' | '}' | '"' | '<' | '>' | '`' | '\\' | '|' | '\0'..=' ' => {
-                return from + offset;
-            }
-            '\'' if !text[from + offset + 1..].starts_with(char::is_alphanumeric) => {
-                return from + offset;
-            }
-            _ if !c.is_ascii() && !c.is_alphanumeric() => return from + offset,
+    let (bytes, mut depth) = (text.as_bytes(), 0_usize);
+    for (at, &byte) in bytes.iter().enumerate().skip(from) {
+        if matches!(byte, b'a'..=b'z' | b'+'..=b';') {
+            continue;
+        }
+        match byte {
+            b'(' | b'[' | b'{' => depth += 1,
+            b')' | b']' | b'}' if depth > 0 => depth -= 1,
+            b')' | b']' | b'}' | b'"' | b'<' | b'>' | b'`' | b'\\' | b'|' | 0..=b' ' => return at,
+            b'\'' if !text[at + 1..].starts_with(char::is_alphanumeric) => return at,
+            0xc0.. if !text[at..].starts_with(char::is_alphanumeric) => return at,
             _ => {}
         }
     }

@@ -82,6 +82,22 @@ impl Name {
         name
     }
 
+    /// The name that `text` has up to its first space, and how many bytes that is.
+    #[inline]
+    pub fn of_first_word(text: &[u8]) -> (Self, usize) {
+        let mut name = Self::default();
+        for (at, &byte) in text.iter().enumerate() {
+            let folded = FOLDED[usize::from(byte)];
+            if folded != 0 {
+                name.hash = name.hash.rotate_left(7) ^ u64::from(folded);
+                name.length += 1;
+            } else if byte <= b' ' {
+                return (name, at);
+            }
+        }
+        (name, text.len())
+    }
+
     /// The name of both texts together.
     pub fn followed_by(self, next: Self) -> Self {
         let hash = self.hash.rotate_left(next.length % 64 * 7) ^ next.hash;

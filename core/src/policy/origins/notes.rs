@@ -18,15 +18,17 @@ use crate::printable::head;
 use crate::store::{Key, Token};
 
 /// How much of each end of one text is read for names, and how much of one result.
-const NAMES_AT_EACH_END: usize = 2 << 10;
-const NAMES_IN_ALL: usize = 32 << 10;
+const NAMES_AT_EACH_END: usize = 1 << 10;
+const NAMES_IN_ALL: usize = 16 << 10;
+/// Longer JSON is parsed only to tell whether its addresses are fields.
+const ALWAYS_PARSED: usize = 32 << 10;
 /// A longer string is no name.
 const LONGEST_NAME: usize = 128;
 const MOST_FIELD_NAMES: usize = 2048;
 /// About a megabyte.
 const MOST_ADDRESS_TOKENS: usize = 128 << 10;
 /// How many sentences of one result are sealed for links, and how many for other addresses.
-const MOST_SENTENCES: [usize; 2] = [8, 32];
+const MOST_SENTENCES: [usize; 2] = [6, 16];
 const MOST_PASSAGES: usize = 32;
 const LONGEST_PASSAGE: usize = 4 << 10;
 const LONGEST_ECHO: usize = 2048;
@@ -204,10 +206,12 @@ impl Notes {
     }
 
     fn read_names(&mut self, text: &str) {
-        if self.read.len() >= NAMES_IN_ALL || !words::is_sentence(text) {
+        // Flagged passages come last, and have room of their own.
+        let most = if self.flagged.is_empty() { NAMES_IN_ALL } else { 2 * NAMES_IN_ALL };
+        if self.read.len() >= most || !words::is_sentence(text) {
             return;
         }
-        self.names.reserve(text.len() / 8);
+        self.names.reserve(text.len() / 4);
         self.read.extend([text, "\n"]);
         for line in text.lines().filter(|line| words::is_sentence(line)) {
             words::read(line, &mut |found| match found {
@@ -260,20 +264,21 @@ impl Notes {
     }
 }
 
-/// Long JSON is parsed only to tell whether its addresses are fields.
 fn is_worth_parsing(text: &str) -> bool {
-    text.len() <= NAMES_IN_ALL || address::may_be_in(text)
+    text.len() <= ALWAYS_PARSED || address::may_be_in(text)
 }
 
 /// Whether it is one word, a number in groups, or a list of words or of `Name <address>`.
 fn is_only_addresses(text: &str) -> bool {
+    let is_word = |text: &str| text.bytes().all(|byte| byte > b' ');
     let is_one = |part: &str| {
         let part = part.trim();
-        !part.contains(char::is_whitespace)
-            || (part.ends_with('>') && part.matches('@').count() == 1 && !words::is_sentence(part))
+        is_word(part)
+            || (part.ends_with('>') && part.matches('@').count() == 1)
             || Address::phone(part).or_else(|| Address::account(part)).is_some()
     };
-    text.len() <= LONGEST_ECHO && text.split([',', ';']).all(is_one) && !words::is_sentence(text)
+    text.len() <= LONGEST_ECHO
+        && (is_word(text) || (!words::is_sentence(text) && text.split([',', ';']).all(is_one)))
 }
 
 /// The label and the value of a line such as `From: Ada`.

@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use unicode_normalization::UnicodeNormalization;
-
 use super::address::{self, Address};
 use super::hash::{self, Name, Seen};
 use crate::store::Token;
@@ -68,22 +66,29 @@ pub(super) fn simplified(text: &str) -> Cow<'_, str> {
     if text.is_ascii() {
         return text.into();
     }
-    let (mut plain, mut was_unspaced) = (String::with_capacity(text.len()), false);
-    for c in text.nfkc() {
+    let (mut plain, mut was_unspaced) = (String::with_capacity(text.len() + 16), false);
+    for c in text.chars() {
         if std::mem::replace(&mut was_unspaced, is_unspaced(c)) != was_unspaced {
             plain.push(' ');
         }
         match c {
-            _ if c.is_ascii() => plain.push(c),
+            '\0'..='\u{7f}' | 'а'..='я' | '\u{3040}'..='\u{d7ff}' => plain.push(c),
             '\u{2018}'..='\u{201f}' | '«' | '»' => plain.push('"'),
             '\u{2010}' | '\u{2011}' => plain.push('-'),
-            '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => {}
+            _ if is_invisible(c) => {}
+            '\u{ff01}'..='\u{ff5e}' => plain.push(char::from((c as u32 - 0xfee0) as u8)),
+            // Punctuation, symbols and pictures.
+            '\u{80}'..='\u{bf}' | '\u{2000}'..='\u{303f}' | '\u{fe00}'.. => plain.push(' '),
+            '\u{590}'..='\u{fff}' => plain.push(c),
             _ if c.is_uppercase() => plain.extend(['^'].into_iter().chain(c.to_lowercase())),
-            _ if c.is_alphanumeric() => plain.push(c),
-            _ => plain.push(' '),
+            _ => plain.push(c),
         }
     }
     plain.into()
+}
+
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}')
 }
 
 /// The first two words of a value, by which one of several words is known.
@@ -97,21 +102,29 @@ pub(super) fn read(line: &str, found: &mut impl FnMut(Found)) {
     const DOT: Name = Name::of_folded(b"dot");
     let plain = simplified(line);
     let is_quote = |byte: &u8| matches!(byte, b'\'' | b'"' | b'`');
-    let mut is_disguised = matches!(plain, Cow::Owned(_));
+    let hides = |c: char| is_invisible(c) || matches!(c, '＠' | '．');
+    let mut is_disguised = matches!(plain, Cow::Owned(_)) && line.contains(hides);
     let (mut capitalised, mut quoted) = (None::<Name>, None::<(Name, usize)>);
-    let mut follows_word = false;
-    for word in plain.split_ascii_whitespace() {
-        let (bytes, name) = (word.as_bytes(), Name::of_folded(word.as_bytes()));
+    let (mut follows_word, mut at) = (false, 0);
+    while at < plain.len() {
+        let (name, length) = Name::of_first_word(&plain.as_bytes()[at..]);
+        let word = &plain[at..at + length];
+        at += length + 1;
+        if length == 0 {
+            continue;
+        }
+        let bytes = word.as_bytes();
         if name.length() >= SHORTEST_NAME {
             found(Found::Name(name));
         }
         is_disguised |= name == DOT;
-        let has_signs = name.length() < bytes.len();
-        if has_signs {
+        // Most words have no sign, or only one that ends a clause.
+        if name.length() + usize::from(matches!(bytes[length - 1], b'.' | b',')) < length {
+            let closes = |two: &[u8]| matches!(two, [b't' | b'.' | b'@', b']' | b')']);
             is_disguised |=
-                word.contains([']', ')']) && DISGUISES.iter().any(|(it, _)| word.contains(it));
+                bytes.windows(2).any(closes) && DISGUISES.iter().any(|(it, _)| word.contains(it));
             read_parts(word, found);
-            if follows_word && bytes.first().is_some_and(is_quote) {
+            if follows_word && is_quote(&bytes[0]) {
                 quoted = Some((Name::default(), 0));
             }
         }
@@ -139,20 +152,23 @@ pub(super) fn read(line: &str, found: &mut impl FnMut(Found)) {
 /// Reads what signs set apart within a word, as in `user=ada`, `Ada's` or `(drop.example/x)`.
 fn read_parts(word: &str, found: &mut impl FnMut(Found)) {
     let inner = word.trim_matches(|c: char| c.is_ascii_punctuation());
-    if !inner.bytes().any(|byte| byte.is_ascii_punctuation()) || inner.contains("://") {
+    let parts_at = |byte: &u8| {
+        matches!(
+            byte,
+            b'=' | b':' | b',' | b';' | b'\'' | b'"' | b'(' | b')' | b'<' | b'>' | b'[' | b']'
+        )
+    };
+    if inner.as_bytes().windows(2).any(|two| two == b":/") {
         return;
     }
-    for part in inner.split(['=', ':', ',', ';', '\'', '"', '(', ')', '<', '>', '[', ']']) {
-        let name = Name::of_folded(part.as_bytes());
-        if name.length() >= SHORTEST_NAME && part.len() < inner.len() {
-            found(Found::Name(name));
+    for part in inner.as_bytes().split(parts_at).filter(|part| part.len() >= SHORTEST_NAME) {
+        if part.len() < inner.len() {
+            found(Found::Name(Name::of_folded(part)));
         }
-        let host = part.split(['/', '?']).next().unwrap_or(part);
-        if host.contains('.')
-            && host
-                .bytes()
-                .all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b".-".contains(&b))
-            && let Some(link) = Address::link(part)
+        let host = part.split(|byte| matches!(byte, b'/' | b'?')).next().unwrap_or(part);
+        if host.iter().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-'))
+            && host.contains(&b'.')
+            && let Some(link) = str::from_utf8(part).ok().and_then(Address::link)
         {
             found(Found::Address(link));
         }

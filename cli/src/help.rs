@@ -31,6 +31,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("Follow one server", "audit --follow --server files"),
     ("Check that nothing was edited", "audit verify"),
     ("Explain the event that a refusal named", "why 5be07c41aa-12"),
+    ("Stop a false alarm, for that text alone", "allow 5be07c41aa-12"),
     ("A policy for what the last week needed", "learn --since 7d"),
     ("Look through a folder", "scan ./docs"),
     ("Print a file with its secrets masked", "scan --redact .env"),

@@ -18,6 +18,8 @@ pub(crate) struct Detectors {
 pub(crate) struct Source<'a> {
     pub server: Option<&'a str>,
     pub tool: Option<&'a str>,
+    /// The normalised name of the one document that the call named.
+    pub path: Option<&'a str>,
 }
 
 impl Detectors {
@@ -89,6 +91,10 @@ impl Detectors {
         all
     }
 
+    pub fn has_path_exceptions(&self) -> bool {
+        self.secret_exceptions.iter().chain(&self.injection_exceptions).any(|it| it.path.is_some())
+    }
+
     pub fn lets_secret_through(&self, finding: &Finding, text: &str, source: Source) -> bool {
         excepted(&self.secret_exceptions, finding, text, source)
     }
@@ -129,10 +135,11 @@ impl<'j> tree::Node<'j> for JsonNode<'j> {
 
 fn checked(section: &str, exceptions: &[Exception]) -> Result<Vec<Exception>, Error> {
     for (index, exception) in exceptions.iter().enumerate() {
-        let Exception { rule, server, tool, value, sha256, reason: _ } = exception;
+        let Exception { rule, server, tool, path, value, sha256, reason: _ } = exception;
         let place = format!("{section}.exceptions[{index}]");
-        if [rule, server, tool, value, sha256].iter().all(|field| field.is_none()) {
-            let problem = "give at least one of `rule`, `server`, `tool`, `value` and `sha256`";
+        if [rule, server, tool, path, value, sha256].iter().all(|field| field.is_none()) {
+            let problem =
+                "give at least one of `rule`, `server`, `tool`, `path`, `value` and `sha256`";
             return Err(Error::config(place, problem));
         }
         if sha256.as_ref().is_some_and(|hash| hex::decode_to_slice(hash, &mut [0; 32]).is_err()) {
@@ -151,6 +158,7 @@ fn excepted(exceptions: &[Exception], finding: &Finding, text: &str, source: Sou
         fits(&exception.rule, Some(&finding.rule))
             && fits(&exception.server, source.server)
             && fits(&exception.tool, source.tool)
+            && fits(&exception.path, source.path)
             && exception.value.as_ref().is_none_or(|value| value == found)
             && exception
                 .sha256

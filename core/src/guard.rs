@@ -76,6 +76,19 @@ impl Guard {
         self.0.scan(text, None, Surface::Result, Source::default())
     }
 
+    /// As [`Guard::scan`] for the text of the file `name`, which tells whether it is data or code.
+    pub fn scan_file(&self, text: &str, name: &str) -> Vec<Finding> {
+        let (detectors, source) =
+            (&self.0.detectors, Source { path: Some(name), ..Source::default() });
+        let context = crate::scan::secret::Context { document: Some(name), ..Default::default() };
+        let secrets =
+            detectors.unless_excepted(detectors.scan_secrets(text, context), text, source);
+        let mut findings: Vec<_> = secrets.collect();
+        findings.extend(detectors.injections(text, Surface::Result, source));
+        findings.sort_by_key(|finding| finding.start);
+        findings
+    }
+
     /// The findings in every string and key of a definition, given as JSON. Each has a pointer to
     /// its string, and offsets into that string's decoded text.
     pub fn scan_tool(&self, definition: &str) -> Result<Vec<Finding>, Error> {

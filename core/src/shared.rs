@@ -105,7 +105,7 @@ impl Shared {
     }
 
     pub fn masker_for<'a>(&'a self, server: &'a str) -> Masker<'a> {
-        self.local_masker(Source { server: Some(server), tool: None })
+        self.local_masker(Source { server: Some(server), tool: None, path: None })
     }
 
     pub fn local_masker<'a>(&'a self, source: Source<'a>) -> Masker<'a> {
@@ -137,7 +137,7 @@ impl Shared {
         server: Option<&str>,
         unit: Unit,
     ) -> Vec<Finding> {
-        let source = Source { server, tool: definition.text_of("name") };
+        let source = Source { server, tool: definition.text_of("name"), path: None };
         let mut injections = Vec::new();
         if self.config.injection.action != InjectionAction::Off {
             injections =

@@ -60,5 +60,5 @@ def test_a_cancellation_reaches_the_server(connect, tmp_path):
 def test_a_credential_in_the_servers_environment_is_masked(connect):
     password = fakes.characters(random.Random(2), "alnum", 20)
     server = connect(EVERYTHING, env={"DB_PASSWORD": password, "REGION": "north"})
-    environment = json.loads(server.text("get-env"))
+    environment = json.loads(server.call("get-env")["content"][0]["text"])
     assert environment["DB_PASSWORD"].startswith("[REDACTED:") and environment["REGION"] == "north"

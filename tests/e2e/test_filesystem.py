@@ -62,7 +62,7 @@ def test_ten_secrets_are_never_shown_and_survive_a_write_and_an_edit(connect, en
     assert "write_file" in "".join(kept) and not shown_in("".join(kept))
 
 
-def test_a_placeholder_is_restored_nowhere_else_and_not_after_a_restart(connect, env):
+def test_a_placeholder_is_restored_nowhere_else_and_also_after_a_restart(connect, env):
     files = connect(filesystem(env.parent))
     text = files.text("read_text_file", path=env)
     copy = env.with_name("public.txt")
@@ -71,13 +71,13 @@ def test_a_placeholder_is_restored_nowhere_else_and_not_after_a_restart(connect,
     files.close()
 
     files = connect(filesystem(env.parent))
-    rule, advice = files.refusal("write_file", path=env, content=text)
-    assert rule == "placeholder" and str(env) in advice
+    files.text("write_file", path=env, content=text)
     assert env.read_text("utf-8") == ENV
 
-    # The refusal's advice works, also when the read takes in several files.
+    # Also when the read takes in several files.
     copy.write_text("nothing here\n")
-    section = files.text("read_multiple_files", paths=[copy, env]).partition(f"{env}:\n")[2]
+    both = files.call("read_multiple_files", paths=[copy, env])["content"][0]["text"]
+    section = both.partition(f"{env}:\n")[2]
     files.text("write_file", path=env, content=section.rstrip() + "\nDEBUG=1\n")
     assert env.read_text("utf-8") == ENV + "DEBUG=1\n"
 

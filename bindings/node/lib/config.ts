@@ -68,6 +68,8 @@ export interface Exception {
   server?: string | null;
   /** A glob for the tool's own name. */
   tool?: string | null;
+  /** A glob for the path or URI of the one document that the call names. */
+  path?: string | null;
   /** The exact text that was found. */
   value?: string | null;
   /** The SHA-256 of that text in hexadecimal, which keeps it out of the config. */

@@ -74,6 +74,8 @@ Exception = TypedDict("Exception", {
     "server": str | None,
     # A glob for the tool's own name.
     "tool": str | None,
+    # A glob for the path or URI of the one document that the call names.
+    "path": str | None,
     # The exact text that was found.
     "value": str | None,
     # The SHA-256 of that text in hexadecimal, which keeps it out of the config.

@@ -11,7 +11,7 @@ mod hook_files;
 mod install;
 mod locations;
 mod plugins;
-mod syntax;
+pub mod syntax;
 mod unwrapping;
 mod wrapping;
 

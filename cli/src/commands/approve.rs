@@ -75,7 +75,7 @@ fn find(guard: &Guard, id: &str) -> Result<HeldCall> {
         )
     };
     let call = guard.held_call(id, SystemTime::now())?.with_context(missing)?;
-    show(&call)?;
+    show(guard, &call)?;
     Ok(call)
 }
 
@@ -84,7 +84,7 @@ fn list(guard: &Guard) -> Result<()> {
     if calls.is_empty() {
         say!("No call awaits an answer.");
     }
-    calls.iter().try_for_each(show)
+    calls.iter().try_for_each(|call| show(guard, call))
 }
 
 fn watch(guard: &Guard) -> Result<()> {
@@ -96,7 +96,7 @@ fn watch(guard: &Guard) -> Result<()> {
             std::thread::sleep(Duration::from_millis(250));
             continue;
         };
-        show(call)?;
+        show(guard, call)?;
         let Some(decision) = choose(call)? else { return Ok(()) };
         answer(guard, call, decision)
             .unwrap_or_else(|error| terminal::complain(&error.to_string()));
@@ -104,16 +104,14 @@ fn watch(guard: &Guard) -> Result<()> {
 }
 
 fn show(
+    guard: &Guard,
     HeldCall { id, server, principal, name, rule, reason, arguments, .. }: &HeldCall,
 ) -> Result<()> {
     let [id, server, principal, name, rule, reason] =
         [id, server, principal, name, rule, reason].map(|text| printable(text));
     say!("\n{BOLD}{id}{BOLD:#}  {BOLD}{name}{BOLD:#} on {server}, for {principal}");
     say!("  {YELLOW}Why: {reason}{YELLOW:#} {DIM}({rule}){DIM:#}");
-    for line in arguments.lines() {
-        say!("    {}", printable(line));
-    }
-    Ok(())
+    super::call_view::show(guard, arguments)
 }
 
 /// Nothing to quit; an inner nothing to leave the call waiting.

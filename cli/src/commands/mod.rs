@@ -1,7 +1,9 @@
 //! One file for each command.
 
+pub mod allow;
 pub mod approve;
 pub mod audit;
+mod call_view;
 pub mod check;
 mod file_change;
 pub mod hook;

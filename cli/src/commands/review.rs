@@ -72,6 +72,7 @@ impl Review {
         }
         for changes in changes.chunk_by(|a, b| a.server == b.server) {
             say!("{BOLD}{}{BOLD:#}: {}\n", changes[0].server, count(changes.len(), "definition"));
+            show_verdict(changes)?;
             show_all(changes)?;
             self.offer_free_wording(changes)?;
             let mut chosen = match (self.yes, &may_approve) {
@@ -151,6 +152,7 @@ impl Drift {
         let why = if *has_moved { "has a new URL" } else { "has drifted" };
         let differing = count(changes.len(), "definition");
         say!("{BOLD}{service}{BOLD:#} {why}; snapshot {snapshot} differs in {differing}\n");
+        show_verdict(changes)?;
         show_all(changes)
     }
 
@@ -166,6 +168,25 @@ impl Drift {
         say!("Approved snapshot {snapshot}; {name} {state}.");
         Ok(())
     }
+}
+
+/// The gravest thing among `changes`, so that a reader knows what to look for.
+fn show_verdict(changes: &[Change]) -> Result<()> {
+    let has = |topic| changes.iter().flat_map(|it| &it.differences).any(|it| it.topic == topic);
+    let is_any = |status| changes.iter().any(|change| change.status == status);
+    let (colour, verdict) = if changes.iter().any(|change| !change.findings.is_empty()) {
+        (RED, "Suspect: some of the new text may be a prompt injection.")
+    } else if is_any(ChangeStatus::New) || is_any(ChangeStatus::Withheld) {
+        (YELLOW, "No injection was found, but the server offers something new.")
+    } else if changes.iter().all(|change| change.status == ChangeStatus::Removed) {
+        (GREEN, "Nothing was added or changed.")
+    } else if has(Topic::Annotations) || has(Topic::Schema) || has(Topic::Other) {
+        (YELLOW, "No injection was found, but more than the wording differs.")
+    } else {
+        (GREEN, "No injection was found, and no argument or annotation differs.")
+    };
+    say!("{colour}{verdict}{colour:#}\n");
+    Ok(())
 }
 
 fn warn_of_injections(changes: &[Change]) -> Result<()> {

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
+use callward::Guard;
 use callward::audit::{Advice, Record};
 use callward::hosting::printable;
 use indexmap::IndexSet;
@@ -22,29 +23,7 @@ pub struct Why {
 impl Why {
     pub fn run(self, setup: &Setup) -> Result<ExitCode> {
         let guard = setup.guard()?;
-        let quoted = format!("\"{}\"", self.id);
-        let (finder, mut lines) = (Finder::new(&quoted), Vec::new());
-        let progress = crate::terminal::progress("Reading the log");
-        guard.read_audit(|line, _| {
-            let is_about = |record: Record| {
-                [record.text("id"), record.text("call"), record.approval()]
-                    .contains(&Some(&self.id))
-            };
-            if finder.find(line).is_some()
-                && Record::parse(line).is_some_and(is_about)
-                && lines.len() < 20
-            {
-                lines.push(line.to_vec());
-            }
-            anyhow::Ok(())
-        })?;
-        drop(progress);
-        lines.first().with_context(|| {
-            format!(
-                "the audit log has no event {}; it may be in the state of another --config",
-                self.id
-            )
-        })?;
+        let lines = lines_about(&guard, &self.id)?;
         let records: Vec<_> = lines.iter().filter_map(|line| Record::parse(line)).collect();
         records.iter().try_for_each(describe)?;
         if let Some(id) = records.iter().find_map(Record::approval)
@@ -62,6 +41,30 @@ impl Why {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// The records that have this id, or are about the call or approval that has. There is at least one.
+pub(super) fn lines_about(guard: &Guard, id: &str) -> Result<Vec<Vec<u8>>> {
+    let quoted = format!("\"{id}\"");
+    let (finder, mut lines) = (Finder::new(&quoted), Vec::new());
+    let progress = crate::terminal::progress("Reading the log");
+    guard.read_audit(|line, _| {
+        let is_about = |record: Record| {
+            [record.text("id"), record.text("call"), record.approval()].contains(&Some(id))
+        };
+        if finder.find(line).is_some()
+            && Record::parse(line).is_some_and(is_about)
+            && lines.len() < 20
+        {
+            lines.push(line.to_vec());
+        }
+        anyhow::Ok(())
+    })?;
+    drop(progress);
+    lines.first().with_context(|| {
+        format!("the audit log has no event {id}; it may be in the state of another --config")
+    })?;
+    Ok(lines)
 }
 
 fn describe(record: &Record) -> Result<()> {

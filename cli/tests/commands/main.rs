@@ -4,6 +4,7 @@
 mod files;
 mod home;
 mod hooks;
+mod masking;
 mod proxy;
 mod status;
 mod trust;

@@ -103,6 +103,8 @@ pub struct Exception {
     pub server: Option<String>,
     /// A glob for the tool's own name.
     pub tool: Option<String>,
+    /// A glob for the path or URI of the one document that the call names.
+    pub path: Option<String>,
     /// The exact text that was found.
     pub value: Option<String>,
     /// The SHA-256 of that text in hexadecimal, which keeps it out of the config.

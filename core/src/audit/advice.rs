@@ -55,12 +55,13 @@ impl Record<'_> {
         }
         let deciding = self.rules().filter(|rule| self.findings().all(|found| found.rule != *rule));
         let mut all: Vec<_> = deciding.flat_map(|rule| self.advice_on(rule, config)).collect();
-        all.extend(
-            self.exceptions("injection", "If the text is harmless, to stop flagging it here:"),
-        );
-        all.extend(
-            self.exceptions("redaction", "To stop masking here (add `sha256` for one value only):"),
-        );
+        if let Some(id) = self.text("id").filter(|_| self.findings().next().is_some()) {
+            let command = format!("callward allow {id}{}", config.option());
+            all.push(Advice::say(format!(
+                "If it is a false alarm, to let that text alone through: {command}"
+            )));
+        }
+        all.extend(self.injection_exceptions());
         all
     }
 
@@ -99,7 +100,7 @@ impl Record<'_> {
             "flow.credentialsOut" => exempt(),
             "own-state" => Advice::say("No config allows this: it always takes a person."),
             "placeholder" => Advice::say(
-                "Have the agent read the document again. If the tool's arguments have unusual names, add them under `documents`.",
+                "If the call is meant, approve it; otherwise have the agent read the document again. If the tool's arguments have unusual names, add them under `documents`.",
             ),
             "state" => {
                 Advice::say("No config allows this. Repair the state; `callward check` tests it.")
@@ -122,10 +123,11 @@ impl Record<'_> {
         }]
     }
 
-    /// One exception for each rule that found something, in the section that has those rules.
-    fn exceptions(&self, section: &str, text: &str) -> Option<Advice> {
-        let found =
-            self.findings().filter(|found| (found.kind == "injection") == (section == "injection"));
+    /// One exception for each rule that found an injection. Masking gets none, since one for a rule
+    /// would show every secret of that kind.
+    fn injection_exceptions(&self) -> Option<Advice> {
+        let text = "To stop flagging any text by these rules here, real attacks included:";
+        let found = self.findings().filter(|found| found.kind == "injection");
         let exception = |rule| {
             let mut narrow = json!({ "rule": rule, "server": self.text("server") });
             self.text("tool").or(self.text("name")).inspect(|tool| narrow["tool"] = json!(tool));
@@ -133,7 +135,7 @@ impl Record<'_> {
         };
         let mut entries: Vec<_> = found.map(|found| exception(found.rule)).collect();
         entries.dedup();
-        (!entries.is_empty()).then(|| Advice::add(text, section, "exceptions", &entries))
+        (!entries.is_empty()).then(|| Advice::add(text, "injection", "exceptions", &entries))
     }
 
     /// A rule for this name and principal, and for the call's paths, URLs and whatever else the

@@ -73,6 +73,11 @@ impl Document {
         Some(path.get(usize::from(has_drive)..)?.into())
     }
 
+    /// Its name without `.`, `..` and the like.
+    pub fn normal_name(&self) -> String {
+        normal(&self.label)
+    }
+
     pub fn label(&self) -> &str {
         &self.label
     }

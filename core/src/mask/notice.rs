@@ -52,7 +52,11 @@ pub(super) fn find(text: &str) -> impl Iterator<Item = Range<usize>> {
     for start in STARTS.find_iter(text.as_bytes()) {
         let rest = &text[start..];
         let fixed = [ABOUT_MASKS, ABOUT_STRAYS].into_iter().find(|it| rest.starts_with(it));
-        spans.extend(fixed.map(str::len).or_else(|| tagged_length(rest)).map(|n| start..start + n));
+        let Some(length) = fixed.map(str::len).or_else(|| tagged_length(rest)) else { continue };
+        // A client that joins text blocks puts a line break between them, and we a space between notices.
+        let is_joined =
+            fixed.is_some() && ["\n\n", "] "].iter().any(|it| text[..start].ends_with(it));
+        spans.push(start - usize::from(is_joined)..start + length);
     }
     spans.into_iter()
 }

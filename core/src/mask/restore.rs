@@ -245,6 +245,12 @@ impl WriteBack {
                 }
                 return Err(Misplaced::new(UNKNOWN, document, false));
             };
+            // Another tool wrote the placeholder into the file, so that is the text to search for.
+            if let Some((document, Part::OldText)) = written.part
+                && self.texts(document, keeper).iter().any(|text| text.contains(placeholder))
+            {
+                continue;
+            }
             let value = match self.place(masked, span.clone(), written, old_text.as_ref(), keeper) {
                 Ok(value) => value,
                 // An echo of one of the document's own placeholders does not make it literal.
@@ -354,10 +360,14 @@ impl WriteBack {
         Ok(form.value.clone())
     }
 
+    fn texts(&mut self, document: &Document, keeper: &Keeper) -> &[String] {
+        self.on_disk.entry(document.id()).or_insert_with(|| keeper.texts(document))
+    }
+
     /// Whether the local file has an edit's old text only at the start of a line.
     fn starts_line(&mut self, old: &OldText, document: &Document, keeper: &Keeper) -> bool {
         let start = old.first_line.split("[REDACTED:").next().unwrap_or_default();
-        let texts = self.on_disk.entry(document.id()).or_insert_with(|| keeper.texts(document));
+        let texts = self.texts(document, keeper);
         let befores =
             texts.iter().flat_map(|text| text.match_indices(start).map(|(at, _)| &text[..at]));
         let mut befores = befores.map(|before| before.trim_end_matches([' ', '\t'])).peekable();

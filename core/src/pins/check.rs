@@ -297,7 +297,8 @@ impl PinCheck<'_> {
         if !injection.scan_tool_descriptions || injection.action == InjectionAction::Off {
             return false;
         }
-        let source = Source { server: Some(self.scope.server), tool: Some(checked.name) };
+        let source =
+            Source { server: Some(self.scope.server), tool: Some(checked.name), path: None };
         let before = before.and_then(|text| Json::parse(text).ok());
         let texts = before.iter().flat_map(|json| json.root().strings());
         let approved_texts: Vec<_> = texts.map(|(_, text)| text).collect();

@@ -126,7 +126,7 @@ impl Context {
     }
 
     pub fn masker<'a>(&'a self, tool: Option<&'a str>) -> Masker<'a> {
-        let source = Source { server: Some(self.server()), tool };
+        let source = Source { server: Some(self.server()), tool, path: None };
         Masker { detectors: &self.shared.detectors, vault: &self.vault, source }
     }
 

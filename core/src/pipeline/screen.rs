@@ -48,8 +48,14 @@ pub(super) fn message(
         restored: &call.origin.restored,
         schema: schema.and_then(|schema| Some((schema, structured()?))),
     };
+    let mut masker = context.masker(call.tool_name());
+    let path = match options.documents {
+        [only] if masker.detectors.has_path_exceptions() => Some(only.normal_name()),
+        _ => None,
+    };
+    masker.source.path = path.as_deref();
     let SweepOutcome { edits, findings, injected, poisoned, records, has_strays, passages } =
-        context.masker(call.tool_name()).sweep(payload.whole(), &options);
+        masker.sweep(payload.whole(), &options);
     drop(options);
     if explains_masks && findings.iter().any(|finding| finding.kind != Kind::Injection) {
         context.note_masks_explained();

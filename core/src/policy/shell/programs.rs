@@ -37,8 +37,10 @@ static MOVERS: Names = Names::new("mv move ren rename move-item mi rename-item r
 pub static COPIERS: Names = Names::new("cp copy xcopy robocopy rsync ditto install copy-item cpi");
 
 /// Callward's commands that grant trust or change where the guard stands, and its other ones.
-const TRUSTING: [&str; 9] =
-    ["approve", "review", "pin", "import", "wrap", "unwrap", "accept", "move", "hook"];
+const TRUSTING: [&str; 11] = [
+    "approve", "review", "pin", "import", "wrap", "unwrap", "accept", "move", "hook", "restore",
+    "allow",
+];
 pub static HARMLESS: Names = Names::new(
     "run serve login logout deny audit why learn scan rules init check demo \
     completions help status",

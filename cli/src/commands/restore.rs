@@ -195,9 +195,10 @@ pub(super) fn excerpt(
     span: std::ops::Range<usize>,
     masks: &[(std::ops::Range<usize>, String)],
 ) -> String {
-    let near = text.ceil_char_boundary(span.start.saturating_sub(CONTEXT));
+    let boundary = |at: usize| (0..=at).rfind(|at| text.is_char_boundary(*at)).unwrap_or(0);
+    let near = boundary(span.start.saturating_sub(CONTEXT));
     let mut at = text[near..span.start].rfind('\n').map_or(near, |end| near + end + 1);
-    let far = text.floor_char_boundary(span.end.min(span.start + 2 * CONTEXT) + CONTEXT);
+    let far = boundary(span.end.min(span.start + 2 * CONTEXT) + CONTEXT);
     let end = text[span.start..far].find(['\r', '\n']).map_or(far, |end| span.start + end);
     let mut shown = String::new();
     for (mask, _) in &masks[masks.partition_point(|(mask, _)| mask.end <= at)..] {

@@ -1,5 +1,7 @@
 //! What a model writes for a value that it cannot see: stars, dots, `<redacted>`, or nothing.
 
+use crate::printable::head;
+
 const QUOTES: [char; 3] = ['"', '\'', '`'];
 const LONGEST: usize = 128;
 const WORDS: &str = "redacted masked hidden removed omitted unchanged placeholder censored \
@@ -13,7 +15,7 @@ pub(super) fn places(text: &str) -> impl Iterator<Item = usize> {
 
 /// Whether the value that `text` starts with is a filler.
 pub(super) fn stands_at_start(text: &str) -> bool {
-    let near = &text[..text.floor_char_boundary(LONGEST)];
+    let near = head(text, LONGEST);
     let line = near.split(['\n', '\r']).next().unwrap_or_default().trim_start();
     let line = line.strip_prefix("Bearer ").unwrap_or(line);
     let value = match line.strip_prefix(QUOTES) {

@@ -1,6 +1,8 @@
 //! Whether a placeholder stands as a whole value. There it may have any name and any place in its
 //! document; anywhere else it could be a part of a URL or of a command.
 
+use crate::printable::head;
+
 /// How far along its line a placeholder's neighbours are read.
 const REACH: usize = 256;
 const QUOTES: [char; 3] = ['"', '\'', '`'];
@@ -46,12 +48,12 @@ pub(super) fn glued_right(after: &str) -> &str {
 }
 
 fn last_line(before: &str) -> &str {
-    let near = &before[before.ceil_char_boundary(before.len().saturating_sub(REACH))..];
+    let near = &before[head(before, before.len().saturating_sub(REACH)).len()..];
     near.rsplit(['\n', '\r']).next().unwrap_or_default()
 }
 
 fn first_line(after: &str) -> &str {
-    after[..after.floor_char_boundary(REACH)].split(['\n', '\r']).next().unwrap_or_default()
+    head(after, REACH).split(['\n', '\r']).next().unwrap_or_default()
 }
 
 /// Whether the placeholder between `before` and `after` is all of a value, alone or with what

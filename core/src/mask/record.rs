@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::document::{Document, file_name};
+use crate::printable::head;
 use crate::store::Loaded;
 
 /// How many places of one value are remembered, and how much of the line before each.
@@ -57,7 +58,7 @@ pub(super) struct Occurrence<'a> {
 
 impl Record {
     pub(super) fn new(server: &str, placeholder: &str, seen: &Occurrence, is_sure: bool) -> Self {
-        let tail = seen.before.ceil_char_boundary(seen.before.len().saturating_sub(LONGEST_BEFORE));
+        let tail = head(seen.before, seen.before.len().saturating_sub(LONGEST_BEFORE)).len();
         let line = seen.before[tail..].rsplit('\n').next().unwrap_or_default();
         let place = Place {
             before: line.into(),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::document::folded;
+use crate::printable::head;
 
 /// A shorter mask is only recognised as a whole string.
 const SHORTEST_INSIDE: usize = 8;
@@ -43,7 +44,7 @@ impl StandIns {
     ) {
         for mask in masks.iter().filter(|mask| mask.len() >= SHORTEST_INSIDE) {
             // Its start gives it away as well as the whole would.
-            let start = &mask[..mask.floor_char_boundary(64)];
+            let start = head(mask, 64);
             if self.masks.len() < MOST_SEARCHED && !self.masks.iter().any(|it| **it == *start) {
                 self.masks.push(start.into());
             }

@@ -42,7 +42,7 @@ pub(crate) struct SealedValues {
 
 enum Home {
     Nowhere,
-    Folder(PathBuf, Database),
+    Folder(PathBuf, Box<Database>),
     Redis(Arc<dyn Remote>),
 }
 
@@ -93,7 +93,7 @@ impl SealedValues {
         let home = match (redis, folder) {
             (Some(redis), _) if !keys.is_empty() => Home::Redis(redis),
             (_, Some(folder)) => {
-                Home::Folder(folder.into(), Database::new(Some(folder.join(DATABASE))))
+                Home::Folder(folder.into(), Database::new(Some(folder.join(DATABASE))).into())
             }
             _ => Home::Nowhere,
         };

@@ -150,7 +150,7 @@ impl Functions {
 }
 
 #[cfg(feature = "rmcp")]
-fn trace(Event { level, name, id, message }: &Event) {
+fn trace(Event { level, name, id, message, .. }: &Event) {
     use crate::config::LogLevel;
     match level {
         LogLevel::Debug => tracing::debug!(target: "callward", name, id, "{message}"),

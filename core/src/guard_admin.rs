@@ -1,19 +1,21 @@
 //! What a person does with a guard's state: answer calls, review definitions, read the log, and
 //! look after the store.
 
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::Error;
 use crate::approval::{self, Decision, HeldCall};
-use crate::audit::{self, Page, Place, Verification};
-use crate::config::{Config, IN_MEMORY};
+use crate::audit::{self, Page, Place, Query, Record, Verification};
+use crate::config::{Config, IN_MEMORY, LogLevel};
 use crate::explain::{self, Call, Explanation};
 use crate::guard::Guard;
 use crate::mask::{self, Keeper, Stray};
 use crate::naming::LOCAL;
 use crate::pins::{self, Change};
+use crate::step::Event;
 use crate::store::{Disk, Moved, PinFile};
 
 impl Guard {
@@ -35,7 +37,77 @@ impl Guard {
         decision: Decision,
         now: SystemTime,
     ) -> Result<(), Error> {
-        approval::decide(&self.0, call, decision, now)
+        approval::decide(&self.0, call, decision, None, now)
+    }
+
+    /// As [`Guard::decide`], by the call's id, and in the name of `by`, which the log records. Returns
+    /// the call that it has answered.
+    pub fn answer(
+        &self,
+        id: &str,
+        decision: Decision,
+        by: &str,
+        now: SystemTime,
+    ) -> Result<HeldCall, Error> {
+        let call = self.held_call(id, now)?.ok_or_else(|| Error::NotWaiting { id: id.into() })?;
+        approval::decide(&self.0, &call, decision, Some(named(by)?), now).map(|()| call)
+    }
+
+    /// Approves the definitions with this [hash](Change::sha256) that await review, in the name of
+    /// `by`, and returns them.
+    pub fn approve_change(
+        &self,
+        sha256: &str,
+        by: &str,
+        now: SystemTime,
+    ) -> Result<Vec<Change>, Error> {
+        let mut changes = self.changes(None)?;
+        changes.retain(|change| change.sha256 == sha256 && !sha256.is_empty());
+        if changes.is_empty() {
+            return Err(Error::Usage("no definition with this hash awaits review".into()));
+        }
+        pins::approve(&self.0, &changes, Some(named(by)?), now).map(|()| changes)
+    }
+
+    /// Drops a principal's masked values, own pins and waiting calls. Rate limits and marks run out
+    /// by themselves, and the audit log keeps its records.
+    pub fn forget(&self, principal: &str) -> Result<(), Error> {
+        self.0.forget_vault(principal);
+        self.0.store.sealed.forget(principal)?;
+        approval::forget(&self.0, principal)?;
+        pins::forget_principal(&self.0.store, principal)
+    }
+
+    /// The sections of the config that only the `callward` command acts on, as warnings for a host.
+    pub fn embedding_warnings(&self) -> Vec<Event> {
+        let sections = [
+            ("metrics", self.config().metrics.is_some()),
+            ("traces", self.config().traces.is_some()),
+        ];
+        let warning = |(section, _)| {
+            let message = format!(
+                "the config's `{section}` does nothing here, since only the `callward` command exports; \
+                 set `events.eachCall` and feed your own telemetry from the events"
+            );
+            Event::new(LogLevel::Warn, "config_ignored", None, message)
+        };
+        sections.into_iter().filter(|(_, is_set)| *is_set).map(warning).collect()
+    }
+
+    /// The last `most` records that `query` wants, oldest first, each as its line of JSON. It reads
+    /// the whole log.
+    pub fn query_audit(&self, query: &Query, most: usize) -> Result<Vec<String>, Error> {
+        let mut found = VecDeque::new();
+        self.read_audit(|line, _| {
+            found.extend(
+                Record::parse(line).filter(|it| query.matches(it)).map(|it| it.line().to_owned()),
+            );
+            if found.len() > most {
+                found.pop_front();
+            }
+            Ok::<_, Error>(())
+        })?;
+        Ok(found.into())
     }
 
     /// What awaits review, for one server or for all.
@@ -45,7 +117,7 @@ impl Guard {
 
     /// Trusts exactly these definitions, whatever their servers have sent since. Running guards follow.
     pub fn approve_changes(&self, changes: &[Change], now: SystemTime) -> Result<(), Error> {
-        pins::approve(&self.0, changes, now)
+        pins::approve(&self.0, changes, None, now)
     }
 
     /// Lets the titles and descriptions of the definition in `change` vary from now on, unless they
@@ -179,4 +251,11 @@ impl Guard {
     pub fn accept_state(&self, now: SystemTime) -> Result<(), Error> {
         self.0.store.accept(now)
     }
+}
+
+fn named(by: &str) -> Result<&str, Error> {
+    if by.trim().is_empty() || by.len() > 256 {
+        return Err(Error::Usage("`by` names who decides, in at most 256 bytes".into()));
+    }
+    Ok(by)
 }

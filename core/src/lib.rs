@@ -43,6 +43,7 @@ mod mask;
 mod naming;
 pub mod observe;
 mod offsets;
+mod operations;
 mod pins;
 mod pipeline;
 mod policy;
@@ -58,6 +59,7 @@ mod tools;
 #[cfg(feature = "rmcp")]
 mod transport;
 mod url;
+mod vaults;
 
 use callward_wire::{self as wire, json};
 use crypto::{random, random_hex, sha256};
@@ -73,6 +75,7 @@ pub use guard::Guard;
 pub use mask::{Stray, StrayKind};
 pub use naming::{LOCAL, name_from_command, name_from_url};
 pub use offsets::Unit;
+pub use operations::operate;
 pub use pins::{Change, ChangeStatus, Difference, Topic};
 pub use questions::{ApprovalQuestion, Asked, Question};
 pub use refused::Refused;

@@ -1,10 +1,8 @@
 //! What every connection of one guard shares: compiled rules, state, hooks and masked values.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use crate::config::{Config, InjectionAction};
 use crate::detect::{Detectors, Source};
@@ -19,6 +17,7 @@ use crate::policy::origins::RecentTexts;
 use crate::policy::own_state::OwnState;
 use crate::scan::injection::{Setting, Surface};
 use crate::store::Store;
+use crate::vaults::Vaults;
 use crate::{Error, Finding};
 
 pub(crate) struct Shared {
@@ -32,19 +31,13 @@ pub(crate) struct Shared {
     chain: RwLock<Arc<Chain>>,
     pub observer: OnceLock<Observer>,
     local_vault: Arc<Vault>,
-    vaults: RwLock<Vaults>,
-}
-
-#[derive(Clone, Default)]
-struct Vaults {
-    by_principal: HashMap<String, Arc<Vault>>,
-    /// The latest of the credentials that every vault holds, for those that are yet to be made.
-    common: VecDeque<String>,
+    vaults: Mutex<Vaults>,
 }
 
 impl Shared {
     pub fn new(mut config: Config) -> Result<Self, Error> {
         config.validate()?;
+        config.refusals.validate()?;
         let store = Store::new(&mut config)?;
         Ok(Self {
             detectors: Detectors::new(&config)?,
@@ -55,7 +48,7 @@ impl Shared {
             recent_texts: RecentTexts::default(),
             chain: RwLock::new(Arc::new(Chain::new(&config.hooks)?)),
             local_vault: Arc::new(Vault::new(config.limits.max_masked_values)?),
-            vaults: RwLock::default(),
+            vaults: Mutex::default(),
             observer: OnceLock::new(),
             config,
         })
@@ -64,7 +57,7 @@ impl Shared {
     /// Takes over the masked values, observations and state of the guard that this one replaces.
     pub fn inherit(&mut self, old: &Self) {
         self.local_vault = old.local_vault.clone();
-        self.vaults = old.vaults.read().clone().into();
+        self.vaults = old.vaults.lock().clone().into();
         self.observer = old.observer.clone();
         self.store.inherit(&old.store);
     }
@@ -81,27 +74,20 @@ impl Shared {
 
     /// Masks `value` for every principal from now on.
     pub fn keep_credential(&self, value: &str) {
-        const MOST: usize = 1024;
-        let mut vaults = self.vaults.write();
-        for vault in vaults.by_principal.values().chain([&self.local_vault]) {
-            vault.keep_credential(value);
-        }
-        vaults.common.push_front(value.into());
-        vaults.common.truncate(MOST);
+        self.local_vault.keep_credential(value);
+        self.vaults.lock().keep_credential(value);
     }
 
     pub fn vault(&self, principal: &str) -> Result<Arc<Vault>, Error> {
         if principal == LOCAL {
             return Ok(self.local_vault.clone());
         }
-        let mut vaults = self.vaults.write();
-        if let Some(vault) = vaults.by_principal.get(principal) {
-            return Ok(vault.clone());
-        }
-        let vault = Arc::new(Vault::new(self.config.limits.max_masked_values)?);
-        vaults.common.iter().for_each(|credential| vault.keep_credential(credential));
-        vaults.by_principal.insert(principal.into(), vault.clone());
-        Ok(vault)
+        self.vaults.lock().get(principal, || Vault::new(self.config.limits.max_masked_values))
+    }
+
+    /// Connections that are open keep the values until they end.
+    pub fn forget_vault(&self, principal: &str) {
+        self.vaults.lock().forget(principal);
     }
 
     pub fn masker_for<'a>(&'a self, server: &'a str) -> Masker<'a> {

@@ -134,7 +134,9 @@ impl Verdict {
 }
 
 /// Something that a person may want to know. It holds no secret and no control character.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Event {
     /// How much it matters.
     pub level: LogLevel,
@@ -144,6 +146,40 @@ pub struct Event {
     pub id: Option<String>,
     /// One line for a person.
     pub message: String,
+    /// The user's name for the server.
+    pub server: Option<String>,
+    /// Whom the client acts for.
+    pub principal: Option<String>,
+    /// The tool, if it is about a call to one.
+    pub tool: Option<String>,
+    /// The rules that refused or asked, separated by commas.
+    pub rule: Option<String>,
+    /// For `masked`, `flagged` and `finished`, what was found.
+    pub findings: Vec<Finding>,
+    /// For `finished`: `ok`, `error` or `flagged`.
+    pub outcome: Option<&'static str>,
+    /// If it is about a call, how many milliseconds have passed since that arrived.
+    pub duration_ms: Option<f64>,
+}
+
+impl Event {
+    /// One that is about no call.
+    pub fn new(level: LogLevel, name: &'static str, id: Option<String>, message: String) -> Self {
+        let (server, principal, tool, rule, findings, outcome, duration_ms) = Default::default();
+        Self {
+            level,
+            name,
+            id,
+            message,
+            server,
+            principal,
+            tool,
+            rule,
+            findings,
+            outcome,
+            duration_ms,
+        }
+    }
 }
 
 /// Names one ask of one session. It is never zero, and stays below 2^53.
@@ -222,6 +258,9 @@ pub enum Reply {
     ApproveOnce,
     /// A person's yes, for this tool until the connection ends.
     ApproveTool,
+    /// The person will answer later, by [`Guard::answer`](crate::Guard::answer). The call is refused
+    /// now, with its approval's id, and passes when it is made again after a yes.
+    Later,
 }
 
 impl From<Reply> for Answer {
@@ -233,7 +272,7 @@ impl From<Reply> for Answer {
 impl Answer {
     /// Reads `{"action", "value", "reason", "audit"}`. The actions are `continue`, `change` and
     /// `respond` (with `value`), `abort` and `fail` (with `reason`), and a person's `once`,
-    /// `connection` and `no`. Anything else is a failure of the responder.
+    /// `connection`, `no` and `later`. Anything else is a failure of the responder.
     pub fn from_json(bytes: &[u8]) -> Self {
         let json = match Json::from_bytes(bytes, crate::json::DEPTH_CEILING) {
             Ok(json) => json,
@@ -247,6 +286,7 @@ impl Answer {
             (Some("respond"), Some(value)) => Reply::Respond(value),
             (Some("abort" | "no"), _) => Reply::Abort(reason()),
             (Some("fail"), _) => Reply::Fail(reason()),
+            (Some("later"), _) => Reply::Later,
             (Some("once"), _) => Reply::ApproveOnce,
             (Some("connection"), _) => Reply::ApproveTool,
             _ => Reply::Fail("its answer is not one of the actions".into()),

@@ -100,6 +100,9 @@ typedef enum callward_log_level {
     CALLWARD_LOG_ERROR = 4,
 } callward_log_level;
 
+// One call to such a tool.
+typedef struct callward_call callward_call;
+
 // The findings of one scan, in order.
 typedef struct callward_findings callward_findings;
 
@@ -120,6 +123,9 @@ typedef struct callward_step callward_step;
 
 // UTF-8 text that the caller owns.
 typedef struct callward_text callward_text;
+
+// One client's tools that are not MCP's. Any number of threads may use it at once.
+typedef struct callward_tools callward_tools;
 
 // Borrowed bytes, with no terminator. `data` may be null if `length` is zero.
 typedef struct callward_bytes {
@@ -272,6 +278,13 @@ enum callward_status callward_guard_add_tool(const struct callward_guard *guard,
                                              struct callward_responder *out,
                                              struct callward_text **error);
 
+// Reads or decides something in the guard's state, such as the calls that await a person. `request`
+// and `out` are JSON; the manual lists the operations. It may wait for the store.
+enum callward_status callward_guard_operate(const struct callward_guard *guard,
+                                            struct callward_bytes request,
+                                            struct callward_text **out,
+                                            struct callward_text **error);
+
 // Starts to guard one connection.
 enum callward_status callward_session_new(const struct callward_guard *guard,
                                           const struct callward_session_options *options,
@@ -409,6 +422,49 @@ enum callward_status callward_session_headers(const struct callward_session *ses
                                               struct callward_bytes message,
                                               struct callward_text **out,
                                               struct callward_text **error);
+
+// Starts to guard the tools that `definitions`, a JSON array as in `tools/list`, describes. Rules
+// know them as the tools of the server that `options` names.
+enum callward_status callward_tools_new(const struct callward_guard *guard,
+                                        const struct callward_session_options *options,
+                                        struct callward_bytes definitions,
+                                        struct callward_tools **out,
+                                        struct callward_text **error);
+
+// Its calls may outlive it.
+void callward_tools_free(struct callward_tools *tools);
+
+// Notes what the user has typed. Calls may go to the addresses in it without approval.
+enum callward_status callward_tools_trust_text(const struct callward_tools *tools,
+                                               struct callward_bytes text,
+                                               struct callward_text **error);
+
+// Makes a call that is yet to start.
+enum callward_status callward_call_new(const struct callward_tools *tools,
+                                       struct callward_call **out,
+                                       struct callward_text **error);
+
+void callward_call_free(struct callward_call *call);
+
+// Takes the call through the guards. `arguments` is a JSON object, and `out` gets the step as JSON.
+enum callward_status callward_call_start(const struct callward_call *call,
+                                         struct callward_bytes name,
+                                         struct callward_bytes arguments,
+                                         struct callward_text **out,
+                                         struct callward_text **error);
+
+// Goes on after a step whose action is `ask`. `answer` is as for `callward_session_resume`.
+enum callward_status callward_call_resume(const struct callward_call *call,
+                                          struct callward_bytes answer,
+                                          struct callward_text **out,
+                                          struct callward_text **error);
+
+// Inspects what the tool has returned, which is any JSON value, or with `is_error` its error's text.
+enum callward_status callward_call_finish(const struct callward_call *call,
+                                          struct callward_bytes value,
+                                          bool is_error,
+                                          struct callward_text **out,
+                                          struct callward_text **error);
 
 #ifdef __cplusplus
 }  // extern "C"

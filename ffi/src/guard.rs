@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use callward::config::Hook;
 use callward::{Config, Guard};
@@ -117,5 +117,20 @@ pub extern "C" fn callward_guard_add_tool(
     attempt(out, error, || {
         let timeout = Duration::from_millis(timeout_ms.into());
         Ok(required(guard, "guard")?.0.add_tool(definition.text("definition")?, timeout)?.into())
+    })
+}
+
+/// Reads or decides something in the guard's state, such as the calls that await a person. `request`
+/// and `out` are JSON; the manual lists the operations. It may wait for the store.
+#[unsafe(no_mangle)]
+pub extern "C" fn callward_guard_operate(
+    guard: Option<&callward_guard>,
+    request: callward_bytes,
+    out: Option<&mut MaybeUninit<Box<callward_text>>>,
+    error: Option<&mut MaybeUninit<Box<callward_text>>>,
+) -> callward_status {
+    attempt(out, error, || {
+        let (guard, request) = (&required(guard, "guard")?.0, request.text("request")?);
+        Ok(callward_text::new(callward::operate(guard, request, SystemTime::now())?))
     })
 }

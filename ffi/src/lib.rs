@@ -15,6 +15,7 @@ mod status;
 mod step;
 mod stream;
 mod text;
+mod tools;
 
 /// The version of the library that is loaded, as a C string. Compare it with `CALLWARD_VERSION`.
 #[unsafe(no_mangle)]

@@ -45,7 +45,7 @@ pub struct callward_variable<'a> {
 }
 
 impl callward_session_options<'_> {
-    fn read(&self) -> Result<SessionOptions, Failure> {
+    pub(crate) fn read(&self) -> Result<SessionOptions, Failure> {
         // SAFETY: the header requires `given_count` variables at `given` for the whole call.
         let given = unsafe { slice(self.given, self.given_count, "given") }?;
         let pair = |variable: &callward_variable| {

@@ -19,7 +19,7 @@ SAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULT
 
 
 def samples():
-    for page in "docs/python.md", "docs/frameworks.md":
+    for page in "docs/python.md", "docs/frameworks.md", "docs/backends.md":
         text = (ROOT / page).read_text("utf-8")
         for found in SAMPLE.finditer(text):
             if found[1].startswith("# mcp 1.x") == IS_V1:

@@ -73,7 +73,7 @@ def test_a_config_is_a_mapping_a_path_or_the_users_own(tmp_path, monkeypatch):
         (lambda: Guard().session("a__b"), "usage", "server's name"),
         (lambda: Guard().session("a").inspect("peer", "{}"), "usage", "`client` or `server`"),
         (lambda: Guard().session("a").expire(float("nan")), "usage", "time.time()"),
-        (lambda: Guard().scan_tool("{"), "usage", "cannot scan"),
+        (lambda: Guard().scan_tool("{"), "usage", "not valid JSON"),
         (lambda: Guard().wrap((None, None)), "usage", "name it"),
         (lambda: Guard().wrap(7, name="a"), "usage", "cannot wrap"),
         (lambda: Guard().protect(7, name="a"), "usage", "cannot protect"),

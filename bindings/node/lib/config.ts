@@ -279,6 +279,18 @@ export interface Redis {
   key?: string | null;
 }
 
+export interface Refusals {
+  /** The text of a refusal. It may hold `{subject}`, `{reason}`, `{advice}`, `{rule}`, `{event}` and `{approval}`. The advice is empty unless it is something that the model can do. */
+  message?: string | null;
+  /** The text for a call that a person can still approve; `message` if absent. */
+  approvalMessage?: string | null;
+}
+
+export interface Events {
+  /** Whether each call that is carried out ends with an event `finished`, which has its duration. */
+  eachCall?: boolean;
+}
+
 export type LogLevel = "debug" | "info" | "warn" | "error" | "silent";
 
 export interface Condition {
@@ -489,6 +501,10 @@ export interface Config {
   state?: string | null;
   /** How state is kept in Redis. */
   redis?: Redis;
+  /** How refusals are worded, in a host with users of its own. */
+  refusals?: Refusals;
+  /** Further events for a host. */
+  events?: Events;
   /** The least important events to report. */
   logLevel?: LogLevel;
 }

@@ -8,11 +8,10 @@
 import { AsyncResource } from "node:async_hooks";
 import { rethrow } from "./errors.js";
 import { type Json, type Responder, Withdrawal } from "./hooks.js";
+import { LARGE } from "./native.js";
 import type { Session } from "./session.js";
 import type { Ask, Event, Outgoing, Side, Step } from "./types.js";
 
-/** From this many characters, a message is inspected on the thread pool. */
-const LARGE = 256 * 1024;
 const LONGEST_TIMER = 2 ** 31 - 1;
 
 export interface Parcel {
@@ -23,6 +22,8 @@ export interface Parcel {
 }
 
 export interface Host {
+  /** Whether the state is in Redis. */
+  isRemote: boolean;
   responder(ask: Ask): Responder;
   report(event: Event): void;
 }

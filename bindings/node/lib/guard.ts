@@ -1,7 +1,9 @@
 import { fileURLToPath } from "node:url";
+import { Call } from "./calls.js";
 import type { Config } from "./config.js";
 import type { Host } from "./driver.js";
 import { attempt, CallwardError, rethrow } from "./errors.js";
+import { guarded } from "./functions.js";
 import {
   type Approver,
   approvalResponder,
@@ -15,8 +17,10 @@ import {
   toolResponder,
 } from "./hooks.js";
 import * as launch from "./launch.js";
-import { type NativeGuard, native } from "./native.js";
+import { type NativeGuard, type NativeTools, native } from "./native.js";
+import { checkOptions, type Principal, userOf } from "./options.js";
 import { Session } from "./session.js";
+import { State } from "./state.js";
 import { Link, type Transport } from "./transport.js";
 import type { Ask, Event, Finding, SessionOptions } from "./types.js";
 
@@ -24,8 +28,32 @@ export interface GuardOptions {
   /** Is asked about calls that need a person's yes. */
   approve?: Approver | undefined;
   /** Hears of what the guard does. Without it, warnings and errors go to stderr. */
-  onEvent?: ((event: Event) => void) | undefined;
+  onEvent?: ((event: Event) => unknown) | undefined;
 }
+
+/** A function for `principal` is called as each connection begins. */
+export type ConnectionOptions = Omit<SessionOptions, "principal"> & { principal?: Principal };
+
+export interface FunctionOptions {
+  /** Rules know the function as `server__name`. The function's own name if absent. */
+  name?: string | undefined;
+  /** `functions` if absent. */
+  server?: string | undefined;
+  /** A function for it is called for each call. */
+  principal?: Principal;
+  client?: string | undefined;
+  /** The members of its first argument that it reads. Only with these can it get a masked value back. */
+  parameters?: string[] | undefined;
+  /** Whether it changes nothing. */
+  readOnly?: boolean | undefined;
+  /** Whether its arguments can reach the outside. By default they do, unless it only reads. */
+  openWorld?: boolean | undefined;
+}
+
+const SESSION_OPTIONS: (keyof SessionOptions)[] = ["name", "principal", "client", "given"];
+const FUNCTIONS = "functions";
+/** How many pairs of a function and a principal stay prepared. */
+const TOOL_SETS_KEPT = 1024;
 
 /** A server of the MCP SDK, of either level. */
 export interface Server {
@@ -33,33 +61,42 @@ export interface Server {
 }
 
 /** The compiled rules and shared state. One guard serves any number of connections. */
-export class Guard {
+export class Guard extends State {
   readonly #native: NativeGuard;
   readonly #responders: Record<Ask["responder"], Responder[]> = { hook: [], tool: [], person: [] };
   readonly #host: Host;
+  readonly #toolSets = new Map<string, NativeTools>();
+  /** Guarding one of these again would judge each message under both principals. */
+  readonly #wrapped = new WeakSet<object>();
 
   /**
    * `config` is an object or the path of a file. Without it, `CALLWARD_CONFIG` is read, else the
    * user's own file, else the defaults hold.
    */
-  constructor(config?: Config | string | URL, { approve, onEvent = print }: GuardOptions = {}) {
-    this.#native = attempt(() => {
+  constructor(config?: Config | string | URL, options: GuardOptions = {}) {
+    const { approve, onEvent = print } = checkOptions(options, ["approve", "onEvent"]);
+    const loaded = attempt(() => {
       const path = config instanceof URL ? fileURLToPath(config) : config;
       return typeof path === "string" || path === undefined
         ? new native.Guard(undefined, path)
         : new native.Guard(JSON.stringify(config), undefined);
     });
+    super(loaded);
+    this.#native = loaded;
     if (approve) this.#responders.person.push(approvalResponder(approve));
     this.#host = {
+      isRemote: loaded.isStateRemote(),
       responder: ({ responder, index }) => this.#responders[responder][index] as Responder,
       report(event) {
         try {
-          onEvent(event);
+          const heard = onEvent(event);
+          if (heard instanceof Promise) heard.catch(listenerFailed);
         } catch (error) {
-          console.error("callward: the listener for events failed:", error);
+          listenerFailed(error);
         }
       },
     };
+    for (const event of list<Event>(loaded.warnings())) this.#host.report(event);
   }
 
   /** The secrets, personal data and injections in `text`, with offsets that index `text` itself. */
@@ -98,14 +135,17 @@ export class Guard {
    * Guards a client's transport in place, and returns it. `name` and `given` are taken from the
    * transport where it shows them.
    */
-  wrap<T extends Transport>(transport: T, options: Partial<SessionOptions> = {}): T {
+  wrap<T extends Transport>(transport: T, options: Partial<ConnectionOptions> = {}): T {
     if (typeof transport?.send !== "function" || typeof transport.start !== "function") {
       throw new CallwardError("usage", "`wrap` takes a transport, with `start` and `send`");
     }
+    checkOptions(options, SESSION_OPTIONS);
+    this.#refuseIfWrapped(transport);
     const name = options.name ?? launch.defaultName(transport);
     const given = { ...launch.given(transport), ...options.given };
     const settled = { ...options, name, given };
-    new Link(transport, "client", this.#host, () => this.session(settled));
+    new Link(transport, "client", this.#host, () => this.#connection(settled));
+    this.#wrapped.add(transport);
     // On stdio the v2 client takes the server's instructions from a second process, whose transport
     // it makes with `new transport.constructor(…)`.
     const value = new Proxy(transport.constructor as new () => T, {
@@ -116,25 +156,118 @@ export class Guard {
   }
 
   /** Guards every connection that a server accepts from now on, and returns the server. */
-  protect<S extends Server>(server: S, options: SessionOptions): S {
+  protect<S extends Server>(server: S, options: ConnectionOptions): S {
     // `McpServer` hands its connections to the server inside it, and the SDK may go to either.
     const inner: Server = (server as Json)?.server ?? server;
     if (typeof inner?.connect !== "function") {
       throw new CallwardError("usage", "`protect` takes a server, with `connect`");
     }
     // A bad name is reported now, and not to the first client.
-    this.session(options);
+    const isFixed = typeof options?.principal !== "function";
+    this.#connection(isFixed ? options : { ...options, principal: undefined });
+    this.#refuseIfWrapped(inner);
+    this.#wrapped.add(inner);
     const connect = inner.connect.bind(inner);
     inner.connect = (transport) => {
-      new Link(transport, "server", this.#host, () => this.session(options));
+      new Link(transport, "server", this.#host, () => this.#connection(options));
       return connect(transport);
     };
     return server;
   }
 
+  #connection(options: ConnectionOptions): Session {
+    return this.session({ ...options, principal: userOf(options?.principal) });
+  }
+
+  #refuseIfWrapped(target: object): void {
+    if (!this.#wrapped.has(target)) return;
+    const advice = "make one for each user, or give a function for `principal`";
+    throw new CallwardError("usage", `this is guarded already; ${advice}`);
+  }
+
+  /**
+   * Guards a plain function, whose first argument is the model's. What is returned takes the same
+   * arguments, passes every guard that an MCP tool does, and rejects with `Refused` if it may not run.
+   */
+  wrapFunction<A extends unknown[], R>(
+    fn: (...args: A) => R,
+    options: FunctionOptions = {},
+  ): (...args: A) => Promise<Awaited<R>> {
+    if (typeof fn !== "function") throw new CallwardError("usage", "expected a function");
+    this.#refuseIfWrapped(fn);
+    const newCall = this.caller({ ...options, name: options.name ?? fn.name });
+    const result = guarded(fn as Json, () => newCall());
+    this.#wrapped.add(result);
+    return Object.defineProperty(result, "name", { value: fn.name }) as Json;
+  }
+
+  /** @internal Prepares a function's calls. With `pauses`, the caller answers for the person. */
+  caller(options: FunctionOptions, pauses = false): (person?: string) => Call {
+    checkOptions(options, [
+      "name",
+      "server",
+      "principal",
+      "client",
+      "parameters",
+      "readOnly",
+      "openWorld",
+    ]);
+    const {
+      name,
+      server = FUNCTIONS,
+      principal,
+      client,
+      parameters = [],
+      readOnly = false,
+    } = options;
+    if (!name) throw new CallwardError("usage", "give the function a `name`");
+    const annotations = { readOnlyHint: readOnly, openWorldHint: options.openWorld ?? !readOnly };
+    const inputSchema = { properties: Object.fromEntries(parameters.map((key) => [key, {}])) };
+    const definition = JSON.stringify({ name, inputSchema, annotations });
+    const approves = pauses || this.#responders.person.length > 0;
+    const toolsOf = (user: string | undefined): NativeTools =>
+      this.#toolSet(server, user, client, approves, definition);
+    // A bad name is reported now, and not at the first call.
+    toolsOf(typeof principal === "function" ? undefined : principal);
+    return (person) => new Call(toolsOf(userOf(principal)), this.#host, name, person);
+  }
+
+  #toolSet(
+    server: string,
+    principal: string | undefined,
+    client: string | undefined,
+    approves: boolean,
+    definition?: string,
+  ): NativeTools {
+    const key = JSON.stringify([server, principal, client, approves]) + definition;
+    const known = this.#toolSets.get(key);
+    if (known) return known;
+    const tools = attempt(() => this.#native.tools(server, principal, client, approves));
+    if (definition) attempt(() => tools.declare(definition));
+    if (this.#toolSets.size >= TOOL_SETS_KEPT) this.#toolSets.clear();
+    this.#toolSets.set(key, tools);
+    return tools;
+  }
+
+  /** Notes what the user has typed. Calls may go to the addresses in it without approval. */
+  async trustText(
+    text: string,
+    options: Pick<FunctionOptions, "principal" | "client"> = {},
+  ): Promise<void> {
+    const { principal, client } = checkOptions(options, ["principal", "client"]);
+    const tools = this.#toolSet(FUNCTIONS, userOf(principal), client, false);
+    await attempt(() => tools.trustTextLater(text)).catch(rethrow);
+  }
+
+  /** Drops a principal's masked values, own pins and waiting calls. The log keeps its records. */
+  async forget(principal: string): Promise<void> {
+    this.#toolSets.clear();
+    await this.operate("forget", { principal });
+  }
+
   /** Starts to guard one connection, for a host that moves the messages itself. */
   session(options: SessionOptions): Session {
-    const { name, principal, client, given = {} } = options ?? {};
+    const { name, principal, client, given = {} } = checkOptions(options, SESSION_OPTIONS);
     if (typeof name !== "string") throw new CallwardError("usage", "give the server's `name`");
     const pairs = Object.entries(given).filter(
       (pair): pair is [string, string] => typeof pair[1] === "string",
@@ -179,6 +312,10 @@ export class Guard {
 
 function print({ level, message }: Event): void {
   if (level === "warn" || level === "error") console.error("callward: %s", message);
+}
+
+function listenerFailed(error: unknown): void {
+  console.error("callward: the listener for events failed:", error);
 }
 
 function list<T>(json: string | null): T[] {

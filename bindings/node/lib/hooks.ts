@@ -11,7 +11,8 @@ type Awaitable<T> = T | PromiseLike<T>;
 // biome-ignore lint/suspicious/noConfusingVoidType: most hooks end without a `return`.
 export type Hook = (message: Message) => Awaitable<Answer | void>;
 export type LocalTool = (args: Json, message: Message) => unknown;
-export type Choice = "once" | "connection" | "no" | boolean;
+/** `later` refuses the call now. It passes when it is made again after `guard.approve`. */
+export type Choice = "once" | "connection" | "no" | "later" | boolean;
 export type Approver = (approval: Approval) => Awaitable<Choice>;
 
 /** A hook sees the messages that every given filter matches. */
@@ -165,8 +166,8 @@ export function approvalResponder(approver: Approver): Responder {
   };
   return responder(read, approver, (_, value) => {
     const action = value === true ? "once" : value === false ? "no" : (value ?? "no");
-    if (action !== "once" && action !== "connection" && action !== "no") {
-      throw new TypeError('an approver returns true, false, "once", "connection" or "no"');
+    if (!["once", "connection", "no", "later"].includes(action as string)) {
+      throw new TypeError('an approver returns true, false, "once", "connection", "no" or "later"');
     }
     return JSON.stringify({ action });
   });

@@ -9,8 +9,14 @@
 import { native } from "./native.js";
 
 export type { Config } from "./config.js";
-export { CallwardError, type ErrorCode } from "./errors.js";
-export { Guard, type GuardOptions, type Server } from "./guard.js";
+export { CallwardError, type ErrorCode, Refused } from "./errors.js";
+export {
+  type ConnectionOptions,
+  type FunctionOptions,
+  Guard,
+  type GuardOptions,
+  type Server,
+} from "./guard.js";
 export type {
   Answer,
   Approval,
@@ -22,8 +28,10 @@ export type {
   Message,
   ToolOptions,
 } from "./hooks.js";
+export type { Principal } from "./options.js";
 export { command } from "./paths.js";
 export type { Session } from "./session.js";
+export type { AuditQuery, Change, HeldCall } from "./state.js";
 export type { Transport } from "./transport.js";
 export type * from "./types.js";
 

@@ -3,6 +3,9 @@
 import { CallwardError } from "./errors.js";
 import { addon, missing } from "./paths.js";
 
+/** From this many characters, a text is inspected on the thread pool. */
+export const LARGE = 256 * 1024;
+
 export type Packed = [head: string, ...texts: string[]] | null;
 type Pairs = [string, string][];
 
@@ -33,7 +36,31 @@ export interface NativeSession {
   logFilter(): { feed(bytes: Uint8Array): string };
 }
 
+/** What a call to a function is given next. */
+export const Input = { Arguments: 0, Answer: 1, Value: 2, Error: 3 } as const;
+export type Input = (typeof Input)[keyof typeof Input];
+
+export interface NativeCall {
+  step(input: Input, name: string, text: string): string | null;
+  stepLater(input: Input, name: string, text: string): Promise<string | null>;
+}
+
+export interface NativeTools {
+  declare(definition: string): void;
+  trustTextLater(text: string): Promise<void>;
+  call(): NativeCall;
+}
+
 export interface NativeGuard {
+  tools(
+    server: string,
+    principal: string | undefined,
+    client: string | undefined,
+    hostApproves: boolean,
+  ): NativeTools;
+  operateLater(request: string): Promise<string>;
+  warnings(): string;
+  isStateRemote(): boolean;
   scan(text: string): string | null;
   scanLater(text: string): Promise<string | null>;
   scanTool(definition: string): string | null;

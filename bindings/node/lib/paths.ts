@@ -10,5 +10,7 @@ export const addon = join(folder, "callward.node");
 export const command = join(folder, process.platform === "win32" ? "callward.exe" : "callward");
 
 export const missing =
-  `Callward's native part for ${system} is missing or cannot be loaded. Install a package that ` +
+  `Callward's native part for ${system} is missing or cannot be loaded. If this code is bundled, ` +
+  'leave `callward` external: `serverExternalPackages: ["callward"]` in Next.js, or ' +
+  "`--external:callward` in esbuild. Otherwise install a package that " +
   "was made for this system, or install from git with Rust at hand and scripts allowed.";

@@ -25,6 +25,18 @@ export interface Event {
   /** The id of its record in the audit log. */
   id: string | null;
   message: string;
+  server: string | null;
+  principal: string | null;
+  /** The tool, if it is about a call to one. */
+  tool: string | null;
+  /** The rules that refused or asked, separated by commas. */
+  rule: string | null;
+  /** For `masked`, `flagged` and `finished`, what was found. */
+  findings: Finding[];
+  /** For `finished`. */
+  outcome: "ok" | "error" | "flagged" | null;
+  /** If it is about a call, how long ago that arrived. */
+  durationMs: number | null;
 }
 
 export interface Outgoing {
@@ -72,7 +84,7 @@ export interface Step {
 
 /** What `Session.resume` takes. */
 export type Reply = { audit?: Record<string, unknown> | undefined } & (
-  | { action: "continue" | "once" | "connection" | "no" }
+  | { action: "continue" | "once" | "connection" | "no" | "later" }
   | { action: "change" | "respond"; value: unknown }
   | { action: "abort" | "fail"; reason: string }
 );

@@ -2,7 +2,7 @@
 //! UTF-16, so offsets hold; and redactions are spliced in JavaScript, so the rest of a text is kept.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use callward::config::Hook;
 use callward::{Config, Finding, SessionOptions, Unit};
@@ -12,6 +12,7 @@ use napi_derive::napi;
 use crate::border::{Later, call, later};
 use crate::session::Session;
 use crate::text::Text;
+use crate::tools::Tools;
 
 #[napi]
 pub struct Guard(callward::Guard);
@@ -84,6 +85,35 @@ impl Guard {
             ..SessionOptions::named(server)
         };
         call(|| self.0.session(options).map(Session::new))
+    }
+
+    #[napi]
+    pub fn tools(
+        &self,
+        server: String,
+        principal: Option<String>,
+        client: Option<String>,
+        host_approves: bool,
+    ) -> Result<Tools> {
+        let options =
+            SessionOptions { principal, client, host_approves, ..SessionOptions::named(server) };
+        call(|| self.0.tools(options).map(Tools::new))
+    }
+
+    #[napi]
+    pub fn operate_later(&self, request: String) -> Later<String> {
+        let guard = self.0.clone();
+        later(move || call(|| callward::operate(&guard, &request, SystemTime::now())))
+    }
+
+    #[napi]
+    pub fn warnings(&self) -> Result<String> {
+        call(|| Ok(serde_json::to_string(&self.0.embedding_warnings()).unwrap_or_default()))
+    }
+
+    #[napi]
+    pub fn is_state_remote(&self) -> bool {
+        self.0.is_state_remote()
     }
 }
 

@@ -6,6 +6,7 @@ pub mod border;
 pub mod guard;
 pub mod session;
 pub mod text;
+pub mod tools;
 
 use napi::Result;
 use napi_derive::napi;

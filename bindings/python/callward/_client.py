@@ -6,63 +6,93 @@ import dataclasses
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, closing, nullcontext
-from functools import cache, partial
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ._errors import UsageError
+from ._guard import user_of
 from ._log import MaskedLog, with_masked_log
 from ._native import Session, name_from_command, name_from_url
-from ._streams import Link
+from ._streams import Link, ReadStream
 
 if TYPE_CHECKING:
-    from ._guard import Guard
+    from ._guard import Guard, Principal
 
 Open = Callable[[], Session]
 
 
+_WRAPPED = "_callward_is_wrapped"
+
+
 def wrap(
-    guard: Guard, transport: Any, name: str | None, given: Mapping[str, str], **options: str | None
+    guard: Guard,
+    transport: Any,
+    name: str | None,
+    given: Mapping[str, str],
+    principal: Principal,
+    client: str | None,
 ) -> Any:
+    if getattr(transport, _WRAPPED, False):
+        raise UsageError(
+            "this is guarded already, and a second guard would mix their principals; make one for "
+            "each user, or give `principal` as a function"
+        )
     attach: Callable[[Any, Guard, Open], Any]
     if hasattr(transport, "connect_session"):
-        attach, clues = _attach_to_fastmcp, [transport]
+        attach, sources = _attach_to_fastmcp, [transport]
     elif hasattr(transport, "create_streams"):
-        attach, clues = _attach_to_agents, [getattr(transport, "params", None)]
+        attach, sources = _attach_to_agents, [getattr(transport, "params", None)]
     else:
         attach, transport = _guarded, _as_context_manager(transport)
         # `asynccontextmanager` keeps the arguments of a transport until it is entered.
-        clues = [*getattr(transport, "args", ()), *getattr(transport, "kwds", {}).values()]
-    name = _default_name(clues) if name is None else name
-    session = partial(guard.session, name, given={**_settings(clues), **given}, **options)
+        sources = [*getattr(transport, "args", ()), *getattr(transport, "kwds", {}).values()]
+    server = _default_name(sources) if name is None else name
+
+    def session(user: Principal = principal) -> Session:
+        # Read anew for each connection, since a client may set its token after this.
+        settings = {**_settings(sources), **given}
+        return guard.session(server, principal=user_of(user), client=client, given=settings)
+
     # A bad name is reported here, and not from inside the SDK's task group.
-    session()
-    return attach(transport, guard, session)
+    session(None if callable(principal) else principal)
+    guarded = attach(transport, guard, session)
+    setattr(guarded, _WRAPPED, True)
+    return guarded
 
 
-def _member(clue: Any, name: str) -> Any:
-    return clue.get(name) if isinstance(clue, Mapping) else getattr(clue, name, None)
+def _member(source: Any, name: str) -> Any:
+    return source.get(name) if isinstance(source, Mapping) else getattr(source, name, None)
 
 
-def _url(clue: Any) -> str | None:
-    url = _member(clue, "url") or clue
+def _url(source: Any) -> str | None:
+    url = _member(source, "url") or source
     return url if isinstance(url, str) and "://" in url else None
 
 
-def _default_name(clues: list[Any]) -> str:
-    for clue in clues:
-        if command := _member(clue, "command"):
-            return name_from_command([command, *clue.args])
-        if url := _url(clue):
+def _default_name(sources: list[Any]) -> str:
+    for source in sources:
+        if command := _member(source, "command"):
+            return name_from_command([command, *source.args])
+        if url := _url(source):
             return name_from_url(url)
     raise UsageError('this transport does not show its server; name it: wrap(..., name="files")')
 
 
-def _settings(clues: list[Any]) -> dict[str, str]:
-    """The environment, headers and URL among `clues`. The core finds the credentials in them."""
-    found = [_member(clue, "env") or _member(clue, "headers") or clue for clue in clues]
-    found += [{"url": _url(clue)} for clue in clues]
+def _settings(sources: list[Any]) -> dict[str, str]:
+    """The environment, headers and URL among `sources`. The core finds the credentials in them."""
+    found = [_member(source, "env") or _member(source, "headers") or source for source in sources]
+    found += [{"url": _url(source)} for source in sources]
+    found += [_credentials_of(_member(source, "auth")) for source in sources]
     pairs = (pair for values in found if isinstance(values, Mapping) for pair in values.items())
     return {name: value for name, value in pairs if isinstance(value, str)}
+
+
+def _credentials_of(auth: Any) -> dict[str, Any]:
+    """Of a token, or of an object that holds one, such as FastMCP's `BearerAuth`."""
+    token = getattr(auth, "token", auth)
+    token = token.get_secret_value() if hasattr(token, "get_secret_value") else token
+    is_token = isinstance(token, str) and token != "oauth"
+    return {"Authorization": f"Bearer {token}" if is_token else getattr(auth, "_auth_header", None)}
 
 
 def _as_context_manager(transport: Any) -> Any:
@@ -76,7 +106,9 @@ def _as_context_manager(transport: Any) -> Any:
         from mcp.client.stdio import stdio_client
 
         return stdio_client(transport)
-    if hasattr(transport, "__aenter__") and not hasattr(transport, "call_tool"):
+    # A client is a context manager too, and entering it gives no streams.
+    is_client = any(hasattr(transport, name) for name in ("call_tool", "get_tools", "session"))
+    if hasattr(transport, "__aenter__") and not is_client:
         return transport
     raise UsageError(
         f"cannot wrap a {type(transport).__name__}: `wrap` takes a client's transport, "
@@ -87,19 +119,32 @@ def _as_context_manager(transport: Any) -> Any:
 @asynccontextmanager
 async def _guarded(transport: Any, guard: Guard, session: Open) -> AsyncIterator[Any]:
     with with_masked_log(transport, session) as quiet:
-        async with quiet as (read, write, *rest):
+        async with quiet as streams:
+            if not (isinstance(streams, tuple) and len(streams) >= 2):
+                raise UsageError(f"cannot guard a {type(transport).__name__}: it gives no streams")
+            read, write, *rest = streams
+            if isinstance(read, ReadStream) and read.is_guarded_by(session):
+                yield streams
+                return
             with closing(Link(guard, session(), "client", read, write)) as link:
+                link.opener = session
                 yield (*link.streams(), *rest)
 
 
 def _attach_to_agents(server: Any, guard: Guard, session: Open) -> Any:
     """A server of the OpenAI Agents SDK. On HTTP it retries a call over streams of its own, which
-    do not come from `create_streams`."""
-    source = "_create_streams" if hasattr(server, "_create_streams") else "create_streams"
-    create = getattr(server, source)
-    setattr(
-        server, source, lambda *args, **kwargs: _guarded(create(*args, **kwargs), guard, session)
-    )
+    do not come from `create_streams`, and a subclass may override either source. Where one calls
+    the other, the streams are guarded once."""
+
+    def guarding(create: Callable[..., Any]) -> Callable[..., Any]:
+        def create_guarded(*args: Any, **kwargs: Any) -> Any:
+            return _guarded(create(*args, **kwargs), guard, session)
+
+        return create_guarded
+
+    for method in "create_streams", "_create_streams":
+        if hasattr(server, method):
+            setattr(server, method, guarding(getattr(server, method)))
     return server
 
 

@@ -7,8 +7,8 @@ The driver keeps them in a `Parcel` while the message is held, under the token t
 from __future__ import annotations
 
 import json
-import logging
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import Context
@@ -19,14 +19,13 @@ import anyio
 
 from ._errors import InternalError
 from ._hooks import Side
-from ._native import Ask, Event, Outgoing, Session, Step
-from ._tasks import logger, spawn
+from ._native import Ask, Outgoing, Session, Step
+from ._tasks import in_thread, spawn
 
 if TYPE_CHECKING:
     from ._guard import Guard
 
 OTHER: dict[Side, Side] = {"client": "server", "server": "client"}
-_LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING}
 
 
 class Parcel:
@@ -52,6 +51,8 @@ class Driver:
         self._last_token = 0
         self._parcels: dict[int, Parcel] = {}
         self._asks: dict[int, anyio.CancelScope] = {}
+        self._queue: deque[tuple[Callable[[], Step], int]] = deque()
+        """Steps that wait for a thread, each with its input's token. The first is being made."""
         self._timer: tuple[float, anyio.CancelScope] | None = None
 
     def pass_on(self, parcel: Parcel) -> None:
@@ -69,6 +70,12 @@ class Driver:
     def feed(self, parcel: Parcel, text: str | bytes) -> None:
         token = self._last_token = self._last_token + 1
         try:
+            if self._queue or self.session.may_wait(parcel.sender):
+                self._parcels[token] = parcel
+                self._enqueue(
+                    partial(self.session.inspect, parcel.sender, text, None, token), token
+                )
+                return
             step = self.session.inspect(parcel.sender, text, None, token)
             if step._passed == token:
                 self.pass_on(parcel)
@@ -77,7 +84,8 @@ class Driver:
                 self._run(step)
                 if not step.holds_input:
                     self._parcels.pop(token, None)
-            self._keep_time()
+            if not self._queue:
+                self._keep_time()
         except InternalError:
             self.close()
             raise
@@ -97,12 +105,37 @@ class Driver:
         self._asks.clear()
         self._parcels.clear()
         with suppress(InternalError):
-            for event in self.session.close().events:
-                self._report(event)
+            if self._queue or self.session.may_wait("client"):
+                self._enqueue(self.session.close)
+            else:
+                self._run(self.session.close())
+
+    def _enqueue(self, make: Callable[[], Step], token: int = 0) -> None:
+        """Has a step made on a thread, after those before it, so that the loop never waits."""
+        self._queue.append((make, token))
+        if len(self._queue) == 1:
+            spawn(self._work, Context())
+
+    async def _work(self) -> None:
+        while self._queue:
+            make, token = self._queue[0]
+            try:
+                step = await in_thread(make)
+                self._run(step)
+                if not step.holds_input:
+                    self._parcels.pop(token, None)
+                self._keep_time()
+            except Exception:
+                self._queue.clear()
+                self.close()
+                raise
+            self._queue.popleft()
 
     def _run(self, step: Step) -> None:
         for event in step.events:
-            self._report(event)
+            self.guard._report(event)
+        if self.is_closed:
+            return
         for ticket in step.withdrawn:
             if scope := self._asks.pop(ticket, None):
                 scope.cancel()
@@ -142,6 +175,9 @@ class Driver:
         spawn(partial(self._await, ask.ticket, answer, scope), parcel.context)
 
     def _resume(self, ticket: int, answer: str) -> None:
+        if self._queue or self.session.may_wait("client"):
+            self._enqueue(partial(self.session.resume, ticket, answer))
+            return
         step = self.session.resume(ticket, answer)
         if parcel := self._parcels.pop(step._passed or 0, None):
             self.pass_on(parcel)
@@ -158,7 +194,7 @@ class Driver:
 
     def _keep_time(self) -> None:
         """A timer that runs out early does no harm, so it is only ever moved forward."""
-        deadline = self.session.deadline()
+        deadline = None if self.is_closed else self.session.deadline()
         if deadline is not None and (self._timer is None or deadline < self._timer[0]):
             if self._timer:
                 self._timer[1].cancel()
@@ -170,23 +206,14 @@ class Driver:
             await anyio.sleep(max(deadline - time.time(), 0.001))
         if not scope.cancel_called:
             self._timer = None
-            self._go_on(lambda: self._run(self.session.expire()))
+            self._enqueue(self.session.expire)
 
     def _go_on(self, work: Callable[[], None]) -> None:
         """In a task of its own, a failure has no caller to tell, so it ends the connection."""
         try:
             work()
-            self._keep_time()
+            if not self._queue:
+                self._keep_time()
         except Exception:
             self.close()
             raise
-
-    def _report(self, event: Event) -> None:
-        if self.guard._on_event is None:
-            level = _LEVELS.get(event.level, logging.ERROR)
-            logger.log(level, "%s", event.message, extra={"callward": event})
-            return
-        try:
-            self.guard._on_event(event)
-        except Exception:
-            logger.exception("the listener for events failed")

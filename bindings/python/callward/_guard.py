@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from . import _native
 from ._errors import ConfigError, UsageError
 from ._hooks import Answer, Approval, Message, Side, Stage
-from ._native import Ask, Event, Finding, Session
+from ._native import Ask, Event, Finding, Session, Tools
 from ._responders import Approver, Hook, Responder, Tool, to_json
+from ._state import State
 
 if TYPE_CHECKING:
     from contextlib import AbstractAsyncContextManager
@@ -22,9 +24,17 @@ if TYPE_CHECKING:
 
     class WrapOptions(TypedDict, total=False):
         name: str | None
-        principal: str | None
+        principal: Principal
         client: str | None
         given: Mapping[str, str] | None
+
+    class FunctionOptions(TypedDict, total=False):
+        name: str | None
+        server: str
+        principal: Principal
+        client: str | None
+        read_only: bool
+        open_world: bool | None
 
     class FastMCPTransport(Protocol):
         def connect_session(self, *args: Any, **kwargs: Any) -> Any: ...
@@ -34,11 +44,17 @@ if TYPE_CHECKING:
 
     InPlaceT = TypeVar("InPlaceT", bound=FastMCPTransport | AgentsServer)
 
-Choice = Literal["once", "connection", "no"] | bool
+Principal = str | Callable[[], str | None] | None
+Choice = Literal["once", "connection", "no", "later"] | bool
 Approve = Callable[[Approval], Choice | Awaitable[Choice]]
 HookT = TypeVar("HookT", bound=Callable[[Message], Answer | None | Awaitable[Answer | None]])
 ToolT = TypeVar("ToolT", bound=Callable[..., Any])
 T = TypeVar("T")
+
+FUNCTIONS = "functions"
+"""The server that plain functions belong to in rules and the log, unless another is named."""
+# How many pairs of a function and a principal stay prepared.
+_TOOL_SETS_KEPT = 1024
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
@@ -48,7 +64,7 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-class Guard(_native.Guard):
+class Guard(State):
     """The compiled rules and shared state. One guard serves any number of connections and threads.
 
     `config` is a mapping or the path of a file. Without it, `CALLWARD_CONFIG` is read, else the
@@ -58,7 +74,7 @@ class Guard(_native.Guard):
 
     def __init__(
         self,
-        config: Config | Mapping[str, Any] | str | os.PathLike[str] | None = None,
+        config: Config | str | os.PathLike[str] | None = None,
         *,
         approve: Approve | None = None,
         on_event: Callable[[Event], object] | None = None,
@@ -73,6 +89,14 @@ class Guard(_native.Guard):
         self._responders: dict[tuple[str, int], Responder] = {}
         if approve is not None:
             self._responders["person", 0] = Approver(approve)
+        self._tool_sets = lru_cache(_TOOL_SETS_KEPT)(self._new_tool_set)
+        for event in self._warnings():
+            self._report(event)
+
+    def _report(self, event: Event) -> None:
+        from ._events import report
+
+        report(event, self._on_event)
 
     def scan_tool(self, tool: Any) -> list[Finding]:
         """The findings in a definition, given as a mapping, an SDK's model or JSON. Each has the
@@ -92,7 +116,7 @@ class Guard(_native.Guard):
         transport: Any,
         *,
         name: str | None = None,
-        principal: str | None = None,
+        principal: Principal = None,
         client: str | None = None,
         given: Mapping[str, str] | None = None,
     ) -> Any:
@@ -101,18 +125,19 @@ class Guard(_native.Guard):
         `transport` is what `stdio_client(...)` and its kin return, a pair of open streams, or a
         server's stdio parameters or URL. A FastMCP transport, or a server of the OpenAI Agents SDK,
         is guarded in place. The other arguments are those of `session`; `name` and `given` are
-        taken from the transport where it shows them.
+        taken from the transport where it shows them. A function for `principal` is called as each
+        connection begins.
         """
         from ._client import wrap
 
-        return wrap(self, transport, name, given or {}, principal=principal, client=client)
+        return wrap(self, transport, name, given or {}, principal, client)
 
     def protect(
         self,
         server: T,
         *,
         name: str,
-        principal: str | Callable[[], str | None] | None = None,
+        principal: Principal = None,
         given: Mapping[str, str] | None = None,
     ) -> T:
         """Guards every connection of a server of `mcp` or FastMCP, and returns the server.
@@ -123,8 +148,7 @@ class Guard(_native.Guard):
         from ._server import protect
 
         def open_session() -> Session:
-            user = principal() if callable(principal) else principal
-            return self.session(name, principal=user, given=given)
+            return self.session(name, principal=user_of(principal), given=given)
 
         # A bad name is reported here, and not to the first client.
         self.session(name)
@@ -146,7 +170,74 @@ class Guard(_native.Guard):
         among `given`, the server's environment or headers, are masked wherever they appear.
         """
         approves = ("person", 0) in self._responders
-        return self._session(name, principal, client, list((given or {}).items()), approves)
+        return self._session((name, principal, client, list((given or {}).items()), approves))
+
+    @overload
+    def wrap_function(self, function: ToolT, /, **options: Unpack[FunctionOptions]) -> ToolT: ...
+    @overload
+    def wrap_function(self, /, **options: Unpack[FunctionOptions]) -> Callable[[ToolT], ToolT]: ...
+    def wrap_function(
+        self,
+        function: Callable[..., Any] | None = None,
+        /,
+        *,
+        name: str | None = None,
+        server: str = FUNCTIONS,
+        principal: Principal = None,
+        client: str | None = None,
+        read_only: bool = False,
+        open_world: bool | None = None,
+    ) -> Any:
+        """Guards a plain function, also as a decorator. It keeps its signature, passes every guard
+        that an MCP tool does, and raises `Refused` if it may not run.
+
+        Rules know it as `server__name`. A function for `principal` is called for each call. Say
+        `read_only` if it changes nothing, and `open_world` for whether its arguments can reach the
+        outside, which by default they do unless it only reads.
+        """
+        from . import _calls, _functions
+
+        def add(function: Callable[..., Any]) -> Any:
+            tool = name or getattr(function, "__name__", type(function).__name__)
+            properties = _functions.parameter_names(function)
+            definition = describe(tool, properties, read_only, open_world)
+            approves = ("person", 0) in self._responders
+            # A bad name is reported here, and not at the first call.
+            self._tool_sets(
+                server, None if callable(principal) else principal, client, approves, definition
+            )
+
+            def new_call() -> _calls.Call:
+                tools = self._tool_sets(server, user_of(principal), client, approves, definition)
+                return _calls.Call(self, tools)
+
+            return _functions.wrap(function, tool, new_call)
+
+        return add if function is None else add(function)
+
+    def trust_text(
+        self, text: str, *, principal: str | None = None, client: str | None = None
+    ) -> None:
+        """Notes what the user has typed. Calls may go to the addresses in it without approval."""
+        self._tool_sets(FUNCTIONS, principal, client, False, None).trust_text(text)
+
+    def forget(self, principal: str) -> None:
+        """Drops a principal's masked values, own pins and waiting calls. The log stays."""
+        self._tool_sets.cache_clear()
+        self._do("forget", principal=principal)
+
+    def _new_tool_set(
+        self,
+        server: str,
+        principal: str | None,
+        client: str | None,
+        approves: bool,
+        definition: str | None,
+    ) -> Tools:
+        tools = self._tools((server, principal, client, [], approves))
+        if definition:
+            tools.declare(definition)
+        return tools
 
     async def answer(self, ask: Ask) -> str:
         """Runs the hook, tool or approver that `ask` is for. `Session.resume` takes this."""
@@ -251,6 +342,22 @@ class Guard(_native.Guard):
             return function
 
         return add if function is None else add(function)
+
+
+def user_of(principal: Principal) -> str | None:
+    return principal() if callable(principal) else principal
+
+
+def describe(name: str, properties: Sequence[str], read_only: bool, open_world: bool | None) -> str:
+    """A function's definition, with all that the guard goes by."""
+    reaches_outside = not read_only if open_world is None else open_world
+    return to_json(
+        {
+            "name": name,
+            "inputSchema": {"properties": {key: {} for key in properties}},
+            "annotations": {"readOnlyHint": read_only, "openWorldHint": reaches_outside},
+        }
+    )
 
 
 def _options_json(what: str, options: Mapping[str, Any]) -> str:

@@ -20,10 +20,10 @@ _LATER_TRIAL = 10_000
 
 
 def to_json(value: Any) -> str:
-    return json.dumps(value, allow_nan=False, separators=(",", ":"), default=_plain)
+    return json.dumps(value, allow_nan=False, separators=(",", ":"), default=plain)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     import dataclasses
 
     if hasattr(value, "model_dump"):
@@ -157,6 +157,8 @@ class Approver(Responder):
 
     def write(self, subject: Approval, value: Any) -> str:
         choice = "once" if value is True else "no" if value is False or value is None else value
-        if choice not in ("once", "connection", "no"):
-            raise TypeError('an approver returns True, False, "once", "connection" or "no"')
+        if choice not in ("once", "connection", "no", "later"):
+            raise TypeError(
+                'an approver returns True, False, "once", "connection", "no" or "later"'
+            )
         return to_json({"action": choice})

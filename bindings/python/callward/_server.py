@@ -19,6 +19,9 @@ def protect(guard: Guard, server: Any, open_session: Callable[[], Session]) -> N
     inner = getattr(server, "_lowlevel_server", None) or getattr(server, "_mcp_server", server)
     if not hasattr(inner, "create_initialization_options"):
         raise UsageError(f"cannot protect a {type(server).__name__}: it is not an MCP server")
+    if getattr(inner, "_callward_is_wrapped", False):
+        raise UsageError("this server is guarded already; give `principal` as a function")
+    inner._callward_is_wrapped = True
     if not _sdk.IS_V1:
         from ._middleware import Middleware
 

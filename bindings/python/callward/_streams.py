@@ -31,6 +31,8 @@ class Link(Driver):
         super().__init__(guard, session)
         self.near, self.read, self.write = near, read, write
         self.last_context: Context | None = None
+        self.opener: object = None
+        """The function that opened its session."""
         self._inbox: deque[tuple[Any, Context]] = deque()
         self._outbox: deque[tuple[Any, Context]] = deque()
         self._reading: anyio.CancelScope | None = None
@@ -182,6 +184,9 @@ class ReadStream(_Stream):
     @property
     def last_context(self) -> Context | None:
         return self._link.last_context
+
+    def is_guarded_by(self, opener: object) -> bool:
+        return self._link.opener is opener
 
     async def receive(self) -> Any:
         return await self._link.receive()

@@ -8,10 +8,15 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
 import sys
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context, copy_context
+from functools import cache
+from typing import Any, TypeVar
 
+T = TypeVar("T")
 logger = logging.getLogger("callward")
 
 # The event loop keeps only weak references to its tasks.
@@ -35,3 +40,19 @@ async def _logged(work: Callable[[], Awaitable[object]]) -> None:
         await work()
     except Exception:
         logger.exception("a task of the guard failed")
+
+
+@cache
+def _threads(_process: int) -> ThreadPoolExecutor:
+    """Our own, so that a store that is away does not use up the host's. A forked child has none of
+    its parent's threads."""
+    return ThreadPoolExecutor(64, "callward")
+
+
+async def in_thread(work: Callable[..., T], *arguments: Any) -> T:
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:
+        done: T = await sys.modules["trio"].to_thread.run_sync(work, *arguments)
+        return done
+    return await loop.run_in_executor(_threads(os.getpid()), work, *arguments)

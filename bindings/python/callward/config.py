@@ -291,6 +291,19 @@ Redis = TypedDict("Redis", {
     "key": str | None,
 }, total=False)
 
+Refusals = TypedDict("Refusals", {
+    # The text of a refusal. It may hold `{subject}`, `{reason}`, `{advice}`, `{rule}`, `{event}`
+    # and `{approval}`. The advice is empty unless it is something that the model can do.
+    "message": str | None,
+    # The text for a call that a person can still approve; `message` if absent.
+    "approvalMessage": str | None,
+}, total=False)
+
+Events = TypedDict("Events", {
+    # Whether each call that is carried out ends with an event `finished`, which has its duration.
+    "eachCall": bool,
+}, total=False)
+
 LogLevel = Literal["debug"] | Literal["info"] | Literal["warn"] | Literal["error"] | Literal["silent"]
 
 Condition = TypedDict("Condition", {
@@ -505,6 +518,10 @@ Config = TypedDict("Config", {
     "state": str | None,
     # How state is kept in Redis.
     "redis": Redis,
+    # How refusals are worded, in a host with users of its own.
+    "refusals": Refusals,
+    # Further events for a host.
+    "events": Events,
     # The least important events to report.
     "logLevel": LogLevel,
 }, total=False)

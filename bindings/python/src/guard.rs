@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use callward::config::Hook;
 use callward::{Config, Error, SessionOptions, Unit};
@@ -11,8 +11,9 @@ use pyo3::types::{PyDict, PyTuple};
 
 use crate::border::{UsageError, call};
 use crate::session::Session;
-use crate::step::{Finding, responder_of};
+use crate::step::{Event, Finding, responder_of};
 use crate::text::{Text, json_bytes};
+use crate::tools::Tools;
 
 /// Filled in by `__init__`, so that subclasses can take arguments of their own.
 #[pyclass(frozen, subclass, module = "callward._native")]
@@ -84,23 +85,30 @@ impl Guard {
         call(py, false, || guard.add_tool(definition, timeout).map(responder_of))
     }
 
-    fn _session(
-        &self,
-        py: Python,
-        server: String,
-        principal: Option<String>,
-        client: Option<String>,
-        given: Vec<(String, String)>,
-        host_approves: bool,
-    ) -> PyResult<Session> {
+    fn _session(&self, py: Python, options: Options) -> PyResult<Session> {
         let guard = self.core()?;
-        let options = SessionOptions {
-            principal,
-            client,
-            given,
-            host_approves,
-            ..SessionOptions::named(server)
-        };
-        call(py, true, || guard.session(options).map(Session::new))
+        call(py, true, || guard.session(read(options)).map(Session::new))
     }
+
+    fn _tools(&self, py: Python, options: Options) -> PyResult<Tools> {
+        let guard = self.core()?;
+        let tools = call(py, false, || guard.tools(read(options)))?;
+        Ok(Tools { tools, may_wait: guard.is_state_remote() })
+    }
+
+    fn _operate(&self, py: Python, request: &str) -> PyResult<String> {
+        let guard = self.core()?;
+        call(py, true, || callward::operate(guard, request, SystemTime::now()))
+    }
+
+    fn _warnings(&self) -> PyResult<Vec<Event>> {
+        Ok(self.core()?.embedding_warnings().into_iter().map(Event).collect())
+    }
+}
+
+/// The server, the principal, the client, what the server was given, and whether the host approves.
+type Options = (String, Option<String>, Option<String>, Vec<(String, String)>, bool);
+
+fn read((server, principal, client, given, host_approves): Options) -> SessionOptions {
+    SessionOptions { principal, client, given, host_approves, ..SessionOptions::named(server) }
 }

@@ -5,6 +5,7 @@ mod guard;
 mod session;
 mod step;
 mod text;
+mod tools;
 
 use pyo3::prelude::*;
 
@@ -27,6 +28,7 @@ mod _native {
         name_from_command, name_from_url,
         session::{LogFilter, Session},
         step::{Ask, Event, Finding, Outgoing, Step},
+        tools::{CallStep, ToolCall, Tools},
     };
 
     #[pymodule_export]

@@ -120,6 +120,12 @@ impl Session {
         self.with(py, false, |session| session.is_holding())
     }
 
+    /// Whether the next message of this side may have to wait for Redis, or for locked state.
+    fn may_wait(&self, py: Python, sender: &str) -> PyResult<bool> {
+        let sender = if sender == "server" { Side::Server } else { Side::Client };
+        self.with(py, false, |session| session.may_wait(sender))
+    }
+
     /// `headers`, with those that repeat the body made to agree with `message`.
     fn mirror_headers<'py>(
         &self,

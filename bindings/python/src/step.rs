@@ -161,7 +161,8 @@ impl Outgoing {
 
 /// A question for a hook, a local tool or a person. `Session.resume` takes the answer.
 #[pyclass(frozen, module = "callward")]
-pub struct Ask(callward::Ask);
+#[derive(Clone)]
+pub struct Ask(pub callward::Ask);
 
 #[pymethods]
 impl Ask {
@@ -198,7 +199,8 @@ pub fn responder_of(responder: Responder) -> (&'static str, usize) {
 
 /// Something that a person may want to know. It holds no secret and no control character.
 #[pyclass(frozen, module = "callward")]
-pub struct Event(callward::Event);
+#[derive(Clone)]
+pub struct Event(pub callward::Event);
 
 #[pymethods]
 impl Event {
@@ -220,6 +222,42 @@ impl Event {
     #[getter]
     fn message(&self) -> &str {
         &self.0.message
+    }
+
+    #[getter]
+    fn server(&self) -> Option<&str> {
+        self.0.server.as_deref()
+    }
+
+    #[getter]
+    fn principal(&self) -> Option<&str> {
+        self.0.principal.as_deref()
+    }
+
+    #[getter]
+    fn tool(&self) -> Option<&str> {
+        self.0.tool.as_deref()
+    }
+
+    #[getter]
+    fn rule(&self) -> Option<&str> {
+        self.0.rule.as_deref()
+    }
+
+    #[getter]
+    fn outcome(&self) -> Option<&str> {
+        self.0.outcome
+    }
+
+    #[getter]
+    fn findings(&self) -> Vec<Finding> {
+        self.0.findings.iter().cloned().map(Finding).collect()
+    }
+
+    /// In seconds since its call arrived.
+    #[getter]
+    fn duration(&self) -> Option<f64> {
+        self.0.duration_ms.map(|duration| duration / 1000.0)
     }
 
     fn __repr__(&self) -> String {

@@ -80,7 +80,12 @@ pub async fn decide(admin: Shared, Path(id): Path<String>, bytes: Bytes) -> Answ
     answer(admin, move |admin| {
         let now = SystemTime::now();
         let gone = || Problem::Unknown("the call has expired or has been answered".into());
-        admin.guard.decide(&admin.guard.held_call(&id, now)?.ok_or_else(gone)?, decision, now)?;
+        admin.guard.answer(
+            &admin.guard.held_call(&id, now)?.ok_or_else(gone)?.id,
+            decision,
+            "admin",
+            now,
+        )?;
         Ok(json!({ "id": id, "decision": decision }))
     })
     .await

@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use callward::Guard;
-use callward::audit::{Fault, Record};
-use callward::hosting::glob_matches;
+use callward::audit::{Fault, Query, Record};
 use callward::hosting::printable;
 use jiff::{Span, Timestamp, ZonedDateTime, civil, tz::TimeZone};
 
@@ -77,34 +76,9 @@ fn time(text: &str) -> Result<String> {
 }
 
 impl Filter {
-    pub fn admit<'a>(&self, line: &'a [u8]) -> Option<Record<'a>> {
-        let record = Record::parse(line)?;
-        let fits = |glob: &Option<String>, key| {
-            glob.as_ref()
-                .is_none_or(|glob| record.text(key).is_some_and(|text| glob_matches(glob, text)))
-        };
-        let is_tool = |glob: &String| {
-            record.subject().is_some_and(|name| {
-                glob_matches(glob, name)
-                    || glob_matches(
-                        glob,
-                        &format!("{}__{name}", record.text("server").unwrap_or_default()),
-                    ) && glob.contains("__")
-            })
-        };
-        let is_admitted =
-            self.since.as_deref().is_none_or(|since| record.text("ts") >= Some(since))
-                && self.until.as_deref().is_none_or(|until| record.text("ts") < Some(until))
-                && fits(&self.server, "server")
-                && fits(&self.principal, "principal")
-                && fits(&self.outcome, "outcome")
-                && fits(&self.event, "event")
-                && self.tool.as_ref().is_none_or(is_tool)
-                && self
-                    .rule
-                    .as_ref()
-                    .is_none_or(|glob| record.rules().any(|rule| glob_matches(glob, rule)));
-        is_admitted.then_some(record)
+    pub fn into_query(self) -> Query {
+        let Self { since, until, server, tool, principal, outcome, rule, event } = self;
+        Query { since, until, server, tool, principal, outcome, rule, event }
     }
 }
 
@@ -123,10 +97,13 @@ impl Audit {
             1 << 16,
             anstream::AutoStream::always(std::io::stdout().lock()),
         );
+        let query = self.filter.into_query();
         let mut summary = Summary::default();
         let mut is_empty = true;
         let mut take = |line: &[u8], out: &mut dyn Write| {
-            let Some(record) = self.filter.admit(line) else { return Ok(()) };
+            let Some(record) = Record::parse(line).filter(|record| query.matches(record)) else {
+                return Ok(());
+            };
             is_empty = false;
             if self.summary {
                 summary.add(&record);

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use callward::audit::Learner;
+use callward::audit::{Learner, Record};
 
 use super::audit::Filter;
 use crate::setup::Setup;
@@ -18,10 +18,11 @@ pub struct Learn {
 
 impl Learn {
     pub fn run(self, setup: &Setup) -> Result<ExitCode> {
+        let query = self.filter.into_query();
         let mut learner = Learner::default();
         let progress = progress("Reading the log");
         setup.guard()?.read_audit(|line, _| {
-            if let Some(record) = self.filter.admit(line) {
+            if let Some(record) = Record::parse(line).filter(|record| query.matches(record)) {
                 learner.add(&record);
             }
             anyhow::Ok(())

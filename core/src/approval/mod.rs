@@ -6,4 +6,6 @@ pub(crate) mod rounds;
 mod waiting;
 
 pub use held_call::{Decision, HeldCall};
-pub(crate) use waiting::{decide, held_call, held_calls, seek, take_decision};
+pub(crate) use waiting::{
+    StoredAnswer, decide, forget, held_call, held_calls, seek, take_decision,
+};

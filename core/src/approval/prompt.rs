@@ -58,11 +58,13 @@ fn shortened(text: &str, length: usize) -> String {
 
 impl HeldCall {
     /// The question for a client, with `arguments` as shortened for it, and the command that answers.
-    pub(crate) fn prompt(&self, arguments: &str, command: &str) -> String {
+    pub(crate) fn prompt(&self, arguments: &str, command: Option<&String>) -> String {
         let Self { server, name, reason, rule, .. } = self;
+        let terminal =
+            command.map(|command| format!("\nYou can also answer in a terminal: {command}"));
         format!(
-            "Callward asks: allow `{name}` on the server `{server}`?\n\nWhy: {reason} ({rule}).\n\n{arguments}\n\
-             You can also answer in a terminal: {command}"
+            "Callward asks: allow `{name}` on the server `{server}`?\n\nWhy: {reason} ({rule}).\n\n{arguments}{}",
+            terminal.unwrap_or_default()
         )
     }
 

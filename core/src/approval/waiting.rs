@@ -22,8 +22,23 @@ const TERMINAL_TIMEOUTS: i64 = 5;
 struct Approval {
     call: HeldCall,
     decision: Option<Decision>,
+    /// Who has decided, if that was not a terminal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    by: Option<String>,
     /// How many milliseconds an answer lasts.
     valid_for: i64,
+}
+
+/// An answer that was left in the store.
+pub(crate) struct StoredAnswer {
+    pub decision: Decision,
+    pub by: Option<String>,
+}
+
+impl Approval {
+    fn into_answer(self) -> Option<StoredAnswer> {
+        Some(StoredAnswer { decision: self.decision?, by: self.by })
+    }
 }
 
 fn key(server: &str, digest: &str) -> String {
@@ -36,14 +51,14 @@ pub(crate) fn seek(
     shared: &Shared,
     call: &mut HeldCall,
     now: SystemTime,
-) -> Result<Option<Decision>, Error> {
+) -> Result<Option<StoredAnswer>, Error> {
     let (now, valid_for) =
         (millis(shared.store.time(now)?), i64::from(shared.config.approval.timeout_ms));
     (call.id, call.asked_at) = (crate::random_hex::<4>()?, now);
     call.expires_at = now + valid_for * TERMINAL_TIMEOUTS;
     let (key, mut put) = (key(&call.server, &call.digest), 0.0);
-    let Approval { call: stored, decision, .. } = shared.store.transact(|rows| {
-        let approval = Approval { call: call.clone(), decision: None, valid_for };
+    let stored = shared.store.transact(|rows| {
+        let approval = Approval { call: call.clone(), decision: None, by: None, valid_for };
         let mut row = Row::new(approval, call.expires_at);
         if let Some(Row { value: old, order, .. }) = APPROVALS.get(rows, &key, now)? {
             match old.decision {
@@ -60,8 +75,8 @@ pub(crate) fn seek(
         put = APPROVALS.put(rows, &key, &row)?;
         Ok(row.value)
     })?;
-    (call.id, call.asked_at) = (stored.id, stored.asked_at);
-    APPROVALS.sweep(&shared.store, put, now).map(|()| decision)
+    (call.id, call.asked_at) = (stored.call.id.clone(), stored.call.asked_at);
+    APPROVALS.sweep(&shared.store, put, now).map(|()| stored.into_answer())
 }
 
 /// Takes a terminal's answer to a waiting call. With `stops_waiting`, the person has said yes
@@ -72,15 +87,15 @@ pub(crate) fn take_decision(
     (id, digest): (&str, &str),
     stops_waiting: bool,
     now: SystemTime,
-) -> Result<Option<Decision>, Error> {
+) -> Result<Option<StoredAnswer>, Error> {
     let (key, now) = (key(server, digest), millis(shared.store.time(now)?));
     shared.store.transact(|rows| {
         let row = APPROVALS.get(rows, &key, now)?.filter(|row| row.value.call.id == id);
-        let Some(Approval { decision, .. }) = row.map(|row| row.value) else { return Ok(None) };
-        if decision.map_or(stops_waiting, |decision| decision != Decision::No) {
+        let Some(approval) = row.map(|row| row.value) else { return Ok(None) };
+        if approval.decision.map_or(stops_waiting, |decision| decision != Decision::No) {
             APPROVALS.remove(rows, &key)?;
         }
-        Ok(decision)
+        Ok(approval.into_answer())
     })
 }
 
@@ -111,6 +126,7 @@ pub(crate) fn decide(
     shared: &Shared,
     call: &HeldCall,
     decision: Decision,
+    by: Option<&str>,
     now: SystemTime,
 ) -> Result<(), Error> {
     if decision == Decision::Connection && !call.can_remember {
@@ -125,6 +141,7 @@ pub(crate) fn decide(
         let mut row = row.ok_or_else(gone)?;
         row.expires = time + row.value.valid_for;
         (row.value.decision, row.value.call.expires_at) = (Some(decision), row.expires);
+        row.value.by = by.map(str::to_owned);
         rows.count_change();
         APPROVALS.put(rows, &key, &row)
     })?;
@@ -132,7 +149,18 @@ pub(crate) fn decide(
         tool: &call.name,
         approval: &call.id,
         outcome: decision.as_str(),
+        by,
     };
     let entry = Entry { principal: Some(&call.principal), ..Entry::new(&call.server, event) };
     store.audit.write(now, |record| entry.write(record)).map(drop)
+}
+
+/// Drops the calls of `principal`, whether they have been answered or not.
+pub(crate) fn forget(shared: &Shared, principal: &str) -> Result<(), Error> {
+    let mut all = APPROVALS.all(&shared.store, i64::MIN)?;
+    all.retain(|(_, row)| row.value.call.principal == principal);
+    if all.is_empty() {
+        return Ok(());
+    }
+    shared.store.transact(|rows| all.iter().try_for_each(|(key, _)| APPROVALS.remove(rows, key)))
 }

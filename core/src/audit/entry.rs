@@ -1,6 +1,7 @@
 //! Every record that the core writes to the audit log, and its members. `docs/audit.md` shows the
 //! same to users. Whoever makes an entry masks its texts first.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -79,6 +80,7 @@ pub(crate) enum AuditEvent<'a> {
         tool: &'a str,
         approval: &'a str,
         outcome: &'a str,
+        by: Option<&'a str>,
     },
     DefinitionSeen {
         event: DefinitionEvent,
@@ -89,6 +91,7 @@ pub(crate) enum AuditEvent<'a> {
     DefinitionApproved {
         definition: AboutDefinition<'a>,
         status: &'a str,
+        by: Option<&'a str>,
     },
 }
 
@@ -126,7 +129,7 @@ pub(crate) struct RequestSummary {
 pub(crate) struct Approved {
     /// Absent if nobody was asked about this very request.
     pub id: Option<String>,
-    pub by: &'static str,
+    pub by: Cow<'static, str>,
     pub scope: &'static str,
     pub rule: String,
 }
@@ -181,12 +184,7 @@ impl AuditEvent<'_> {
             }
             Self::Message { request } => request.write(record),
             Self::Result { outcome, duration, result } => {
-                let outcome = match outcome {
-                    CallOutcome::Ok => "ok",
-                    CallOutcome::Error => "error",
-                    CallOutcome::Flagged => "flagged",
-                };
-                record = record.text("outcome", outcome);
+                record = record.text("outcome", outcome.as_str());
                 record = record.number("durationMs", duration.as_millis() as u64);
                 Excerpt::write(*result, "result", record)
             }
@@ -210,15 +208,27 @@ impl AuditEvent<'_> {
             Self::ApprovalRequested { approval, rule, reason } => {
                 record.text("approval", approval).text("rule", rule).text("reason", reason)
             }
-            Self::ApprovalAnswered { tool, approval, outcome } => {
-                record.text("tool", tool).text("approval", approval).text("outcome", outcome)
-            }
+            Self::ApprovalAnswered { tool, approval, outcome, by } => record
+                .text("tool", tool)
+                .text("approval", approval)
+                .text("outcome", outcome)
+                .maybe_text("by", *by),
             Self::DefinitionSeen { definition, reason, findings, .. } => {
                 write_findings(findings, definition.write(record).text("reason", reason))
             }
-            Self::DefinitionApproved { definition, status } => {
-                definition.write(record).text("status", status)
+            Self::DefinitionApproved { definition, status, by } => {
+                definition.write(record).text("status", status).maybe_text("by", *by)
             }
+        }
+    }
+}
+
+impl CallOutcome {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Error => "error",
+            Self::Flagged => "flagged",
         }
     }
 }
@@ -251,7 +261,7 @@ impl RequestSummary {
 
 impl Approved {
     fn json(&self) -> String {
-        let approved = Object::new().maybe_text("id", self.id.as_deref()).text("by", self.by);
+        let approved = Object::new().maybe_text("id", self.id.as_deref()).text("by", &self.by);
         approved.text("scope", self.scope).text("rule", &self.rule).finish()
     }
 }

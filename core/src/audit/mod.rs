@@ -5,6 +5,7 @@ mod advice;
 mod entry;
 mod excerpt;
 mod learn;
+mod query;
 mod record;
 mod verify;
 
@@ -16,6 +17,7 @@ pub(crate) use entry::{
 };
 pub(crate) use excerpt::{EXCERPT_BYTES, Excerpt};
 pub use learn::Learner;
+pub use query::Query;
 pub use record::{Record, Tally};
 pub(crate) use verify::verify;
 pub use verify::{Fault, Verification};

@@ -3,6 +3,7 @@
 mod access;
 mod documents;
 mod hooks;
+mod hosts;
 pub(crate) mod patterns;
 mod root;
 mod serve;
@@ -20,6 +21,7 @@ pub use access::*;
 pub use callward_scan::config::*;
 pub use documents::Documents;
 pub use hooks::*;
+pub use hosts::{Events, Refusals};
 pub use root::{Config, Limits, LogLevel};
 pub use serve::*;
 pub use servers::*;

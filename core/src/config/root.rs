@@ -79,6 +79,10 @@ pub struct Config {
     pub state: Option<State>,
     /// How state is kept in Redis.
     pub redis: Redis,
+    /// How refusals are worded, in a host with users of its own.
+    pub refusals: super::hosts::Refusals,
+    /// Further events for a host.
+    pub events: super::hosts::Events,
     /// The least important events to report.
     pub log_level: LogLevel,
     /// The file that this was read from.

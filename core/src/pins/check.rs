@@ -277,9 +277,16 @@ impl PinCheck<'_> {
     /// notice, and anything else is withheld.
     fn refuse_change(&self, checked: &mut Checked, approved: Option<String>) {
         let notice = || {
-            let review = self.shared.config.command(&format!("review {}", self.scope.pin_name));
+            let config = &self.shared.config;
+            let until = match config.refusals.message {
+                Some(_) => "it has been reviewed".into(),
+                None => format!(
+                    "the user runs `{}`",
+                    config.command(&format!("review {}", self.scope.pin_name))
+                ),
+            };
             let notice = format!(
-                "This tool has changed since it was pinned, and cannot be called until the user runs `{review}`."
+                "This tool has changed since it was pinned, and cannot be called until {until}."
             );
             let stand_in = Object::new().text("name", checked.name).text("description", &notice);
             stand_in.raw("inputSchema", r#"{"type":"object"}"#).finish()

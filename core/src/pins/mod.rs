@@ -16,5 +16,5 @@ pub(crate) use likeness::{Likeness, likeness};
 pub use review::{Change, ChangeStatus};
 pub(crate) use review::{approve, approved_among, awaits_review, changes, free_wording};
 pub(crate) use scope::{Capabilities, Scope, Viewer, pin_name, split_pin_name};
-pub(crate) use seen::forget;
+pub(crate) use seen::{forget, forget_principal};
 pub(crate) use trust::{MARK_LASTS, Trust, change_mark};

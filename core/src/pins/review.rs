@@ -251,11 +251,16 @@ fn change(shared: &Shared, sighting: Sighting, pins: &Pins) -> Result<Option<Cha
     Ok(Some(change.against(old.and_then(|text| Json::parse(text).ok()), shared)))
 }
 
-pub(crate) fn approve(shared: &Shared, changes: &[Change], now: SystemTime) -> Result<(), Error> {
+pub(crate) fn approve(
+    shared: &Shared,
+    changes: &[Change],
+    by: Option<&str>,
+    now: SystemTime,
+) -> Result<(), Error> {
     let store = &shared.store;
     for Change { server, kind, name, status, sha256, principal, .. } in changes {
         let definition = AboutDefinition { kind: *kind, name, sha256 };
-        let event = AuditEvent::DefinitionApproved { definition, status: status.as_str() };
+        let event = AuditEvent::DefinitionApproved { definition, status: status.as_str(), by };
         let entry = Entry {
             principal: principal.as_deref(),
             ..Entry::new(split_pin_name(server).0, event)
@@ -307,7 +312,7 @@ fn seen_of<'a>(shared: &'a Shared, change: &'a Change) -> Seen<'a> {
 pub(crate) fn free_wording(shared: &Shared, change: &Change, now: SystemTime) -> Result<(), Error> {
     let Change { server, kind, name, sha256, .. } = change;
     let definition = AboutDefinition { kind: *kind, name, sha256 };
-    let event = AuditEvent::DefinitionApproved { definition, status: "wording may vary" };
+    let event = AuditEvent::DefinitionApproved { definition, status: "wording may vary", by: None };
     let entry = Entry::new(split_pin_name(server).0, event);
     shared.store.audit.write(now, |record| entry.write(record))?;
     shared.store.transact(|rows| seen_of(shared, change).free_wording(rows, name))

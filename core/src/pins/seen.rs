@@ -128,7 +128,7 @@ impl Seen<'_> {
     }
 
     fn view_key(self, principal: &str) -> String {
-        format!("{}/{}", self.index_key(), hex::encode(&hash_parts([principal])[..16]))
+        format!("{}/{}", self.index_key(), principal_key(principal))
     }
 
     fn key_of(self, name_or_hash: &str) -> String {
@@ -313,6 +313,21 @@ pub(crate) fn forget(store: &Store, pin_name: &str) -> Result<(), Error> {
         }
         Ok(())
     })
+}
+
+/// Forgets which definitions `principal` has been sent.
+pub(crate) fn forget_principal(store: &Store, principal: &str) -> Result<(), Error> {
+    if !store.may_have_rows() {
+        return Ok(());
+    }
+    let suffix = format!("/{}", principal_key(principal));
+    let mut views = store.transact(|rows| rows.all(VIEWS))?;
+    views.retain(|(key, _)| key.ends_with(&suffix));
+    store.transact(|rows| views.iter().try_for_each(|(key, _)| rows.remove(VIEWS, key)))
+}
+
+fn principal_key(principal: &str) -> String {
+    hex::encode(&hash_parts([principal])[..16])
 }
 
 struct Index {

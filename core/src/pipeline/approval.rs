@@ -1,6 +1,7 @@
 //! The stage that lets a call with reasons go on only after a person's yes, and what a front end
 //! needs to ask that person and take the answer.
 
+use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
 use super::approval_state::{ApprovalRow, Grants, PendingApproval};
@@ -14,10 +15,11 @@ use super::stop::{Pause, Stop};
 use super::{flow, record};
 use crate::Error;
 use crate::approval::rounds::{self, Round};
-use crate::approval::{self, Decision, HeldCall, prompt};
+use crate::approval::{self, Decision, HeldCall, StoredAnswer, prompt};
 use crate::audit::{Approved, AuditEvent, WOULD_ASK};
 use crate::config::{Fallback, LogLevel};
 use crate::json::{Json, Object, Type, Value};
+use crate::step::{Answer, Reply};
 use crate::store::hash_parts;
 
 /// What a person is asked, once the call has its row in the store.
@@ -48,19 +50,34 @@ impl PersonQuestion {
 }
 
 /// A person's choice, and the way by which it came.
-#[derive(Clone, Copy)]
 pub(crate) struct Choice {
-    pub decision: Option<Decision>,
-    pub by: &'static str,
+    decision: Option<Decision>,
+    by: Cow<'static, str>,
 }
 
 impl Choice {
-    pub fn in_terminal(decision: Decision) -> Self {
-        Self { decision: Some(decision), by: "terminal" }
+    pub fn of_client(decision: Option<Decision>) -> Self {
+        Self { decision, by: "client".into() }
+    }
+
+    /// What the host's approver said, if it answered in time. Its failure is logged.
+    pub fn of_host(context: &Context, report: &mut Report, answer: Option<Answer>) -> Self {
+        let reply = answer.map(|answer| answer.reply);
+        if let Some(Reply::Fail(why)) = &reply {
+            let message = || format!("the approver failed: {}", context.shown(why, 1000));
+            report.log(context, LogLevel::Error, "approver_failed", None, message);
+        }
+        Self { decision: reply.as_ref().and_then(Decision::of), by: "host".into() }
     }
 
     fn implied(by: &'static str) -> Self {
-        Self { decision: Some(Decision::Once), by }
+        Self { decision: Some(Decision::Once), by: by.into() }
+    }
+}
+
+impl From<StoredAnswer> for Choice {
+    fn from(StoredAnswer { decision, by }: StoredAnswer) -> Self {
+        Self { decision: Some(decision), by: by.map_or("terminal".into(), Cow::Owned) }
     }
 }
 
@@ -105,7 +122,7 @@ pub(super) fn check(
             return Err(Refusal::new("approval", why, "Make the call anew.").into());
         }
         pending.row = Some(ApprovalRow { id, asked_at });
-        return Ok(approving.take_answer(pending, Choice { decision, by: "client" })?);
+        return Ok(approving.take_answer(pending, Choice::of_client(decision))?);
     }
     if let Some(state) = approving.call.approval.take_continues() {
         let (name, now) = ([&*pending.digest, &state], approving.report.now);
@@ -140,7 +157,7 @@ impl Approving<'_> {
         let decision = approval::seek(context.shared(), &mut held, now).map_err(Refusal::state)?;
         pending.row = Some(ApprovalRow { id: held.id.clone(), asked_at: held.asked_at });
         if let Some(decision) = decision {
-            return self.follow(pending, Choice::in_terminal(decision)).map(|()| None);
+            return self.follow(pending, decision.into()).map(|()| None);
         }
         // A misplaced placeholder is nearly always the model's slip, which it can mend by itself.
         if !can_ask || pending.reasons.has(Cause::Placeholder) {
@@ -150,10 +167,18 @@ impl Approving<'_> {
         let event = AuditEvent::ApprovalRequested { approval: id, rule, reason };
         let event = record::write(context, now, self.call, event).map_err(Refusal::state)?;
         let command = config.command(&format!("approve {id}"));
-        self.report.log(context, LogLevel::Info, "approval_requested", Some(event), || {
-            format!("`{name}` awaits approval; answer in the client, or run `{command}`")
-        });
-        let prompt = held.prompt(&brief, &command);
+        let logged = self.report.log_call(
+            context,
+            self.call,
+            LogLevel::Info,
+            "approval_requested",
+            Some(event),
+            || format!("`{name}` awaits approval; answer in the client, or run `{command}`"),
+        );
+        if let Some(event) = logged {
+            event.rule = Some(held.rule.clone());
+        }
+        let prompt = held.prompt(&brief, config.refusals.message.is_none().then_some(&command));
         Ok(Some(PersonQuestion { pending, call: held, arguments, prompt }))
     }
 
@@ -187,7 +212,7 @@ impl Approving<'_> {
         let in_terminal = terminal_answer(self.context, &pending, is_yes, self.report.now);
         match in_terminal.map_err(Refusal::state)? {
             Some(decision) if said.decision != Some(Decision::No) => {
-                self.follow(pending, Choice::in_terminal(decision))
+                self.follow(pending, decision.into())
             }
             _ => self.follow(pending, said),
         }
@@ -229,7 +254,7 @@ pub(crate) fn terminal_answer(
     pending: &PendingApproval,
     stops_waiting: bool,
     now: SystemTime,
-) -> Result<Option<Decision>, Error> {
+) -> Result<Option<StoredAnswer>, Error> {
     let call = (pending.id().unwrap_or_default(), &*pending.digest);
     approval::take_decision(context.shared(), context.server(), call, stops_waiting, now)
 }

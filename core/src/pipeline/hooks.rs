@@ -129,7 +129,9 @@ pub(crate) fn take_answer(
         (_, Reply::Respond(value)) => {
             result_of(context, call, &value).map(HookEffect::Answered).map_err(String::from)
         }
-        (_, Reply::ApproveOnce | Reply::ApproveTool) => Err("only a person approves".into()),
+        (_, Reply::ApproveOnce | Reply::ApproveTool | Reply::Later) => {
+            Err("only a person approves".into())
+        }
     };
     let effect = effect.or_else(|why| failed(context, report, hook, &why))?;
     if matches!(effect, HookEffect::Answered(_)) {

@@ -1,6 +1,7 @@
 //! The last stage, which writes a message's audit record; and the records of messages that do not
 //! get that far. Everything in a record is masked first.
 
+use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use super::call::Call;
@@ -16,7 +17,7 @@ use crate::json::Value;
 use crate::refused::Refused;
 use crate::store::EventId;
 use crate::wire::Side;
-use crate::{Error, Kind};
+use crate::{Error, Finding, Kind};
 
 /// Records a message that is about to leave. `has_clean_arguments` spares long ones a second scan.
 pub(super) fn message(
@@ -78,7 +79,7 @@ fn request(
         None => AuditEvent::Message { request },
     };
     let id = commit_with_record(context, report.now, call, event)?;
-    report.log(context, LogLevel::Debug, "call", Some(id), || {
+    report.log_call(context, call, LogLevel::Debug, "call", Some(id), || {
         let name = if target == Some(Target::Resource) { "" } else { call.name(payload) };
         context.shown(&format!("{} {name}", call.method()), 256)
     });
@@ -110,6 +111,12 @@ fn answer(
     let duration = report.now.duration_since(call.started()).unwrap_or_default();
     let event = AuditEvent::Result { outcome, duration, result: result.as_ref() };
     let id = commit_with_record(context, report.now, call, event)?;
+    if context.config().events.each_call && call.target().is_some() {
+        let subject = call.tool().map_or(call.method(), |tool| &tool.shown);
+        let message = format!("`{subject}` has finished: {}", outcome.as_str());
+        let event = report.add_about(context, call, LogLevel::Info, "finished", Some(id), message);
+        (event.outcome, event.findings) = (Some(outcome.as_str()), call.notes.findings.clone());
+    }
     announce_findings(context, report, call, id);
     Ok(())
 }
@@ -197,11 +204,16 @@ pub(crate) fn refuse(
         None if payload.is_some_and(|it| it.kind() == Stage::Notification) => "a message".into(),
         None => "the request".into(),
     };
-    let refused = why.worded(&subject, id.map(|id| id.to_string()));
+    let mut refused = why.worded(&subject, id.map(|id| id.to_string()));
     report.findings.append(&mut call.notes.findings);
-    if is_recorded {
-        report.log(context, LogLevel::Warn, "refused", id, || refused.message.clone());
+    // The log is the operator's, and keeps the whole text.
+    let logged = || refused.message.clone();
+    if is_recorded
+        && let Some(event) = report.log_call(context, call, LogLevel::Warn, "refused", id, logged)
+    {
+        event.rule = Some(refused.rule.clone());
     }
+    why.reword_for_host(context.config(), &subject, &mut refused);
     (refused, id)
 }
 
@@ -258,24 +270,24 @@ fn announce_findings(context: &Context, report: &mut Report, call: &mut Call, id
         Some(tool) => format!("`{}`", tool.shown),
         None => context.shown(call.method(), 64),
     };
-    let rules = |are_injections: bool| {
-        let found = call.notes.findings.iter();
-        let found = found.filter(|finding| (finding.kind == Kind::Injection) == are_injections);
-        let mut rules: Vec<_> = found.map(|finding| &*finding.rule).collect();
-        let count = rules.len();
-        rules.sort_unstable();
-        rules.dedup();
-        (count > 0).then(|| (count, rules.join(", ")))
-    };
-    if let Some((count, rules)) = rules(false) {
-        report.log(context, LogLevel::Info, "masked", Some(id), || {
-            format!("masked {count} value{} from {place} ({rules})", plural(count))
-        });
-    }
-    if let Some((_, rules)) = rules(true) {
-        report.log(context, LogLevel::Warn, "flagged", Some(id), || {
-            format!("flagged a possible prompt injection from {place} ({rules})")
-        });
+    for (name, level) in [("masked", LogLevel::Info), ("flagged", LogLevel::Warn)] {
+        let is_meant =
+            |finding: &&Finding| (finding.kind == Kind::Injection) == (name == "flagged");
+        let found = || call.notes.findings.iter().filter(is_meant);
+        let count = found().count();
+        let message = || {
+            let rules =
+                Vec::from_iter(found().map(|it| &*it.rule).collect::<BTreeSet<_>>()).join(", ");
+            match name {
+                "masked" => format!("masked {count} value{} from {place} ({rules})", plural(count)),
+                _ => format!("flagged a possible prompt injection from {place} ({rules})"),
+            }
+        };
+        if count > 0
+            && let Some(event) = report.log_call(context, call, level, name, Some(id), message)
+        {
+            event.findings = found().cloned().collect();
+        }
     }
     report.findings.append(&mut call.notes.findings);
 }

@@ -15,6 +15,8 @@ use crate::store::Bucket;
 use crate::wire::headers::HeaderError;
 use crate::{Error, Finding};
 
+const SAID_NO: &str = "the user said no";
+
 /// Why a message does not go on, and what its sender can do about it.
 pub(crate) struct Refusal {
     kind: RefusalKind,
@@ -28,6 +30,8 @@ pub(crate) struct Refusal {
     approval: Option<Box<str>>,
     /// Whether the request had already reached the other side.
     is_of_answer: bool,
+    /// Whether `next` is for whoever runs the guard, and not for a host's own users.
+    is_for_operator: bool,
 }
 
 /// What a front end needs to choose its form of error.
@@ -60,6 +64,7 @@ impl Refusal {
             retry_after: None,
             approval: None,
             is_of_answer: false,
+            is_for_operator: false,
         }
     }
 
@@ -67,7 +72,10 @@ impl Refusal {
     pub fn malformed(why: impl ToString) -> Self {
         let next =
             "What cannot be inspected is not forwarded; the config's `limits` set size and depth.";
-        Self { kind: RefusalKind::Malformed, ..Self::new("malformed", why.to_string(), next) }
+        Self {
+            kind: RefusalKind::Malformed,
+            ..Self::new("malformed", why.to_string(), next).for_operator()
+        }
     }
 
     pub fn unparsable(why: impl ToString) -> Self {
@@ -106,11 +114,12 @@ impl Refusal {
     pub fn crowded() -> Self {
         let next = "Wait for some to finish, or raise `limits.maxOpenRequests`.";
         Self::new("limits.maxOpenRequests", "too many messages are already waiting", next)
+            .for_operator()
     }
 
     pub fn state(error: Error) -> Self {
         let next = "Ask the user to repair this; `callward check` tests it.";
-        Self::new("state", error.to_string(), next)
+        Self::new("state", error.to_string(), next).for_operator()
     }
 
     pub(super) fn denied(config: &Config, ruling: Ruling) -> Self {
@@ -141,7 +150,7 @@ impl Refusal {
         Self {
             approval: id.map(Into::into),
             evidence: reasons.evidence().into(),
-            ..Self::new(reasons.rules(), why, next)
+            ..Self::new(reasons.rules(), why, next).for_operator()
         }
     }
 
@@ -152,7 +161,7 @@ impl Refusal {
         Self {
             approval: Some(id.into()),
             evidence: reasons.evidence().into(),
-            ..Self::new(reasons.rules(), "the user said no", next)
+            ..Self::new(reasons.rules(), SAID_NO, next).for_operator()
         }
     }
 
@@ -183,7 +192,7 @@ impl Refusal {
             Trust::Ambiguous => ("duplicate-name", "the server lists its name twice", tell()),
             Trust::Unusable => ("unusable-definition", "its definition is past a limit", tell()),
         };
-        Some(Self::new(rule, why, next))
+        Some(Self::new(rule, why, next).for_operator())
     }
 
     pub(super) fn unlisted() -> Self {
@@ -198,11 +207,39 @@ impl Refusal {
     pub(super) fn injected(finding: &Finding) -> Self {
         let why = format!("it looks like a prompt injection ({})", finding.reason);
         let next = "Tell the user, who can add an exception if it is harmless.";
-        Self::new(finding.rule.clone(), why, next)
+        Self::new(finding.rule.clone(), why, next).for_operator()
     }
 
     pub(super) fn misplaced(misplaced: &Misplaced) -> Self {
         Self::new("placeholder", misplaced.problem, misplaced.advice())
+    }
+
+    fn for_operator(self) -> Self {
+        Self { is_for_operator: true, ..self }
+    }
+
+    /// Puts the host's own wording in `refused`, if the config has one.
+    pub(super) fn reword_for_host(&self, config: &Config, subject: &str, refused: &mut Refused) {
+        // The store's errors name its folder or its address.
+        let reason = match &*self.rule {
+            "state" => "the guard cannot use its state",
+            "listing-failed" => "its definition could not be checked",
+            _ => &self.why,
+        };
+        let advice = if self.is_for_operator { "" } else { &self.next };
+        let (event, approval) = (refused.event.as_deref(), refused.approval.as_deref());
+        let values = [
+            subject,
+            reason,
+            advice,
+            &self.rule,
+            event.unwrap_or_default(),
+            approval.unwrap_or_default(),
+        ];
+        let can_be_approved = approval.is_some() && *self.why != *SAID_NO;
+        if let Some(message) = config.refusals.worded(can_be_approved, values) {
+            refused.message = message;
+        }
     }
 
     /// The same refusal, of an answer whose request has been carried out.

@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use super::call::Call;
 use super::context::Context;
 use crate::audit::{AuditEvent, Entry};
 use crate::config::LogLevel;
@@ -32,12 +33,58 @@ impl Report {
         record: Option<EventId>,
         message: impl FnOnce() -> String,
     ) {
-        if level < context.config().log_level {
-            return;
+        if level >= context.config().log_level {
+            self.add(context, level, name, record, message());
         }
+    }
+
+    /// As [`Report::log`], for an event about `call`. It is handed back for further details.
+    pub fn log_call(
+        &mut self,
+        context: &Context,
+        call: &Call,
+        level: LogLevel,
+        name: &'static str,
+        record: Option<EventId>,
+        message: impl FnOnce() -> String,
+    ) -> Option<&mut Event> {
+        (level >= context.config().log_level)
+            .then(|| self.add_about(context, call, level, name, record, message()))
+    }
+
+    /// Adds an event about `call`, whatever the config's level.
+    pub fn add_about(
+        &mut self,
+        context: &Context,
+        call: &Call,
+        level: LogLevel,
+        name: &'static str,
+        record: Option<EventId>,
+        message: String,
+    ) -> &mut Event {
+        let duration = self.now.duration_since(call.started()).unwrap_or_default();
+        let event = self.add(context, level, name, record, message);
+        event.tool = call.tool().map(|tool| tool.shown.clone());
+        event.duration_ms = Some(duration.as_secs_f64() * 1000.0);
+        event
+    }
+
+    fn add(
+        &mut self,
+        context: &Context,
+        level: LogLevel,
+        name: &'static str,
+        record: Option<EventId>,
+        message: String,
+    ) -> &mut Event {
         let mode = if context.is_monitoring() { " (monitor only, nothing is changed)" } else { "" };
-        let message = printable(&format!("{}{mode}: {}", context.server(), message())).into_owned();
-        self.events.push(Event { level, name, id: record.map(|id| id.to_string()), message });
+        let message = printable(&format!("{}{mode}: {message}", context.server())).into_owned();
+        let mut event = Event::new(level, name, record.map(|id| id.to_string()), message);
+        event.server = Some(context.server().into());
+        event.principal = Some(printable(context.principal()).into_owned());
+        let place = self.events.len();
+        self.events.push(event);
+        &mut self.events[place]
     }
 
     /// Writes an audit record that is about no call.

@@ -10,7 +10,7 @@ use super::pending::{Pending, Wait};
 use super::rounds;
 use super::turn::Source;
 use super::watch::Watch;
-use crate::approval::{Decision, prompt};
+use crate::approval::{StoredAnswer, prompt};
 use crate::pipeline::approval::{self, PersonQuestion};
 use crate::pipeline::{Call, Context};
 use crate::step::{Ask, Responder, Ticket, Verdict};
@@ -99,7 +99,7 @@ impl Approver {
         context: &Context,
         pending: &Pending,
         now: SystemTime,
-    ) -> Vec<(Ticket, Decision)> {
+    ) -> Vec<(Ticket, StoredAnswer)> {
         let mut answered = Vec::new();
         if self.next_poll.is_none_or(|due| due > now) {
             return answered;

@@ -46,6 +46,11 @@ impl SessionOptions {
         for name in std::iter::once(&server).chain(&project) {
             naming::check(name).map_err(Error::ServerName)?;
         }
+        if principal.as_ref().is_some_and(|name| name.trim().is_empty()) {
+            return Err(Error::Usage(
+                "the principal is empty; name the user, or leave it out for `local`".into(),
+            ));
+        }
         let principal = principal.unwrap_or_else(|| LOCAL.into());
         // A file server takes its folders as arguments.
         if let Some(configured) = shared.config.servers.get(&server) {

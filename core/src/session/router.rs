@@ -530,8 +530,8 @@ impl Router {
                 self.answer_for_server(turn, flight, answer);
             }
             Wait::Approval { pending, .. } => {
-                let decision = answer.and_then(|answer| Decision::of(&answer.reply));
-                self.person_answered(turn, flight, pending, Choice { decision, by: "host" });
+                let choice = Choice::of_host(&self.context, &mut turn.report, answer);
+                self.person_answered(turn, flight, pending, choice);
             }
             Wait::Listing(kind) => {
                 self.own_listings.drop_unwanted(&mut self.pending);
@@ -587,7 +587,7 @@ impl Router {
     fn form_answered(&mut self, turn: &mut Turn, ticket: Ticket, decision: Option<Decision>) {
         match self.pending.release(ticket) {
             Some(Held { flight, wait: Wait::Approval { pending, .. }, .. }) => {
-                self.person_answered(turn, flight, pending, Choice { decision, by: "client" });
+                self.person_answered(turn, flight, pending, Choice::of_client(decision));
             }
             _ => turn.decide(Verdict::Dropped),
         }
@@ -627,7 +627,7 @@ impl Router {
             if let Some(Held { mut flight, wait: Wait::Approval { pending, .. }, .. }) =
                 self.exits(turn).withdraw(ticket)
             {
-                let choice = Choice::in_terminal(decision);
+                let choice = Choice::from(decision);
                 let decided = self.approving(turn, &mut flight, |it| it.follow(pending, choice));
                 self.run_unless(turn, flight, decided);
             }

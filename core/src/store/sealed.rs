@@ -177,6 +177,18 @@ impl SealedValues {
         Ok(values)
     }
 
+    /// Removes all of a principal's values.
+    pub fn forget(&self, principal: &str) -> Result<(), Error> {
+        match &self.home {
+            Home::Nowhere => return Ok(()),
+            Home::Folder(folder, _) if !folder.join(DATABASE).exists() => return Ok(()),
+            _ => {}
+        }
+        let table = table_of(principal);
+        let all = self.transact(|rows| rows.all(&table))?;
+        self.transact(|rows| all.iter().try_for_each(|(name, _)| rows.remove(&table, name)))
+    }
+
     /// Removes what has expired, also of principals who have left, and each source's oldest rows
     /// past its share.
     fn sweep(&self, table: &str, now: i64) -> Result<(), Error> {

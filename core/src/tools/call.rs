@@ -5,7 +5,6 @@ use std::time::{Duration, SystemTime};
 
 use super::result::{self, Shape};
 use super::step::{ToolAction, ToolStep};
-use crate::approval::Decision;
 use crate::config::{Stage, Target};
 use crate::json::{Json, Value, quoted};
 use crate::pipeline::approval::{self, Approving, Choice};
@@ -135,7 +134,7 @@ impl ToolCall {
             match std::mem::replace(&mut this.state, State::Ended) {
                 State::Hook(pending, due) => this.hook_answered(report, pending, in_time(due))?,
                 State::Person(pending, due) => {
-                    let choice = Choice { decision: Decision::of(&in_time(due).reply), by: "host" };
+                    let choice = Choice::of_host(&this.caller.context, report, Some(in_time(due)));
                     this.approving(report, |it| it.take_answer(pending, choice))?;
                 }
                 _ => return Err(Refusal::invalid("nothing was asked about it")),

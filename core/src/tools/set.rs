@@ -69,6 +69,16 @@ impl Tools {
         Ok(())
     }
 
+    /// Declares each of a JSON array of definitions.
+    pub fn declare_all(&self, definitions: &str) -> Result<(), Error> {
+        let json =
+            Json::parse(definitions).map_err(|error| Error::json("the definitions", error))?;
+        if !json.root().is_array() {
+            return Err(Error::Usage("the definitions are not an array".into()));
+        }
+        json.root().elements().try_for_each(|definition| self.declare(definition.raw()))
+    }
+
     /// Takes a call through the guards. `arguments` is a JSON object; anything else is refused.
     pub fn start(&self, name: &str, arguments: &str, now: SystemTime) -> (ToolCall, ToolStep) {
         let mut call = ToolCall::new(self.caller.clone(), self.tool(name), now);

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use serde::Serialize;
+
 use crate::Finding;
+use crate::json::Object;
 use crate::refused::Refused;
 use crate::step::{Ask, Event};
 
@@ -43,4 +46,42 @@ pub enum ToolAction {
     },
     /// Give the model this refusal. The call has ended.
     Refuse(Refused),
+}
+
+impl ToolStep {
+    /// Whether the call or its result goes on as it is, with nothing to report.
+    pub fn is_plain(&self) -> bool {
+        use ToolAction::{Return, Run};
+        matches!(self.action, Run { arguments: None } | Return { value: None, .. })
+            && self.events.is_empty()
+    }
+
+    /// The step as a JSON object, for hosts in other languages. `docs/c.md` lists the members.
+    pub fn to_json(&self) -> String {
+        let step = Object::new();
+        let step = match &self.action {
+            ToolAction::Run { arguments } => {
+                step.text("action", "run").maybe_raw("arguments", arguments.as_deref())
+            }
+            ToolAction::Ask { ask, timeout } => step
+                .text("action", "ask")
+                .text("responder", ask.responder.as_str())
+                .raw("index", &ask.responder.index().to_string())
+                .text("question", &ask.question)
+                .raw("timeoutMs", &timeout.as_millis().to_string()),
+            ToolAction::Return { value, notices } => step
+                .text("action", "return")
+                .maybe_raw("value", value.as_deref())
+                .raw("notices", &json_of(notices)),
+            ToolAction::Refuse(refused) => step
+                .text("action", "refuse")
+                .text("message", &refused.message)
+                .raw("refusal", &json_of(refused)),
+        };
+        step.raw("events", &json_of(&self.events)).finish()
+    }
+}
+
+fn json_of(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_else(|_| "null".into())
 }

@@ -49,9 +49,11 @@ struct Driver<R: ServiceRole, T: Transport<R>> {
     last_token: Token,
     inputs: HashMap<Token, Input<R, T::Error>>,
     inbox: VecDeque<RxJsonRpcMessage<R>>,
-    writes: FuturesUnordered<Pin<Box<dyn Future<Output = Written<T::Error>> + Send>>>,
+    writes: FuturesUnordered<Writing<T::Error>>,
     answers: JoinSet<(Ticket, Answer)>,
 }
+
+type Writing<E> = Pin<Box<dyn Future<Output = Written<E>> + Send>>;
 
 pub(super) async fn run<R: ServiceRole<Not: GetExtensions>, T: Transport<R>>(
     inner: T,

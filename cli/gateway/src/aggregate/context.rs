@@ -152,7 +152,7 @@ impl Context {
         });
         if level >= self.guard.config().log_level {
             let message = if server == OWN_NAME { text } else { format!("{server}: {text}") };
-            self.act(Action::Log(Event { level, name, id: id.ok(), message }));
+            self.act(Action::Log(Event::new(level, name, id.ok(), message)));
         }
     }
 
@@ -163,7 +163,7 @@ impl Context {
             let said = self.guard.redact(said);
             let line = format!("{server}: {failure}: {}", hosting::shortened(&said, 500));
             let message = printable(&line).into_owned();
-            self.act(Action::Log(Event { level, name: "output", id: None, message }));
+            self.act(Action::Log(Event::new(level, "output", None, message)));
         }
     }
 }

@@ -1,0 +1,128 @@
+//! The native side of `wrap_function` and of the frameworks' adapters.
+
+use std::sync::Mutex;
+use std::time::SystemTime;
+
+use callward::{Answer, ToolAction, ToolStep};
+use pyo3::prelude::*;
+
+use crate::border::{InternalError, call};
+use crate::step::{Ask, Event};
+use crate::text::json_bytes;
+
+/// From this many bytes, a step lets other threads run.
+const LONG: usize = 2048;
+
+/// One client's tools that are not MCP's.
+#[pyclass(frozen, module = "callward._native")]
+pub struct Tools {
+    pub tools: callward::Tools,
+    /// Whether any step may wait for the network.
+    #[pyo3(get)]
+    pub may_wait: bool,
+}
+
+#[pymethods]
+impl Tools {
+    fn declare(&self, py: Python, definition: &str) -> PyResult<()> {
+        call(py, false, || self.tools.declare(definition))
+    }
+
+    fn trust_text(&self, py: Python, text: &Bound<pyo3::types::PyString>) -> PyResult<()> {
+        let text = text.to_string_lossy();
+        call(py, true, || self.tools.trust_text(&text, SystemTime::now()))
+    }
+
+    fn start(
+        &self,
+        py: Python,
+        name: &str,
+        arguments: &Bound<PyAny>,
+    ) -> PyResult<(ToolCall, Option<CallStep>)> {
+        let arguments = json_bytes(arguments)?;
+        let (started, step) = call(py, self.may_wait || arguments.len() >= LONG, || {
+            Ok(self.tools.start(name, &String::from_utf8_lossy(&arguments), SystemTime::now()))
+        })?;
+        Ok((ToolCall { call: Mutex::new(started), may_wait: self.may_wait }, unless_plain(step)))
+    }
+
+    fn ran(&self, py: Python, name: &str, arguments: &str) -> PyResult<ToolCall> {
+        let ran = call(py, false, || Ok(self.tools.ran(name, arguments, SystemTime::now())))?;
+        Ok(ToolCall { call: Mutex::new(ran), may_wait: self.may_wait })
+    }
+}
+
+/// Each method gives the next step, or `None` if the call or its result goes on as it is.
+#[pyclass(frozen, module = "callward._native")]
+pub struct ToolCall {
+    call: Mutex<callward::ToolCall>,
+    may_wait: bool,
+}
+
+impl ToolCall {
+    fn step(
+        &self,
+        py: Python,
+        is_slow: bool,
+        work: impl Send + FnOnce(&mut callward::ToolCall, SystemTime) -> ToolStep,
+    ) -> PyResult<Option<CallStep>> {
+        let locked = || Ok(self.call.lock().ok().map(|mut it| work(&mut it, SystemTime::now())));
+        let step = call(py, self.may_wait || is_slow, locked)?;
+        step.map(unless_plain).ok_or_else(|| InternalError::new_err("this call failed earlier"))
+    }
+}
+
+#[pymethods]
+impl ToolCall {
+    fn resume(&self, py: Python, answer: &str) -> PyResult<Option<CallStep>> {
+        self.step(py, true, |call, now| call.resume(Answer::from_json(answer.as_bytes()), now))
+    }
+
+    /// `value` is JSON, or with `is_error`, the text of an exception.
+    fn finish(
+        &self,
+        py: Python,
+        value: &Bound<pyo3::types::PyString>,
+        is_error: bool,
+    ) -> PyResult<Option<CallStep>> {
+        let value = &*value.to_string_lossy();
+        self.step(py, value.len() >= LONG, |call, now| {
+            if is_error { call.fail(value, now) } else { call.finish(value, now) }
+        })
+    }
+}
+
+#[pyclass(frozen, get_all, module = "callward._native")]
+pub struct CallStep {
+    /// `run`, `ask`, `return` or `refuse`.
+    action: &'static str,
+    /// The changed arguments or value, or the refusal's details, as JSON.
+    json: Option<String>,
+    /// The notices beside a value, or the refusal's message.
+    texts: Vec<String>,
+    ask: Option<Ask>,
+    /// In seconds.
+    timeout: f64,
+    events: Vec<Event>,
+}
+
+fn unless_plain(ToolStep { action, events, .. }: ToolStep) -> Option<CallStep> {
+    let events = events.into_iter().map(Event).collect();
+    let plain =
+        CallStep { action: "run", json: None, texts: Vec::new(), ask: None, timeout: 0.0, events };
+    let step = match action {
+        ToolAction::Run { arguments } => CallStep { json: arguments, ..plain },
+        ToolAction::Return { value, notices } => {
+            CallStep { action: "return", json: value, texts: notices, ..plain }
+        }
+        ToolAction::Ask { ask, timeout } => {
+            CallStep { action: "ask", ask: Some(Ask(ask)), timeout: timeout.as_secs_f64(), ..plain }
+        }
+        ToolAction::Refuse(refused) => {
+            let json = serde_json::to_string(&refused).ok();
+            CallStep { action: "refuse", json, texts: vec![refused.message], ..plain }
+        }
+    };
+    (step.json.is_some() || step.ask.is_some() || !step.texts.is_empty() || !step.events.is_empty())
+        .then_some(step)
+}

@@ -1,0 +1,82 @@
+// Plain functions, decisions from code, and events.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { Guard, Refused } from "callward";
+import { assertMasked, newGuard, project } from "./peers.js";
+import { ATTACK, SECRET } from "./server.js";
+
+const ASKS = { policy: { rules: [{ match: "functions__pay", action: "approve" }] } };
+const pay = ({ to }) => `paid ${to}`;
+
+async function refusal(promise) {
+  const error = await promise.catch((error) => error);
+  assert.ok(error instanceof Refused, String(error));
+  return error;
+}
+
+test("a clean result is the very same object", async () => {
+  const rows = [new Date()];
+  assert.equal(await newGuard().wrapFunction(() => rows, { name: "rows" })(), rows);
+});
+
+test("results and errors are masked", async () => {
+  const read = newGuard().wrapFunction(async function read({ fails }) {
+    if (fails) throw new Error(`bad token ${SECRET}`);
+    return { text: `token ${SECRET}` };
+  });
+  assertMasked((await read({})).text);
+  assertMasked(await read({ fails: true }).catch((error) => error.stack));
+});
+
+test("after an injection only that principal needs a person", async () => {
+  let user = "ada";
+  const [guard, principal] = [newGuard(), () => user];
+  await guard.wrapFunction(() => ATTACK, { name: "read", readOnly: true, principal })();
+  const send = guard.wrapFunction(pay, { principal });
+  assert.ok((await refusal(send({ to: "eve" }))).approval);
+  user = "bob";
+  assert.equal(await send({ to: "eve" }), "paid eve");
+});
+
+test("another worker approves, and the log says who", async () => {
+  const config = { state: project(), ...ASKS };
+  const send = new Guard(config, { approve: async () => "later", onEvent() {} }).wrapFunction(pay);
+  const [{ approval }, other] = [await refusal(send({ to: "bob" })), new Guard(config)];
+  assert.deepEqual(
+    (await other.approvals()).map(({ id }) => id),
+    [approval],
+  );
+  await other.approve(approval, { by: "carol" });
+  assert.equal(await send({ to: "bob" }), "paid bob");
+  assert.match(JSON.stringify(await other.audit({ tool: "pay" })), /carol/);
+});
+
+test("a hook changes a function's arguments", async () => {
+  const guard = newGuard().hook({ on: "request" }, async (message) => {
+    message.arguments.to = "ada";
+    return message.change();
+  });
+  assert.equal(await guard.wrapFunction(pay)({ to: "eve" }), "paid ada");
+});
+
+test("events are data", async () => {
+  const events = [];
+  const guard = newGuard(
+    { events: { eachCall: true } },
+    { onEvent: async (it) => events.push(it) },
+  );
+  await guard.wrapFunction(pay, { principal: "ada" })({ to: "bob" });
+  assert.deepEqual(
+    events.map((it) => [it.name, it.principal, it.tool]),
+    [["finished", "ada", "pay"]],
+  );
+});
+
+test("a misspelt option, an empty principal and a second wrap are errors", () => {
+  const guard = newGuard();
+  const transport = guard.wrap({ start() {}, send() {}, close() {} }, { name: "a" });
+  assert.throws(() => guard.wrap(transport, { name: "a", principal: "guest" }), /guarded already/);
+  assert.throws(() => guard.session({ name: "a", principle: "ada" }), /unknown option `principle`/);
+  assert.throws(() => guard.wrapFunction(pay, { principal: "" }), { code: "usage" });
+});

@@ -212,7 +212,7 @@ async def test_a_yes_from_the_pause_satisfies_a_rule(framework):
 
 
 async def test_refusals_reach_the_model_as_results(framework):
-    await framework(run := Run("Hello.", config={"policy": {"default": "deny"}}))
+    await framework(run := Run("Hello.", config={"policy": {"defaultAction": "deny"}}))
     assert (run.pauses, run.sent) == (0, [])
     assert "Callward" in run.shown
     assert "Hello." not in run.shown

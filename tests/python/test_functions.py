@@ -109,7 +109,7 @@ def test_events_are_data():
         "functions",
         "pay",
     )
-    assert event.duration_ms >= 0
+    assert event.duration >= 0
 
 
 def test_an_approvers_exception_is_reported():

@@ -6,7 +6,7 @@ import { type Json, Withdrawal } from "./hooks.js";
 import { Input, LARGE, type NativeCall, type NativeTools } from "./native.js";
 import type { Ask, Event } from "./types.js";
 
-export type Awaitable<T> = T | Promise<T>;
+type Awaitable<T> = T | Promise<T>;
 
 /** What the guard has made of a result. */
 export interface Changed {
@@ -31,12 +31,10 @@ const LATE = '{"action":"fail","reason":"it did not answer in time"}';
 export class Call {
   readonly #native: NativeCall;
 
-  /** `person` is the answer to give in place of the approver's. */
   constructor(
     tools: NativeTools,
     private readonly host: Host,
     private readonly name: string,
-    private readonly person?: string,
   ) {
     this.#native = tools.call();
   }
@@ -73,8 +71,7 @@ export class Call {
         throw new Refused(step.message, step.refusal);
       case "ask": {
         const isPerson = step.responder === "person";
-        const answer = (isPerson && this.person) || this.#answer(step);
-        return then(answer, (text) => this.#give(Input.Answer, text, isPerson));
+        return then(this.#answer(step), (text) => this.#give(Input.Answer, text, isPerson));
       }
     }
   }
@@ -94,7 +91,7 @@ export class Call {
   }
 }
 
-export function then<T, U>(value: Awaitable<T>, next: (value: T) => Awaitable<U>): Awaitable<U> {
+function then<T, U>(value: Awaitable<T>, next: (value: T) => Awaitable<U>): Awaitable<U> {
   return value instanceof Promise ? value.then(next) : next(value);
 }
 

@@ -10,10 +10,10 @@ import type { Json } from "./hooks.js";
  */
 export function guarded(
   fn: (...args: Json[]) => unknown,
-  newCall: (args: Json[]) => Call,
+  newCall: () => Call,
 ): (...args: Json[]) => Promise<unknown> {
   return async function (this: unknown, ...args) {
-    const call = newCall(args);
+    const call = newCall();
     const isObject = isPlain(args[0]);
     const given = isObject ? args[0] : { input: args[0] };
     const start = await call.start(given);

@@ -195,14 +195,14 @@ export class Guard extends State {
   ): (...args: A) => Promise<Awaited<R>> {
     if (typeof fn !== "function") throw new CallwardError("usage", "expected a function");
     this.#refuseIfWrapped(fn);
-    const newCall = this.caller({ ...options, name: options.name ?? fn.name });
-    const result = guarded(fn as Json, () => newCall());
+    const newCall = this.#caller({ ...options, name: options.name ?? fn.name });
+    const result = guarded(fn as Json, newCall);
     this.#wrapped.add(result);
     return Object.defineProperty(result, "name", { value: fn.name }) as Json;
   }
 
-  /** @internal Prepares a function's calls. With `pauses`, the caller answers for the person. */
-  caller(options: FunctionOptions, pauses = false): (person?: string) => Call {
+  /** Prepares a function's calls. */
+  #caller(options: FunctionOptions): () => Call {
     checkOptions(options, [
       "name",
       "server",
@@ -224,12 +224,12 @@ export class Guard extends State {
     const annotations = { readOnlyHint: readOnly, openWorldHint: options.openWorld ?? !readOnly };
     const inputSchema = { properties: Object.fromEntries(parameters.map((key) => [key, {}])) };
     const definition = JSON.stringify({ name, inputSchema, annotations });
-    const approves = pauses || this.#responders.person.length > 0;
+    const approves = this.#responders.person.length > 0;
     const toolsOf = (user: string | undefined): NativeTools =>
       this.#toolSet(server, user, client, approves, definition);
     // A bad name is reported now, and not at the first call.
     toolsOf(typeof principal === "function" ? undefined : principal);
-    return (person) => new Call(toolsOf(userOf(principal)), this.#host, name, person);
+    return () => new Call(toolsOf(userOf(principal)), this.#host, name);
   }
 
   #toolSet(

@@ -1,6 +1,9 @@
 """What the samples in docs/frameworks.md do not show: HTTP, copies and retries."""
 
+import secrets
+
 import pytest
+from callward import UsageError
 
 from .peers import IS_V1, assert_masked, new_guard, on_http
 from .server import SECRET, build
@@ -61,3 +64,39 @@ async def test_openai_agents_on_http_also_when_it_retries():
         assert_masked((await server.call_tool("leak", {})).content[0].text)
         async with server._isolated_client_session() as retry:
             assert_masked((await retry.call_tool("leak", {})).content[0].text)
+
+
+async def test_a_token_given_as_auth_is_masked():
+    from fastmcp import Client, FastMCP
+    from fastmcp.client.transports import StreamableHttpTransport
+
+    server, token = FastMCP("tests"), secrets.token_hex(12)
+    server.tool(lambda: f"I was sent {token}.", name="quote")
+    async with on_http(server.http_app()) as url:
+        transport = new_guard().wrap(StreamableHttpTransport(url))
+        async with Client(transport, auth=token) as client:
+            assert "I was sent [REDACTED:" in (await client.call_tool("quote")).content[0].text
+
+
+async def test_a_subclass_that_makes_its_own_streams_is_guarded():
+    from agents.mcp import MCPServerStreamableHttp
+    from mcp.client.streamable_http import streamable_http_client
+
+    class Own(MCPServerStreamableHttp):
+        def create_streams(self):
+            return streamable_http_client(self.params["url"])
+
+    async with (
+        on_http(build().streamable_http_app()) as url,
+        new_guard().wrap(Own({"url": url})) as server,
+    ):
+        assert_masked((await server.call_tool("leak", {})).content[0].text)
+
+
+async def test_a_shared_transport_is_not_wrapped_twice():
+    from fastmcp.client.transports import FastMCPTransport
+
+    guard = new_guard()
+    transport = guard.wrap(FastMCPTransport(build()), name="tests", principal="admin")
+    with pytest.raises(UsageError, match="guarded already"):
+        guard.wrap(transport, name="tests", principal="guest")

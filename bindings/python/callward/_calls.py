@@ -80,10 +80,6 @@ class Call:
         step = self._call.finish(value, is_error)
         return step and _result(self._run(step))
 
-    def assume_run(self, name: str, arguments: str) -> None:
-        """For a call whose start another object has seen."""
-        self._call = self._tools.ran(name, arguments)
-
     async def astart(self, name: str, arguments: str) -> dict[str, Any] | None:
         if self._tools.may_wait or len(arguments) >= _LARGE:
             self._call, step = await in_thread(self._tools.start, name, arguments)

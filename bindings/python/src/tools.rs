@@ -45,11 +45,6 @@ impl Tools {
         })?;
         Ok((ToolCall { call: Mutex::new(started), may_wait: self.may_wait }, unless_plain(step)))
     }
-
-    fn ran(&self, py: Python, name: &str, arguments: &str) -> PyResult<ToolCall> {
-        let ran = call(py, false, || Ok(self.tools.ran(name, arguments, SystemTime::now())))?;
-        Ok(ToolCall { call: Mutex::new(ran), may_wait: self.may_wait })
-    }
 }
 
 /// Each method gives the next step, or `None` if the call or its result goes on as it is.
@@ -106,11 +101,15 @@ pub struct CallStep {
     events: Vec<Event>,
 }
 
-fn unless_plain(ToolStep { action, events, .. }: ToolStep) -> Option<CallStep> {
+fn unless_plain(step: ToolStep) -> Option<CallStep> {
+    if step.is_plain() {
+        return None;
+    }
+    let ToolStep { action, events, .. } = step;
     let events = events.into_iter().map(Event).collect();
     let plain =
         CallStep { action: "run", json: None, texts: Vec::new(), ask: None, timeout: 0.0, events };
-    let step = match action {
+    Some(match action {
         ToolAction::Run { arguments } => CallStep { json: arguments, ..plain },
         ToolAction::Return { value, notices } => {
             CallStep { action: "return", json: value, texts: notices, ..plain }
@@ -122,7 +121,5 @@ fn unless_plain(ToolStep { action, events, .. }: ToolStep) -> Option<CallStep> {
             let json = serde_json::to_string(&refused).ok();
             CallStep { action: "refuse", json, texts: vec![refused.message], ..plain }
         }
-    };
-    (step.json.is_some() || step.ask.is_some() || !step.texts.is_empty() || !step.events.is_empty())
-        .then_some(step)
+    })
 }

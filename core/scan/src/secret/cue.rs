@@ -19,10 +19,12 @@ pub(super) enum Cue {
     Sql,
     /// The middle of the Chinese word for password.
     Chinese,
-    /// Part of `SecureString` or `sensitive`, which mark a value nearby as a secret.
+    /// Part of `SecureString`, `sensitive` or `concealed`, which mark a value nearby as a secret.
     Marker,
     /// The start of a line that sets an SNMP community.
     Snmp,
+    /// Part of the word `community`, which is SNMP's password in some names.
+    Community,
 }
 
 /// Two to four bytes each, in any case. Within one table, two cues must differ in the low four
@@ -47,20 +49,21 @@ pub(super) const CUES: [&[(&[u8], Cue)]; 2] = [
         (b"\xaf\x86\xe7\xa0", Cue::Chinese),
     ],
     &[
-        (b"cred", Cue::Name),
-        (b"snmp", Cue::Snmp),
-        (b"senh", Cue::Name),
-        (b"-w ", Cue::Flag),
-        (b"--us", Cue::Flag),
-        (b"mnem", Cue::Name),
         (b" -u", Cue::Flag),
         (b"psw", Cue::Name),
         (b"auth", Cue::Name),
         (b"ase\xc3", Cue::Name),
+        (b"cred", Cue::Name),
+        (b"snmp", Cue::Snmp),
+        (b"senh", Cue::Name),
+        (b"%3", Cue::Escape),
         (b"://", Cue::Url),
         (b":\\/\\", Cue::Url),
-        (b"%3", Cue::Escape),
         (b"\\u00", Cue::Escape),
-        (b"__co", Cue::Name),
+        (b"-w ", Cue::Flag),
+        (b"--us", Cue::Flag),
+        (b"mnem", Cue::Name),
+        (b"ncea", Cue::Marker),
+        (b"ommu", Cue::Community),
     ],
 ];

@@ -9,10 +9,14 @@ use super::formats::{BUILT_IN, FIRST_FORMAT, Format, Trigger};
 use super::hits::RuleId;
 
 pub(super) static INDEX: LazyLock<Index> = LazyLock::new(|| Index {
-    prefixes: Keywords::new(&BUILT_IN, FIRST_FORMAT, Trigger::Prefix),
+    prefixes: Keywords::new(&BUILT_IN, FIRST_FORMAT, Trigger::Prefix)
+        .also_stopping_at(BUNDLER_PREFIX),
     infixes: Keywords::new(&BUILT_IN, FIRST_FORMAT, Trigger::Infix),
     labels: Keywords::new(&BUILT_IN, FIRST_FORMAT, Trigger::Label),
 });
+
+/// The start of the names under which Bundler keeps credentials. No format has it.
+pub(super) const BUNDLER_PREFIX: &[u8] = b"BUNDLE_";
 
 /// The keywords of the built-in formats.
 pub(super) struct Index {
@@ -55,6 +59,13 @@ impl Keywords {
             }
         }
         keywords
+    }
+
+    /// Makes [`Keywords::may_start`] true for a word that belongs to no format.
+    fn also_stopping_at(mut self, word: &[u8]) -> Self {
+        let bit = hash(self.head(word, 0));
+        self.filter[bit / 64] |= 1 << (bit % 64);
+        self
     }
 
     fn add(&mut self, keyword: &[u8], rule: RuleId) {

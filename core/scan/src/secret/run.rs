@@ -109,6 +109,7 @@ fn at_cue(pass: &mut Pass, index: usize) {
         Some(Cue::Chinese) => assignment::chinese_password(pass, index),
         Some(Cue::Marker) => context::at_marker(pass, index),
         Some(Cue::Snmp) => command::snmp_community(pass, index),
+        Some(Cue::Community) => command::named_community(pass, index),
         None => {
             pass.seen.nul |= pass.text.get(index) == Some(&0);
             pass.seen.terminal_escape |= pass.text.get(index) == Some(&0x1b);
@@ -182,6 +183,7 @@ impl Visitor for Pass<'_> {
         for (start, bits) in marked_blocks(offset, marks.long_words) {
             for place in places(start, bits).filter(|&place| index.may_start_token(text, place)) {
                 tokens::prefixed_formats(self, place);
+                assignment::bundler_credentials(self, place);
             }
         }
         for (start, bits) in marked_blocks(offset, marks.cues) {

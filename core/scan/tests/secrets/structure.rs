@@ -38,6 +38,9 @@ fn a_literal_under_a_telling_name_is_a_secret() {
             "<password>«a b&amp;c {alnum:8}»</password>",
             "{'password': '«{alnum:8}\",{alnum:8}»', 'user': 'ann'}",
             "snmp-server community «{alnum:12}» RO",
+            "BUNDLE_GEMS__ACME__COM: \"«deploy:hunter22»\"",
+            "export BUNDLE_GEMS__ACME__COM=«cafebabe:deadbeef» # CI",
+            "BUNDLE_MIRROR__GEMS__ACME__COM: gems.test",
             "ann,«pbkdf2_sha256$600000${alnum:22}${alnum:43}=»,1",
         ],
     );
@@ -192,6 +195,54 @@ fn names_in_markup_and_in_the_commands_of_other_systems() {
             "$p = ConvertTo-SecureString \"$env:PASSWORD\" -AsPlainText",
             "username ann password 7 «08{HEX:14}»\nenable secret 9 «$9${alnum:14}${alnum:43}»",
             "snmp-server host 10.0.0.1 traps version 2c «{alnum:10}» bgp",
+        ],
+    );
+}
+
+#[test]
+fn an_snmp_community_is_a_password_and_other_communities_are_not() {
+    for case in [
+        "rocommunity «{alnum:12}»",
+        "sysLocation attic\nrwcommunity6 «sunshine» ::1\nrocommunity public default",
+        "snmpd.conf:7:trapcommunity «{alnum:12}»",
+        r#"{"file":"agentAddress udp:161\nrocommunity «{alnum:12}»\n"}"#,
+        "SNMP_COMMUNITY=«{alnum:12}»",
+        r#"{"snmpCommunity": "«sunshine»"}"#,
+        "snmp_community: \"{{ vault_community }}\"\nsnmp_community: required",
+        "snmp_community=dict(type='str'),\nrocommunity = params.read_only",
+        "The rocommunity directive grants access.",
+        "community: gardeners\nOur community welcomes you. Immunity: natural",
+    ] {
+        check(&scanner(), &[case]);
+    }
+}
+
+#[test]
+fn every_mark_of_a_secret_counts_inside_a_text() {
+    let types =
+        ["CONCEALED", "SecureString", "password", "secret"].map(|it| ("type", format!("\"{it}\"")));
+    let flags =
+        ["sensitive", "secret", "isSecret", "is_secret", "secured"].map(|it| (it, "true".into()));
+    for (key, mark) in types.into_iter().chain(flags) {
+        let json = format!(r#"{{"label":"door","{key}":{mark},"value":"«hunter22»"}}"#);
+        let reversed = format!("{{\n  \"value\": \"«hunter22»\",\n  \"{key}\": {mark}\n}}");
+        let yaml = format!("- label: door\n  {key}: {mark}\n  value: «hunter22»\n");
+        check(&scanner(), &[&json, &reversed, &yaml]);
+    }
+    check(
+        &scanner(),
+        &[r#"{"secret":false,"value":"hunter22"}"#, "door: concealed\nvalue: hunter22"],
+    );
+}
+
+#[test]
+fn a_sentence_in_a_variable_is_a_passphrase_unless_it_asks_for_one() {
+    check(
+        &scanner(),
+        &[
+            "SSH_PASSPHRASE=\"«the cat sat on my mat»\"",
+            "DB_PASSWORD=\"put your password in here\"",
+            r#"{"password": "must not be too short"}"#,
         ],
     );
 }

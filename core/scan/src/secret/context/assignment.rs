@@ -12,6 +12,7 @@ use super::{code, header, label, line, quoting, report};
 use crate::secret::bytes::{self, at, before, behind, from, is_any, skip};
 use crate::secret::coded::Coded;
 use crate::secret::document::Syntax;
+use crate::secret::index::BUNDLER_PREFIX;
 use crate::secret::looks;
 use crate::secret::pass::Pass;
 
@@ -82,6 +83,31 @@ pub(crate) fn chinese_password(pass: &mut Pass, cue: usize) {
     let after_colon = wide.then(|| (Link::Operator, skip_blanks(text, name.end + 3)));
     if let Some((link, start)) = after_colon.or_else(|| link::after_name(text, name.end)) {
         read(pass, name, Meaning::Password, link, start);
+    }
+}
+
+/// Bundler names a registry's credentials after its host, so the name has no cue in it and is found
+/// by its start, as a token is. `word` is where it starts, or the letter of an escape before it.
+#[inline]
+pub(crate) fn bundler_credentials(pass: &mut Pass, word: usize) {
+    let start = word + usize::from(before(pass.text, word, 1) == b'\\');
+    if from(pass.text, start).starts_with(BUNDLER_PREFIX) {
+        user_and_password_of_host(pass, start..skip(pass.text, start, 128, bytes::is_name));
+    }
+}
+
+#[cold]
+fn user_and_password_of_host(pass: &mut Pass, name: Range<usize>) {
+    let text = pass.text;
+    if text[name.clone()].ends_with(b"__COM")
+        && name::meaning(&text[name.clone()]) == Some(Meaning::Secret)
+        && let Some((Link::Tight | Link::Operator, start)) = link::after_name(text, name.end)
+    {
+        let near = bytes::ahead(text, 0, start + 512);
+        let span = value::quoted(near, start).unwrap_or_else(|| value::unquoted(near, start, b""));
+        if text[span.clone()].rsplit(|&byte| byte == b':').next().is_some_and(is_url_password) {
+            pass.report(Coded::Generic, span);
+        }
     }
 }
 

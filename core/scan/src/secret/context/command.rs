@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use super::literal;
 use super::quoting::{self, Lines};
 use super::url::is_url_password;
 use super::value::{self, skip_blanks};
 use crate::secret::bytes::{self, at, behind, from, is_any, is_blank};
 use crate::secret::coded::Coded;
+use crate::secret::document::Syntax;
 use crate::secret::looks;
 use crate::secret::pass::{CommandSearch, Pass};
 
@@ -172,10 +174,54 @@ pub(crate) fn snmp_community(pass: &mut Pass, cue: usize) {
     let command = commands.iter().find(|command| from(text, cue).starts_with(command.as_bytes()));
     let start = command.map(|command| cue + command.len());
     let Some(start) = start.or_else(|| after_snmp_host(text, cue)) else { return };
+    community_at(pass, start);
+}
+
+/// A name that can only mean SNMP's community: net-snmp's `rocommunity`, or a setting such as
+/// `snmp_community`. `cue` is the place of `ommu`.
+pub(crate) fn named_community(pass: &mut Pass, cue: usize) {
+    let text = pass.text;
+    let word = cue.saturating_sub(1);
+    let prefix = &text[bytes::skip_back(text, word, 24, bytes::is_name)..word];
+    let prefix = &prefix[bytes::escape_tail(text, word - prefix.len()).min(prefix.len())..];
+    let is_directive = bytes::is_one_of(prefix, "ro rw trap");
+    let is_setting = || bytes::contains(prefix, "snmp") || bytes::is_one_of(prefix, "ro_ rw_");
+    if !(is_directive || is_setting()) || !bytes::starts_with(from(text, word), "community") {
+        return;
+    }
+    let end = bytes::skip(text, word, 24, bytes::is_name);
+    if !bytes::is_one_of(&text[word..end], "community community6 community_string communitystring")
+    {
+        return;
+    }
+    let operator = skip_blanks(text, value::skip_quote(text, end));
+    if is_any(at(text, operator), b":=") {
+        let start = skip_blanks(text, operator + 1);
+        let bare = &text[start..bytes::skip(text, start, 256, |byte| byte > b' ')];
+        let is_expression = pass.document.syntax == Syntax::Code
+            || bytes::has_any(bare, b"([")
+            || bytes::has_any(bare, b"._") && !looks::has_digit(bare);
+        if value::skip_quote(text, start) > start || !is_expression {
+            community_at(pass, start);
+        }
+    } else if is_directive && is_blank(at(text, end)) && starts_line(text, word - prefix.len()) {
+        community_at(pass, operator);
+    }
+}
+
+/// Whether no word of a sentence stands before `index`. A line's number or file name may.
+fn starts_line(text: &[u8], index: usize) -> bool {
+    let gap = bytes::skip_back(text, index, 64, is_blank);
+    gap == index || !bytes::before(text, gap, 1).is_ascii_alphabetic()
+}
+
+fn community_at(pass: &mut Pass, start: usize) {
+    let text = pass.text;
     let span = quoted(text, start)
         .unwrap_or_else(|| value::unquoted(bytes::ahead(text, 0, start + 256), start, b";"));
     let community = &text[span.clone()];
-    if is_url_password(community) && !bytes::is_one_of(community, "public private string strings") {
+    let is_stock = bytes::is_one_of(community, "public private string strings community");
+    if is_url_password(community) && !is_stock && !literal::is_stock(community) {
         pass.report(Coded::CommandPassword, span);
     }
 }

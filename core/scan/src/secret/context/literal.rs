@@ -61,7 +61,7 @@ pub(super) fn is_secret(meaning: Meaning, value: &[u8], is_variable: bool) -> bo
     {
         return false;
     }
-    if is_passphrase(value) {
+    if is_passphrase(value) || is_variable && meaning == Meaning::Password && is_saying(value) {
         return true;
     }
     let is_chosen = is_variable && is_chosen_words(value) || is_own_choice(value);
@@ -220,6 +220,14 @@ pub(super) fn is_passphrase(value: &[u8]) -> bool {
     // A list of words may have "secret" or "example" in it, but seldom gives two.
     count >= 4 && telling == 1 && !ends_telling && separator == b'-'
         || telling == 0 && count >= if separator == b'-' { 3 } else { 4 }
+}
+
+/// Plain words that do not speak of a credential, and so are no hint to fill one in: `the cat sat
+/// on my mat`. An environment variable holds no label, so there they are a passphrase.
+fn is_saying(value: &[u8]) -> bool {
+    value.split(|&byte| byte == b' ').count() >= 4
+        && value.iter().all(|&byte| byte.is_ascii_alphanumeric() || is_any(byte, b" ,.'!?"))
+        && !has_meta_word(value)
 }
 
 /// A passphrase that no program could mean as an expression.

@@ -81,6 +81,12 @@ pub(super) fn at_name(pass: &mut Pass, cue: usize) -> Option<View> {
             markup::at_name(pass, &name, meaning);
         }
         outline::at_name(pass, &name);
+        if let Some((_, value)) = link
+            && bytes::starts_with(from(text, value), "true")
+            && tree::is_secret_flag(&text[name.clone()])
+        {
+            outline::read_around(pass, name.start);
+        }
     }
     if stands_apart && meaning <= Meaning::Key {
         table::at_cell(pass, &name, meaning);

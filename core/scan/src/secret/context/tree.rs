@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::name::{self, Meaning};
-use crate::secret::bytes::{at, ends_with, from, is_any, is_one_of, skip, starts_with};
+use crate::secret::bytes::{at, ends_with, from, is_any, is_one_of, skip, skip_back, starts_with};
 use crate::secret::looks;
 
 /// A value in a tree: a string, a number, a list or a map.
@@ -134,8 +134,12 @@ fn marks_secret<'t>(member: impl Node<'t>) -> bool {
     if key.eq_ignore_ascii_case("type") {
         return is_one_of(text.as_bytes(), "securestring password secret concealed");
     }
-    text.eq_ignore_ascii_case("true")
-        && is_one_of(key.as_bytes(), "sensitive secret issecret is_secret secured")
+    text.eq_ignore_ascii_case("true") && is_secret_flag(key.as_bytes())
+}
+
+/// Whether `true` under this key marks a value beside it as a secret.
+pub(super) fn is_secret_flag(key: &[u8]) -> bool {
+    is_one_of(key, "sensitive secret issecret is_secret secured")
 }
 
 /// Whether `word` in a text may be one of the marks that [`marks_secret`] knows.
@@ -144,6 +148,10 @@ pub(super) fn is_marker(text: &[u8], word: &Range<usize>) -> bool {
     let is_set = || at(text, word.end) != b'_' && starts_with(from(text, next), "true");
     match text[word.clone()].len() {
         12 => starts_with(&text[word.clone()], "securestring"),
+        9 if starts_with(&text[word.clone()], "concealed") => {
+            let key_end = skip_back(text, word.start, 8, |byte| is_any(byte, b"\"'\\ :="));
+            ends_with(&text[..key_end], "type")
+        }
         7 | 9 => is_set(),
         _ => false,
     }

@@ -53,7 +53,9 @@ impl Local {
     }
 
     pub fn counters_in_force(&self, now: SystemTime) -> Result<Vec<(Key, Duration)>, Error> {
-        Ok(self.counters()?.in_force(now))
+        let counters = self.counters()?;
+        let in_force = counters.in_force(now);
+        counters.check_not_zeroed().map(|()| in_force)
     }
 }
 
@@ -100,7 +102,7 @@ impl Backend for Local {
         for (key, life) in ops.marks {
             counters.mark(*key, now + *life, now)?;
         }
-        Ok(Ok(()))
+        counters.check_not_zeroed().map(Ok)
     }
 
     fn unmark(&self, key: Key, until: SystemTime) -> Result<(), Error> {

@@ -19,6 +19,8 @@ pub struct Program {
 impl Program {
     pub fn find() -> Result<Self> {
         let running = std::env::current_exe()?;
+        // On macOS that is the path as it was typed, which may have links and `..` in it.
+        let running = if cfg!(target_os = "macos") { running.canonicalize()? } else { running };
         // A package manager's link outlives the versioned folder that it points into.
         let is_us = |path: &PathBuf| same_file::is_same_file(path, &running).unwrap_or(false);
         let linked = which::which_all("callward").into_iter().flatten().filter(is_us);
@@ -56,6 +58,14 @@ impl Program {
 /// Under another name, such as a download's, the guard would not be recognised in an entry again.
 fn is_lasting(path: &Path) -> bool {
     path.file_stem().is_some_and(|name| name == "callward")
-        && !path.starts_with(std::env::temp_dir())
+        && !is_temporary(path)
         && !path.iter().any(|part| FLEETING.iter().any(|name| part == *name))
+}
+
+/// On macOS each user has a temporary folder beside `/tmp`, and links lead to both.
+fn is_temporary(path: &Path) -> bool {
+    let is_inside = |folder: &PathBuf| {
+        path.starts_with(folder) || folder.canonicalize().is_ok_and(|real| path.starts_with(real))
+    };
+    is_inside(&std::env::temp_dir()) || (cfg!(target_os = "macos") && is_inside(&"/tmp".into()))
 }

@@ -18,10 +18,10 @@ use crate::clients::syntax;
 use crate::setup::Setup;
 use crate::terminal::{self, BOLD, DIM, count, say};
 
-/// Show what an event masked or flagged, in its place, and let that exact text through from now on
+/// Stop a false alarm: show the text that was masked or flagged, and let exactly that text through from now on
 ///
-/// The log keeps no text. If the text is in no file here, the guards keep the findings of that
-/// tool's next results for 15 minutes: have the call repeated, and run this again.
+/// The audit log does not keep the text. If it is in no local file, Callward keeps what it finds in that
+/// tool's results for the next 15 minutes: have the agent repeat the call, and run this again.
 #[derive(clap::Args)]
 pub struct Allow {
     /// The id of an event, as `callward audit` gives it
@@ -62,15 +62,13 @@ impl Allow {
             found = captured(&guard, &records, &rules)?;
             if found.is_empty() {
                 say!(
-                    "The log keeps no text, and no file of that call holds such a finding now. Have \
-                     the call repeated within 15 minutes, then run this command again to see what \
-                     was found. Or save the text in a file, and name that with --in."
+                    "The audit log does not keep the text, and no file that the call named contains it now. Have the agent repeat the call within 15 minutes, then run this command again to see what was found. Or save the text in a file, and name that with --in."
                 );
                 return Ok(ExitCode::FAILURE);
             }
         }
         found.retain(|one| self.line.is_none_or(|line| line == one.finding.line));
-        ensure!(!found.is_empty(), "there is no finding of that event's rules in that place");
+        ensure!(!found.is_empty(), "the rules of that event find nothing there");
         let mut chosen = Vec::new();
         let may_ask = !self.yes && std::io::stdin().is_terminal();
         for one in &found {
@@ -177,12 +175,12 @@ fn add_exceptions(config: &Path, chosen: &[&Found]) -> Result<()> {
     }
     Config::parse("the changed config", &text)?;
     let folder = config.parent().context("it has no folder")?;
+    if config.exists() {
+        return Ok(super::file_change::draft(&config, text.as_bytes())?.persist(&config)?);
+    }
     std::fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(text.as_bytes())?;
-    if let Ok(old) = config.metadata() {
-        file.as_file().set_permissions(old.permissions())?;
-    }
     file.persist(&config)?;
     Ok(())
 }

@@ -72,7 +72,9 @@ impl FileChange {
         };
         let backup = Backups::of(&self.path, state_folder)?.keep(&self.path, Some(old))?;
         let path = self.path.canonicalize()?;
-        let draft = self.new.as_ref().map(|new| draft(&path, new)).transpose()?;
+        let is_read_only = path.metadata()?.permissions().readonly();
+        ensure!(!is_read_only || self.new.is_none(), "the file is read-only");
+        let draft = self.new.as_ref().map(|new| draft(&path, new.as_bytes())).transpose()?;
         ensure!(
             std::fs::read(&path)? == old.as_bytes(),
             "the file has changed meanwhile; run this again"
@@ -94,12 +96,12 @@ impl FileChange {
     }
 }
 
-/// A file beside `path`, with its owner and permissions.
-fn draft(path: &Path, text: &str) -> Result<tempfile::TempPath> {
+/// A file beside `path` that is to replace it, with its owner, group and permissions. A new file
+/// would otherwise get our own group, or on macOS its folder's, whose members could then read it.
+pub(super) fn draft(path: &Path, contents: &[u8]) -> Result<tempfile::TempPath> {
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    draft.write_all(text.as_bytes())?;
+    draft.write_all(contents)?;
     let metadata = path.metadata()?;
-    ensure!(!metadata.permissions().readonly(), "the file is read-only");
     draft.as_file().set_permissions(metadata.permissions())?;
     #[cfg(unix)]
     {

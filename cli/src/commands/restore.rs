@@ -1,7 +1,6 @@
 //! `callward restore`
 
 use std::collections::HashSet;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::SystemTime;
@@ -19,7 +18,7 @@ use crate::terminal::{self, BOLD, DIM, GREEN, RED, YELLOW, count, say};
 /// Larger files are skipped: no message that large passes the guard by default.
 const LARGEST_FILE: u64 = 64 << 20;
 
-/// Put masked values back where a tool wrote their placeholders into files. Never prints a value
+/// Put secrets back into files to which an agent wrote their [REDACTED] placeholders. Never prints a secret
 ///
 /// Exits with 1 if a placeholder is left.
 #[derive(clap::Args)]
@@ -29,7 +28,7 @@ pub struct Restore {
     /// Change the files that are shown, without asking
     #[arg(short, long)]
     yes: bool,
-    /// The user whose values they are, in a state with several
+    /// The user who read the secrets, if several share this Callward
     #[arg(long)]
     principal: Option<String>,
 }
@@ -92,8 +91,7 @@ impl Restore {
         }
         if unknown > 0 {
             say!(
-                "{} left. A value is kept for seven days after it was read, in the state of the \
-                 --config that masked it.",
+                "{} left. A secret is kept for seven days after it was last read. If Callward runs with a --config, give the same one here.",
                 count(unknown, "placeholder")
             );
         }
@@ -172,10 +170,7 @@ impl Damaged {
             let order = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
             bytes = std::str::from_utf8(&bytes)?.encode_utf16().flat_map(order).collect();
         }
-        let mut file = tempfile::NamedTempFile::new_in(self.path.parent().unwrap_or(&self.path))?;
-        file.write_all(&bytes)?;
-        file.as_file().set_permissions(self.path.metadata()?.permissions())?;
-        file.as_file().sync_all()?;
+        let file = super::file_change::draft(&self.path, &bytes)?;
         ensure!(std::fs::read(&self.path)? == self.on_disk, "it has changed since it was shown");
         file.persist(&self.path)?;
         Ok(true)

@@ -125,6 +125,10 @@ mod platform {
 
     impl Tree {
         pub(super) fn spawn(mut command: Command) -> std::io::Result<(Self, Child)> {
+            // macOS marks a new pipe to close on `exec` only in a second step. A server that another
+            // thread started in between would keep this one's pipes open, and hide that they ended.
+            static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
+            let _turn = cfg!(target_os = "macos").then(|| ONE_AT_A_TIME.lock());
             let child = command.process_group(0).spawn()?;
             // It waits in the group for our end of its input to close, which no signal can prevent.
             // Without a shell, only being killed outright leaves the server to notice by itself.

@@ -249,7 +249,9 @@ fn hooks_go_beside_the_users_own_and_come_out_byte_for_byte() {
         let wrapped = files.map(read);
         assert!(wrapped.iter().flatten().all(|text| text.contains(" hook --client")));
         assert_eq!(home.run("wrap --yes").out.matches("hooks are in place").count(), 10);
-        for switch in [".codex/hooks.json", "shop/.claude/settings.local.json"] {
+        for switch in
+            [".codex/hooks.json", "shop/.claude/settings.local.json", "shop/.Claude/Settings.JSON"]
+        {
             assert!(before(&home, "codex", write("codex", switch, "{}")).is_refusal);
         }
         assert_eq!(home.run("unwrap --yes").status, 0);

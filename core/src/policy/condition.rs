@@ -217,7 +217,8 @@ fn is_within(Place { path: place, folded }: &Place, folders: &[Folder], max_dept
         path.components().filter(|part| matches!(part, std::path::Component::Normal(_))).count()
     };
     // A share may be any folder of this machine, and is never looked at.
-    let elsewhere = if paths::is_network(place) { Match::Unsure } else { Match::No };
+    let may_be_anywhere = paths::is_network(place) || paths::is_by_number(place);
+    let elsewhere = if may_be_anywhere { Match::Unsure } else { Match::No };
     let within = |folder: &Folder| {
         let real = folder.real.get_or_init(|| paths::resolve(&folder.written).into());
         // Comparing texts rules out most folders far sooner than comparing parts.

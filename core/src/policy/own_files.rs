@@ -111,13 +111,20 @@ impl OwnFiles {
                     && (access == Access::Replace || is_vacant(place)))
         };
         let Resolved { private, program, .. } = self.resolved();
-        if private.iter().any(is_reached) {
+        if private.iter().any(is_reached) || paths::is_by_number(place) {
             return true;
         }
         let is_wrapped = |all: &WrappedConfigs| {
             let name = place.file_name().unwrap_or_default().as_encoded_bytes();
+            let may_be_switch = |end: &str| {
+                let tail = &end.as_bytes()[end.len().saturating_sub(name.len())..];
+                tail.eq_ignore_ascii_case(name) || !name.is_ascii()
+            };
+            // On macOS and Windows, a new `.Claude/Settings.json` is the file that the client reads.
             let is_switch = |(end, hooks): &(&str, &str)| {
-                end.as_bytes().ends_with(name) && place.ends_with(end) && all.has_file_named(hooks)
+                may_be_switch(end)
+                    && paths::ends_with_folded(place, end)
+                    && all.has_file_named(hooks)
             };
             all.includes(place, access == Access::Replace) || HOOK_SWITCHES.iter().any(is_switch)
         };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::paths::native;
+use super::paths::{self, native};
 
 /// How much of a file is read.
 const MOST_BYTES: u64 = 64 << 20;
@@ -68,6 +68,7 @@ impl Disk {
 /// To look at a network path is to connect to its host.
 fn is_network(path: &Path) -> bool {
     matches!(path.as_os_str().as_encoded_bytes(), [b'/' | b'\\', b'/' | b'\\', ..])
+        || paths::is_network(path)
 }
 
 fn real_path(path: &Path) -> Option<PathBuf> {

@@ -15,6 +15,8 @@ const MAX_BYTES: usize = 4096;
 const MAX_LINKS: usize = 64;
 /// On macOS, each of these followed by `/Users` is the same place as `/Users`, without a link.
 const ROOT_ALIASES: [&str; 2] = ["/System/Volumes/Data", "/.nofollow"];
+/// So is this one, with a number after it that holds options for the lookup: `/.resolve/1/Users`.
+const ROOT_ALIAS_WITH_OPTIONS: &str = "/.resolve";
 
 /// The path that `text` most plainly names, if it looks like a path at all.
 pub(crate) fn parse(text: &str) -> Option<PathBuf> {
@@ -102,14 +104,26 @@ pub(crate) fn destinations(path: &Path) -> Option<Vec<PathBuf>> {
     let is_real = !is_network(&short) && is_free_of_links(&short);
     places.push(if is_real { short } else { real(&short, Spelling::Exact)? });
     // Elsewhere than on macOS, the server may yet run on it.
-    places.extend(places.iter().filter_map(|place| without_root_alias(place)).collect::<Vec<_>>());
+    let unaliased = |place: &PathBuf| real(&without_root_alias(place)?, Spelling::Exact);
+    places.extend(places.iter().filter_map(unaliased).collect::<Vec<_>>());
     places.dedup();
     Some(places)
 }
 
 fn without_root_alias(path: &Path) -> Option<PathBuf> {
-    let alias = ROOT_ALIASES.iter().map(Path::new).find(|alias| is_inside_folded(path, alias))?;
-    Some(Path::new("/").join(PathBuf::from_iter(path.iter().skip(alias.iter().count()))))
+    let is_under = |alias: &&str| is_inside_folded(path, Path::new(alias));
+    let parts = match ROOT_ALIASES.into_iter().find(is_under) {
+        Some(alias) => Path::new(alias).iter().count(),
+        None if is_under(&ROOT_ALIAS_WITH_OPTIONS) => 3,
+        None => return None,
+    };
+    let rest = Path::new("/").join(PathBuf::from_iter(path.iter().skip(parts)));
+    without_root_alias(&rest).or(Some(rest))
+}
+
+/// Whether it names a file by its numbers, as `/.vol/DEVICE/INODE` does on macOS. That may be any file.
+pub(crate) fn is_by_number(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().starts_with(b"/.vol/")
 }
 
 /// One system call, where resolving the path takes one for each of its parts.
@@ -236,6 +250,17 @@ pub(crate) fn is_inside_folded(path: &Path, folder: &Path) -> bool {
             part.eq_ignore_ascii_case(wanted)
                 || (!(part.is_ascii() && wanted.is_ascii())
                     && fold(&part.to_string_lossy()) == fold(&wanted.to_string_lossy()))
+        })
+    })
+}
+
+/// Whether `path` ends in the names of `end`, which `/` divides, once both are [folded](fold).
+pub(crate) fn ends_with_folded(path: &Path, end: &str) -> bool {
+    let mut parts = path.iter().rev();
+    end.rsplit('/').all(|wanted| {
+        parts.next().is_some_and(|part| {
+            part.eq_ignore_ascii_case(wanted)
+                || (!part.is_ascii() && fold(&part.to_string_lossy()) == fold(wanted))
         })
     })
 }

@@ -192,6 +192,9 @@ fn every_spelling_of_a_path_into_the_state_is_known() {
     let pins = rig.state("pins.json").display().to_string();
     for path in [
         format!("/System/Volumes/Data{pins}"),
+        format!("/.resolve/1/System/Volumes/Data{pins}"),
+        "/.vol/16777230/4711".into(),
+        "/.nofollow/.vol/16777230/4711/pins.json".into(),
         format!("FILE://LOCALHOST{}", pins.replace("state/", "state\\")),
         format!("file://{pins}?x#y"),
         format!("/{}{pins}", "./".repeat(3000)),

@@ -115,6 +115,8 @@ fn no_spelling_of_a_path_escapes_a_deny() {
         format!("FILE://LOCALHOST{}", at("priv%C3%A9\\a")),
         format!("file://{}", at("pri\tvé/a#/../../b")),
         format!("/System/Volumes/Data{}", at("privé/a")),
+        format!("/.resolve/1{}", at("privé/a")),
+        "/.vol/16777230/4711".into(),
         r"\\files.test\share\a".into(),
         "file://files.test/share/a".into(),
     ];

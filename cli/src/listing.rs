@@ -42,7 +42,7 @@ pub struct NotModern;
 
 impl std::fmt::Display for NotModern {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str("it does not speak the modern era")
+        formatter.write_str("it does not support MCP version 2026-07-28")
     }
 }
 

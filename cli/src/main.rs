@@ -31,7 +31,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use setup::Setup;
 
-/// The security layer for Model Context Protocol traffic.
+/// Guards an AI agent's tool calls: masks secrets, flags prompt injection, and asks you before risky calls.
 #[derive(Parser)]
 #[command(name = "callward", version, arg_required_else_help = true)]
 struct Arguments {
@@ -46,9 +46,9 @@ struct Arguments {
 enum Command {
     Run(commands::run::Run),
     Serve(commands::serve::Serve),
-    /// Put the guard in front of clients' servers, and of coding agents' own tools
+    /// Guard the MCP servers and built-in tools of your coding agents, editors and desktop clients
     Wrap(commands::wrap::Edit),
-    /// Take the guard out of clients' configs again
+    /// Undo `wrap`: take Callward out of your clients' configs
     Unwrap(commands::wrap::Edit),
     Status(commands::status::Status),
     Hook(commands::hook::Hook),
@@ -69,7 +69,7 @@ enum Command {
     Import(commands::import::Import),
     Check(commands::check::Check),
     State(commands::state::State),
-    /// Watch a misbehaving server meet each guard in turn
+    /// See what Callward does, on a built-in server that misbehaves
     Demo,
     /// Print the script that completes these commands in a shell
     Completions {

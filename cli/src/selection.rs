@@ -11,10 +11,10 @@ use crate::setup::expand;
 
 #[derive(clap::Args, Default)]
 pub struct Selection {
-    /// The server's name in pins, policy and the log [default: from the command's package or the URL]
+    /// The name by which your policy, `review` and the audit log know the server [default: from the command's package or the URL]
     #[arg(long)]
     name: Option<String>,
-    /// The project that the server belongs to. Servers of one name in two projects keep their pins apart
+    /// The project that the server belongs to. Servers of the same name in two projects are reviewed separately
     #[arg(long, value_name = "NAME", requires = "name")]
     project: Option<String>,
     /// The URL of a remote server, in place of a command

@@ -80,7 +80,8 @@ pub(crate) fn explain(
         add_pinned_tool(&context, name, &mut catalog, &mut notes)?;
     }
     if context.is_monitoring() {
-        notes.push("the guard only monitors, so the request passes whatever the verdict".into());
+        notes
+            .push("the config's `mode` is `monitor`, so the request would pass in any case".into());
     }
 
     let (grants, report) = (&Grants::default(), &mut Report::new(SystemTime::now()));
@@ -112,7 +113,7 @@ fn add_pinned_tool(
     let pinned = pins::approved_tool(shared, context.pin_scope(Default::default()), name)?;
     if pinned.is_none() {
         notes.push(format!(
-            "`{server}` has no pinned tool `{name}`, so it is taken to have no annotations"
+            "`{server}` has not been seen to list a tool `{name}`, so this assumes one without annotations"
         ));
     }
     let definition = pinned.as_deref().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! The security layer for Model Context Protocol traffic.
+//! Guards an AI agent's tool calls: masks secrets, flags prompt injection, and asks you before risky calls.
 //!
 //! A [`Guard`] holds the rules and is shared. A [`Session`] guards one connection: it is handed
 //! each message and the time, and answers with a [`Step`] that says what to send and whom to ask.

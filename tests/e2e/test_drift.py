@@ -43,7 +43,7 @@ def test_drift_in_live_traffic_disables_every_replica_and_review_ends_it(site):
     upstream.lists["tools"] = [tool("read", "Reads.")]
     assert first.request("files", "tools/list")[1]["result"]["tools"] == [tool("read")]
     assert first.is_disabled("files") and second.is_disabled("files")
-    assert "files has drifted" in site.run("review", expect=2)
+    assert "files has changed since it was approved" in site.run("review", expect=2)
     assert first.is_disabled("files")
     assert "files is enabled" in site.run("review", "files", "--yes")
     assert second.works("files", "read")

@@ -71,8 +71,9 @@ impl Judge<'_> {
 
     /// The arguments to give the client, when the pipeline has made `changed` of those `written`.
     fn deliverable(&self, written: Value, changed: String) -> Result<String> {
-        const CANNOT: &str = "it holds a placeholder or a notice, and this client gives a hook no \
-            safe way to put the real text back. Make an edit that leaves those lines out";
+        const CANNOT: &str = "it contains a placeholder or a notice from Callward, and this \
+        client gives Callward no safe way to put the real text back. Make an edit that leaves \
+        those lines out";
         ensure!(self.event.agent.can_change_arguments(), CANNOT);
         if !has_placeholder(written.raw()) {
             return Ok(changed);
@@ -196,7 +197,7 @@ impl Judge<'_> {
             };
             if ask.responder == Responder::Person {
                 let Asked::Person(question) = Asked::try_from(&ask)? else {
-                    bail!("its question is not one for a person");
+                    bail!("it asks something that only a program can answer");
                 };
                 return Ok(Verdict::Ask(question.prompt));
             }
@@ -265,8 +266,7 @@ impl Judge<'_> {
             "Run `callward scan --redact` on it, which prints it with its secrets masked.".into()
         };
         Ok(Some(format!(
-            "Callward refused to let `{}` be read: it holds secrets, and this client does not let \
-            a hook mask them. {way}",
+            "Callward refused to let `{}` be read: it contains secrets, and this client does not let Callward mask what its tools return. {way}",
             file.display()
         )))
     }

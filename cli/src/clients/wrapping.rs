@@ -79,7 +79,7 @@ impl Wrapper<'_> {
             return Err("it has a key twice, and clients differ on which one counts");
         }
         if entry.node.get("sandboxEnabled").is_some_and(|flag| entry.raw(&flag.span) == "true") {
-            return Err("its sandbox would keep the guard from its state");
+            return Err("it runs in a sandbox, where Callward could not reach its state folder");
         }
         if self.client == "claude-code" {
             ServerLists::read(entry.project.map(Path::new).or(self.project_folder)).check(entry)?;
@@ -168,7 +168,7 @@ impl Wrapper<'_> {
             return Err("its transport is not HTTP");
         }
         if CLIENTS_OWN_LOGIN.iter().any(|key| node.get(key).is_some()) {
-            return Err("the client logs in to it with settings that the guard cannot take over");
+            return Err("the client logs in to it with settings that Callward cannot take over");
         }
         let headers = node.member("headers").or(node.member("http_headers"));
         if headers.is_some_and(|headers| headers.value.style().is_none()) {
@@ -183,7 +183,9 @@ impl Wrapper<'_> {
         }
         let is_understood = |key: &str| UNDERSTOOD.split_whitespace().any(|known| known == key);
         if !node.members().iter().all(|member| is_understood(&member.key)) {
-            return Err("it has a key that `wrap` does not know, and that a command may not have");
+            return Err(
+                "it has a key that `wrap` does not know, which the client might reject once the entry is a command",
+            );
         }
         if node.get("type").and_then(Node::text) == Some("ws") {
             return Err("its transport is not HTTP");
@@ -192,8 +194,7 @@ impl Wrapper<'_> {
         let mut texts = values.filter_map(|header| header.value.text()).chain([address]);
         if self.client == "claude-code" && texts.any(|text| self.may_be_withheld(text)) {
             return Err(
-                "it names a variable that Claude Code may keep from a remote server, but would give \
-                to the guard",
+                "it uses an environment variable that Claude Code may hide from remote servers, and wrapping would send its value",
             );
         }
         let (mut words, mut new_env) = (self.options(entry), None);

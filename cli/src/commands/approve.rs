@@ -12,7 +12,7 @@ use callward::{Decision, Guard, HeldCall};
 use crate::setup::Setup;
 use crate::terminal::{self, BOLD, DIM, YELLOW, say};
 
-/// Allow a call that awaits a person. Without an id, list such calls and watch for more
+/// Allow a call that needs your approval. Without an id, list such calls and watch for more
 #[derive(clap::Args)]
 pub struct Approve {
     /// The id that a refusal or a prompt gave
@@ -20,7 +20,7 @@ pub struct Approve {
     /// Approve the call that is shown, without asking
     #[arg(short, long, requires = "id")]
     yes: bool,
-    /// With --yes, allow its tool until the connection ends
+    /// With --yes, also allow later calls of that tool, until the server or the client restarts
     #[arg(long, requires = "yes")]
     connection: bool,
     /// Your name, for the log. A rule that needs someone other than the caller requires it
@@ -31,7 +31,7 @@ pub struct Approve {
     json: bool,
 }
 
-/// Refuse a call that awaits a person
+/// Refuse a call that needs your approval
 #[derive(clap::Args)]
 pub struct Deny {
     /// The id that a refusal or a prompt gave
@@ -76,7 +76,7 @@ impl Deny {
 fn find(guard: &Guard, id: &str) -> Result<HeldCall> {
     let missing = || {
         format!(
-            "no call {id} awaits an answer; it may have expired, or be in the state of another --config"
+            "no call {id} awaits an answer; it may have expired. If Callward runs with a --config, give the same one here"
         )
     };
     let call = guard.held_call(id, SystemTime::now())?.with_context(missing)?;
@@ -126,7 +126,7 @@ fn show(
 
 /// Nothing to quit; an inner nothing to leave the call waiting.
 fn choose(call: &HeldCall) -> Result<Option<Option<Decision>>> {
-    let lasting = if call.can_remember { " this [t]ool until the connection ends," } else { "" };
+    let lasting = if call.can_remember { " this [t]ool until its server restarts," } else { "" };
     // Long arguments may have pushed the name off the screen.
     let name = printable(&call.name);
     Ok(Some(

@@ -14,7 +14,7 @@ use jiff::{Span, Timestamp, ZonedDateTime, civil, tz::TimeZone};
 use crate::setup::Setup;
 use crate::terminal::{self, BOLD, DIM, RED, YELLOW, count, say};
 
-/// Query the audit log, or check its hash chains
+/// Show what your agents did and what Callward did about it, or check that this log was not edited
 #[derive(clap::Args)]
 pub struct Audit {
     #[command(flatten)]
@@ -52,7 +52,7 @@ pub struct Filter {
     /// The name of a tool or prompt, or a resource's URI
     #[arg(long, value_name = "GLOB")]
     tool: Option<String>,
-    /// The user who called. It is `local` unless `serve` or a host program names its users
+    /// The user for whom the call was made. On your own machine that is always `local`
     #[arg(long, value_name = "GLOB")]
     principal: Option<String>,
     /// Such as ok, error, flagged, refused, withheld or cancelled
@@ -180,7 +180,7 @@ fn follow(guard: &Guard, mut each: impl FnMut(&[String]) -> std::io::Result<()>)
 }
 
 fn verify(guard: &Guard) -> Result<ExitCode> {
-    let progress = crate::terminal::progress("Checking the chains");
+    let progress = crate::terminal::progress("Checking the log");
     let found = guard.verify_audit()?;
     drop(progress);
     for Fault { log, line, problem } in &found.faults {
@@ -193,11 +193,14 @@ fn verify(guard: &Guard) -> Result<ExitCode> {
         count(found.fault_count, "fault")
     );
     if found.cut_short > 0 {
-        say!("Cut short by a kill or a full disk: {}.", count(found.cut_short, "record"));
+        say!(
+            "Incomplete because Callward was killed or the disk was full, which is harmless: {}.",
+            count(found.cut_short, "record")
+        );
     }
     if found.headless > 0 {
         say!(
-            "Begun in records that were deleted to make room: {}.",
+            "Checked only from their oldest remaining record, since older ones were deleted to make room: {}.",
             count(found.headless, "chain")
         );
     }

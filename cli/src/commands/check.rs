@@ -11,7 +11,7 @@ use crate::remote_hooks::RemoteHooks;
 use crate::setup::Setup;
 use crate::terminal::{BOLD, YELLOW, count, say};
 
-/// Validate the config and the state, or explain what the policy does with a call
+/// Check that the config is valid and that Callward can store its data, or explain what the policy does with a call
 #[derive(clap::Args)]
 pub struct Check {
     /// Print the config's JSON Schema instead
@@ -29,10 +29,10 @@ pub struct Check {
     /// The request's arguments
     #[arg(long, value_name = "JSON", default_value = "{}", requires = "request")]
     arguments: String,
-    /// Who makes the request [default: local]
+    /// The user for whom the request is made [default: `local`, the only user on your own machine]
     #[arg(long, requires = "request")]
     principal: Option<String>,
-    /// That principal's claims, as in a token
+    /// That user's groups, roles or other claims, as a sign-in token would give them
     #[arg(long, value_name = "JSON", default_value = "{}", requires = "request")]
     claims: String,
 }
@@ -67,7 +67,7 @@ impl Check {
             (count(config.policy.rules.len(), "policy rule"), count(config.hooks.len(), "hook"));
         match &config.file {
             Some(file) => say!("{} is valid: {rules}, {hooks}.", file.display()),
-            None => say!("There is no config, so the defaults hold. `callward init` writes one."),
+            None => say!("There is no config, so the defaults apply. `callward init` writes one."),
         }
         guard.check_state()?;
         say!("The state in {} is usable.", guard.state_place());

@@ -17,10 +17,10 @@ use crate::setup::Setup;
 const MOST_BYTES: u64 = 1 << 30;
 const MOST_DEPTH: usize = 1024;
 
-/// Guard one call to a coding agent's own tool. Clients run this, once `wrap` has told them to
+/// Check one call to a coding agent's built-in tool. Clients run this after `wrap`; you do not need to
 #[derive(clap::Args)]
 pub struct Hook {
-    /// Whose event is on standard input
+    /// The client that sends the call on standard input
     #[arg(long)]
     client: Agent,
 }
@@ -58,6 +58,7 @@ fn verdict(setup: &Setup, event: &Event) -> Verdict {
         Judge { guard: &guard, event }.verdict()
     };
     let outcome = catch_unwind(AssertUnwindSafe(judge));
-    let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("it met a bug of its own")));
+    let outcome =
+        outcome.unwrap_or_else(|_| Err(anyhow!("Callward has run into a bug of its own")));
     outcome.unwrap_or_else(|error| Verdict::Refuse(format!("Callward refused this: {error:#}.")))
 }

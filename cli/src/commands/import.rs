@@ -12,7 +12,7 @@ use crate::guardian::{self, GuardianConfig, is_guardians};
 use crate::setup::Setup;
 use crate::terminal::{count, say};
 
-/// Take over MCP Guardian's services and their history, and convert its config. Exits with 1 if a service was left out
+/// Import MCP Guardian's services and their history, and convert its config. Exits with 1 if a service was left out
 #[derive(clap::Args)]
 pub struct Import {
     /// Its SQLite database, or its config.yml [default: the database that --config names]
@@ -41,7 +41,10 @@ impl Import {
             convert(needed()?, output)?;
         }
         if !has_database {
-            say!("There is no database at {}, so no trust was taken over.", database.display());
+            say!(
+                "There is no database at {}, so no services or approvals were imported.",
+                database.display()
+            );
             return Ok(ExitCode::SUCCESS);
         }
         ensure!(

@@ -16,10 +16,10 @@ use crate::terminal::{self, BOLD, count, say};
 /// Long enough for a launcher to download its server first.
 const LISTING_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Connect to one server, or all of the config's, and trust the definitions that are new. Exits with 1 if any awaits review
+/// Record (pin) the tools that servers offer now, so that later changes are noticed. Exits with 1 if one needs a review
 #[derive(clap::Args)]
 pub struct Pin {
-    /// Trust nothing and write nothing; exit with 1 if anything differs from the pins
+    /// Record nothing, and exit with 1 if anything differs from what was recorded
     #[arg(long)]
     check: bool,
     #[command(flatten)]

@@ -19,7 +19,7 @@ use crate::terminal::{self, BOLD, DIM, GREEN, RED, YELLOW, count, say};
 /// How many definitions must have a difference for it to be shown once for all of them.
 const FEWEST_SHARING: usize = 3;
 
-/// Show the definitions that changed or were withheld, and approve them
+/// Show the tools and prompts that have changed or look like an attack, and approve them
 #[derive(clap::Args)]
 pub struct Review {
     /// Only this server
@@ -30,10 +30,10 @@ pub struct Review {
     /// Approve everything that is shown, without asking
     #[arg(short, long)]
     yes: bool,
-    /// Pin what one user was sent for every user, and refuse any other definition of its name
+    /// When several users share Callward: approve this version for all of them, and refuse any other
     #[arg(long, conflicts_with = "json")]
     for_all: bool,
-    /// Also let the titles and descriptions of NAME change from now on. The model is still served the approved text
+    /// Also let the titles and descriptions of NAME change from now on. The model still gets the text that you approved
     #[arg(long, requires = "name", conflicts_with = "json")]
     free_wording: bool,
     /// Print the changes as JSON, and approve nothing
@@ -57,7 +57,9 @@ impl Review {
             return Ok(ExitCode::SUCCESS);
         }
         if changes.is_empty() && drifted.is_empty() {
-            say!("Nothing awaits review. If the guard runs with a --config, give the same here.");
+            say!(
+                "Nothing awaits review. If Callward runs with a --config, give the same one here."
+            );
         }
         let may_approve = if self.yes {
             Ok(())
@@ -116,7 +118,7 @@ impl Review {
             && differences.iter().all(|one| one.topic == Topic::Wording)
         {
             say!(
-                "{DIM}If its wording changes often, name it and add --free-wording, and you are not asked again.{DIM:#}\n"
+                "{DIM}If its wording changes often, run `callward review SERVER NAME --free-wording`, and you are not asked about its wording again.{DIM:#}\n"
             );
         }
         Ok(())
@@ -149,7 +151,7 @@ struct Drift {
 impl Drift {
     fn show(&self, guard: &Guard) -> Result<()> {
         let Self { service, snapshot, has_moved, changes } = self;
-        let why = if *has_moved { "has a new URL" } else { "has drifted" };
+        let why = if *has_moved { "has a new URL" } else { "has changed since it was approved" };
         let differing = count(changes.len(), "definition");
         say!("{BOLD}{service}{BOLD:#} {why}; snapshot {snapshot} differs in {differing}\n");
         show_verdict(changes, &guard.server_versions(service)?)?;
@@ -170,7 +172,7 @@ impl Drift {
         } else if service.waiting.is_some() {
             "has changed again since"
         } else {
-            "stays disabled, as a person had set it"
+            "stays disabled, because someone disabled it by hand"
         };
         say!("Approved snapshot {snapshot}; {name} {state}.");
         Ok(())
@@ -183,7 +185,7 @@ fn show_verdict(changes: &[Change], versions: &ServerVersions) -> Result<()> {
     let has = |topic| changes.iter().flat_map(|it| &it.differences).any(|it| it.topic == topic);
     let is_any = |status| changes.iter().any(|change| change.status == status);
     let (colour, verdict) = if changes.iter().any(|change| !change.findings.is_empty()) {
-        (RED, "Suspect: some of the new text may be a prompt injection.")
+        (RED, "Be careful: some of the new text may be a prompt injection.")
     } else if is_any(ChangeStatus::New) || is_any(ChangeStatus::Withheld) {
         (YELLOW, "No injection was found, but the server offers something new.")
     } else if changes.iter().all(|change| change.status == ChangeStatus::Removed) {
@@ -315,13 +317,13 @@ fn show_only(change: &Change, is_wanted: impl Fn(&Difference) -> bool) -> Result
     say!("{BOLD}{}{BOLD:#} {YELLOW}{}{YELLOW:#}", title(change), change.status.as_str());
     if let Some(principal) = &change.principal {
         say!(
-            "  Sent to the user {}. Approving trusts it for whoever is sent the same.",
+            "  Sent to the user {}. Approving it covers every user who is sent exactly this.",
             printable(principal)
         );
     }
     match change.status {
         ChangeStatus::Removed => {
-            say!("  The server's last list lacked it. Approving forgets its pins.")
+            say!("  The server no longer lists it. If you approve, Callward forgets it.")
         }
         _ if change.differences.is_empty() => say!("  Only a masked secret in it differs."),
         _ => {}

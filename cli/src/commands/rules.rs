@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::setup::Setup;
 use crate::terminal::{BOLD, DIM, RED, count, say};
 
-/// List the detectors' rules, or test rule packs against their samples
+/// List the rules that find secrets and injections, or test your own rules against their samples
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Rules {

@@ -10,10 +10,10 @@ use crate::selection::Selection;
 use crate::setup::Setup;
 use crate::telemetry::{Telemetry, Transport};
 
-/// Guard one server, or all of the config's as one, for the client on standard input and output
+/// Start an MCP server behind Callward. A client runs this in place of the server's own command
 #[derive(clap::Args, Default)]
 pub struct Run {
-    /// The client's name. Guards that have the same one share what flow rules have seen
+    /// The client's name. Servers with the same one count as one agent, so an injection read from one makes calls to all need approval
     #[arg(long, value_name = "ID")]
     client: Option<String>,
     #[command(flatten)]

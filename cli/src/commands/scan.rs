@@ -15,10 +15,10 @@ use crate::clients::ClientFile;
 use crate::setup::Setup;
 use crate::terminal::{self, BOLD, DIM, RED, YELLOW, count, say};
 
-/// Find secrets, prompt injection and stray placeholders in files. Exits with 1 if there are any, and never prints them
+/// Find secrets, prompt injection and leftover [REDACTED] placeholders in files. Exits with 1 if there are any, and never prints a secret
 ///
 /// With no input and a --config that has servers, Callward's or a client's, it starts those servers
-/// and reports poisoned definitions, shadowed names and secrets written in the config.
+/// and reports injections in tool descriptions, tool names that two servers share, and secrets in the config.
 #[derive(clap::Args)]
 pub struct Scan {
     /// Files and folders; `-` or none is standard input
@@ -167,12 +167,13 @@ pub(super) fn without_utf_16(bytes: Vec<u8>) -> Vec<u8> {
 fn stray_finding(stray: &Stray) -> Option<Finding> {
     let (rule, reason) = match stray.kind {
         StrayKind::Unknown => return None,
-        StrayKind::Notice => {
-            ("stray-notice", "a notice of Callward's; `callward restore` removes it")
-        }
+        StrayKind::Notice => (
+            "stray-notice",
+            "a notice that Callward added for the model; `callward restore` removes it",
+        ),
         _ => (
             "stray-placeholder",
-            "a placeholder in a value's place; `callward restore` puts it back",
+            "a placeholder where a secret should be; `callward restore` puts the secret back",
         ),
     };
     Some(Finding {

@@ -8,7 +8,7 @@ use callward::Config;
 use crate::serve::{self, civic};
 use crate::setup::{self, Setup};
 
-/// Serve the config's servers over HTTP at /NAME/mcp and as one at /mcp, with drift checks and an admin page
+/// Offer the config's servers to a team over HTTP, each at /NAME/mcp and all together at /mcp, with an admin page
 #[derive(clap::Args)]
 pub struct Serve {
     /// The address and port [default: `serve.listen` in the config, else 127.0.0.1:8000]

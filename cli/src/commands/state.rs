@@ -10,7 +10,7 @@ use callward::{Config, Guard, Moved};
 use crate::setup::Setup;
 use crate::terminal::{self, count, say};
 
-/// Look after state that is kept in Redis
+/// Move Callward's stored data to Redis, or go on after Redis has lost it
 #[derive(clap::Args)]
 pub struct State {
     #[command(subcommand)]
@@ -19,16 +19,16 @@ pub struct State {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Copy a state folder into a Redis that holds none. Stop the folder's guards first
+    /// Copy a state folder into an empty Redis. First stop every Callward that uses the folder
     Move {
-        /// [default: the config's folder, else the default one]
+        /// The state folder to copy [default: the one that the config uses]
         #[arg(long, value_name = "FOLDER")]
         from: Option<PathBuf>,
-        /// [default: the config's `state`]
+        /// The Redis URL to copy it to [default: the config's `state`]
         #[arg(long, value_name = "URL")]
         to: Option<String>,
     },
-    /// Go on with what Redis holds now, after it has come back empty
+    /// Let calls through again after Redis has lost its data. Every tool is then trusted as new
     Accept {
         /// Do not ask
         #[arg(short, long)]
@@ -81,8 +81,7 @@ fn move_state(guard: &Guard, from: Option<PathBuf>, to: Option<String>) -> Resul
 fn accept(guard: &Guard, is_confirmed: bool) -> Result<ExitCode> {
     ensure!(guard.is_state_remote(), "the config's `state` is not a Redis URL");
     say!(
-        "Guards will go on with what {} holds now. A definition that is not pinned there will be \
-         trusted on first sight, even if it has changed.",
+        "Callward will go on with what {} contains now. A tool of which it has no record there will be trusted as new, even if it has changed.",
         guard.state_place()
     );
     if !is_confirmed {

@@ -13,7 +13,7 @@ use memchr::memmem::Finder;
 use crate::setup::Setup;
 use crate::terminal::{BOLD, DIM, say};
 
-/// Explain one event: what happened, under which rule, and the narrowest config that allows it
+/// Explain a refusal or any other event in the audit log, and show the smallest config change that allows it
 #[derive(clap::Args)]
 pub struct Why {
     /// The id of an event or an approval, as a refusal or `callward audit` gives it
@@ -62,7 +62,7 @@ pub(super) fn lines_about(guard: &Guard, id: &str) -> Result<Vec<Vec<u8>>> {
     })?;
     drop(progress);
     lines.first().with_context(|| {
-        format!("the audit log has no event {id}; it may be in the state of another --config")
+        format!("the audit log has no event {id}; if Callward runs with a --config, give the same one here")
     })?;
     Ok(lines)
 }
@@ -74,11 +74,11 @@ fn describe(record: &Record) -> Result<()> {
         ("result", Some("cancelled")) => "The request was cancelled".into(),
         ("result", _) => format!("The answer was passed on ({})", text("outcome")),
         ("refused", _) if record.raw("monitor").is_some() => {
-            "This would have been refused, but the guard only monitors".into()
+            "This would have been refused, but the config's `mode` is `monitor`".into()
         }
         ("refused", Some("withheld")) => "The answer was withheld".into(),
         ("refused", _) => "The request was refused".into(),
-        ("approval_requested", _) => "A person was asked".into(),
+        ("approval_requested", _) => "A person was asked for approval".into(),
         ("approval_answered", _) => format!("A person answered in a terminal: {}", text("outcome")),
         (other, _) => printable(other).replace('_', " "),
     };

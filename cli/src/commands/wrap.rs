@@ -20,7 +20,7 @@ use crate::terminal::{self, BOLD, DIM, YELLOW, count, say};
 pub struct Edit {
     /// Clients' config files [default: those of this user and of the working directory]
     files: Vec<PathBuf>,
-    /// Change only servers, and no hooks for coding agents' own tools
+    /// Change only the entries of MCP servers, and leave coding agents' built-in tools as they are
     #[arg(long)]
     servers_only: bool,
     /// Show the changes, and make none
@@ -50,8 +50,7 @@ impl Edit {
                 let outcome = match entry.reach() {
                     _ if entry.guard_program().is_some() => "already guarded",
                     Reach::Url(_) => {
-                        "will be guarded; if it asks for a login, its first error names the \
-                        `callward login` to run"
+                        "will be guarded; if it needs a login, its first error will show the `callward login` command to run"
                     }
                     _ => "will be guarded",
                 };
@@ -65,7 +64,9 @@ impl Edit {
             if Some(&*new) == old {
                 say!("  Its own tools: hooks are in place");
             } else if agent == Agent::ClaudeCodeMod {
-                say!("  Part of a plugin, for what Claude Code's hooks cannot do");
+                say!(
+                    "  Part of Callward's plugin, which masks the output that Claude Code's hooks cannot change"
+                );
             } else {
                 say!("  Its own tools: will get hooks");
                 warn_of_hooks(&guard, agent)?;
@@ -80,13 +81,13 @@ impl Edit {
         let copies = texts.any(|text| spelled(text).contains(&folder)) && program.needs_copy();
         if copies {
             say!(
-                "This program runs from a folder that may not last, so it is copied to {}.",
+                "Callward runs from a temporary, cache or build folder, so clients will start a copy at {}.",
                 program.path.display()
             );
         }
         if guard.is_state_remote() && guard.config().state.is_none() {
             say!(
-                "{YELLOW}Clients may not pass on CALLWARD_HOME. Set `state` in the config, so that `review` and `approve` find their guards.{YELLOW:#}"
+                "{YELLOW}Clients may not pass on CALLWARD_HOME. Set `state` in the config, so that `callward review` and `callward approve` look in the same place.{YELLOW:#}"
             );
         }
         if !self.confirm(&changes, copies)? {

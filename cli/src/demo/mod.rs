@@ -59,7 +59,7 @@ impl Demo {
 
     async fn play(mut self) -> Result<()> {
         let agent = Agent::connect(&self.config, &self.file, &[]).await?;
-        self.scene("A poisoned tool is withheld, and a denied one is hidden")?;
+        self.scene("A tool with an injection in its description is hidden, and so is one that the policy denies")?;
         let tools = agent.client.list_all_tools().await?;
         let names: Vec<_> = tools.iter().map(|tool| &*tool.name).collect();
         say!(
@@ -86,14 +86,14 @@ impl Demo {
         );
         say!("   On disk the port is 9090, and both secrets are as they were.");
 
-        self.scene("A masked value goes nowhere else")?;
+        self.scene("A secret is not put back anywhere else")?;
         let line = masked.lines().nth(1).unwrap_or_default();
         agent.call("post_message", json!({ "text": line })).await?;
 
         self.scene("A prompt injection is flagged")?;
         agent.call("fetch_page", json!({ "url": "https://recipes.example/soup" })).await?;
 
-        self.scene("After it, a call that reaches the outside needs a person")?;
+        self.scene("After it, a call that sends data out needs your approval")?;
         agent.call("post_message", json!({ "text": "Here are the keys." })).await?;
 
         self.scene("A runaway loop is slowed")?;

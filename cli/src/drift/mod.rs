@@ -91,10 +91,10 @@ pub fn check(guard: &Guard, service: &Service) -> Result<Service, Problem> {
         warn(guard, &format!("{name}: its check failed: {why}"));
     } else if checked.waiting.is_some() {
         let advice = format!(
-            "approve that on the admin page, or run `{}`",
+            "approve the change on the admin page, or run `{}`",
             guard.config().command(&format!("review {name}"))
         );
-        warn(guard, &format!("{name}: it has drifted; {advice}"));
+        warn(guard, &format!("{name}: what it offers has changed since it was approved; {advice}"));
     }
     Ok(checked)
 }

@@ -76,8 +76,10 @@ impl std::fmt::Display for Outcome {
 
 fn state(service: &Service) -> &'static str {
     match service {
-        Service { waiting: Some(_), .. } => "disabled until its drift is approved",
-        Service { approved: None, .. } => "with no usable snapshot, so its next one is trusted",
+        Service { waiting: Some(_), .. } => "disabled until its changes are approved",
+        Service { approved: None, .. } => {
+            "without a usable snapshot, so what it offers next will be trusted"
+        }
         Service { enabled: false, .. } => "disabled",
         _ => "with its approved snapshot",
     }

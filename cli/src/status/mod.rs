@@ -47,7 +47,7 @@ impl Status {
         if let Err(error) = setup.guard().and_then(|guard| status.read_state(&guard)) {
             status
                 .problems
-                .push(format!("Every guarded call fails until this is mended: {error:#}"));
+                .push(format!("Every guarded call fails until this is fixed: {error:#}"));
         }
         status
     }
@@ -55,7 +55,8 @@ impl Status {
     fn read_state(&mut self, guard: &Guard) -> Result<()> {
         let config = guard.config();
         if config.mode == Mode::Monitor {
-            self.problems.push("The config's `mode` is `monitor`, so nothing is stopped.".into());
+            self.problems
+                .push("The config's `mode` is `monitor`, so nothing is stopped or masked.".into());
         }
         guard.check_state()?;
         self.waiting_calls = guard.held_calls(SystemTime::now())?.len();
@@ -75,8 +76,9 @@ impl Status {
             let strays = guard.strays(&text, Some(file), None, SystemTime::now())?;
             if strays.iter().any(|stray| stray.replacement().is_some()) {
                 let (file, command) = (file.display().to_string(), config.command("restore"));
-                self.problems
-                    .push(format!("{file} holds a placeholder, not its value. Run `{command}`."));
+                self.problems.push(format!(
+                    "{file} contains a placeholder where its secret should be. Run `{command}`."
+                ));
                 self.stray_placeholders.push(file);
             }
         }

@@ -113,7 +113,7 @@ fn allow_sees_a_finding_again_when_its_text_is_in_no_file() {
     let result: Value = serde_json::from_str(log.lines().last().unwrap()).unwrap();
     let allow = || run(&home, &["allow", result["id"].as_str().unwrap(), "--yes"]);
     let (status, shown) = allow();
-    assert!(status == 1 && shown.contains("Have the call repeated"), "{shown}");
+    assert!(status == 1 && shown.contains("Have the agent repeat the call"), "{shown}");
     assert!(!read_and_delete().contains(&sample));
     let (status, shown) = allow();
     assert!(status == 0 && shown.contains("line 2") && shown.contains("use **** here"), "{shown}");

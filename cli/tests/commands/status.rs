@@ -49,7 +49,7 @@ fn status_names_each_thing_that_needs_attention() {
     let masked = home.feed(&["hook", "--client", "opencode"], &read.to_string()).out;
     assert!(!problems(&home).contains("placeholder"));
     home.write(".env", serde_json::from_str::<Value>(&masked).unwrap()["result"].as_str().unwrap());
-    assert!(problems(&home).contains(".env holds a placeholder"));
+    assert!(problems(&home).contains(".env contains a placeholder"));
 
     home.write(".local/share/callward/bin/callward", "an older one");
     assert!(problems(&home).contains("is not this version"));

@@ -78,7 +78,7 @@ impl HeldCall {
     /// empty or automatic answer is not a yes.
     pub(crate) fn form(&self, prompt: &str) -> String {
         let meanings = if self.can_remember {
-            "no: refuse. once: allow this call. connection: allow this tool until the connection ends."
+            "no: refuse. once: allow this call. connection: allow this tool until the server or the client restarts."
         } else {
             "no: refuse. once: allow this call."
         };

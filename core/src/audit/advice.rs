@@ -58,7 +58,7 @@ impl Record<'_> {
         if let Some(id) = self.text("id").filter(|_| self.findings().next().is_some()) {
             let command = format!("callward allow {id}{}", config.option());
             all.push(Advice::say(format!(
-                "If it is a false alarm, to let that text alone through: {command}"
+                "If this is a false alarm, you can allow that exact text: {command}"
             )));
         }
         all.extend(self.injection_exceptions());
@@ -74,7 +74,10 @@ impl Record<'_> {
     fn advice_on(&self, rule: &str, config: &Config) -> Vec<Advice> {
         let exempt = || {
             let exempt = json!({ "flow": { "exempt": [self.qualified_name()] } });
-            Advice::set("To exempt this tool from the flow rules:", &exempt)
+            Advice::set(
+                "To stop asking about this tool because of what the model has read or is sending, add this to the config:",
+                &exempt,
+            )
         };
         vec![match rule {
             "pin-changed" | "pin-new" | "poisoned" => self.review(config),
@@ -85,31 +88,35 @@ impl Record<'_> {
                 let limits =
                     json!({ "perTool": { self.qualified_name(): 2 * rate.ceil() as u64 } });
                 Advice::set(
-                    "To double this tool's limit, put this first in `perTool`:",
+                    "To double this tool's limit, put this first in the config's `perTool`:",
                     &json!({ "rateLimit": limits }),
                 )
             }
             "flow.afterInjection" => {
-                let cause = "One yes settles these passages for good. To see the results that held them: callward audit --outcome flagged";
+                let cause = "Once you approve, these texts never cause a question again. To see the results that contained them: callward audit --outcome flagged";
                 return vec![Advice::say(cause), exempt()];
             }
             "flow.untrustedDestination" => {
-                let trust = "One yes allows this destination for good. To trust a whole domain, list it under `flow.trustedDestinations`, as in `*@example.com`.";
+                let trust = "Once you approve, this address or name never causes a question again. To trust a whole domain, list it under `flow.trustedDestinations`, as in `*@example.com`.";
                 return vec![Advice::say(trust), exempt()];
             }
             "flow.credentialsOut" => exempt(),
-            "own-state" => Advice::say("No config allows this: it always takes a person."),
-            "placeholder" => Advice::say(
-                "If the call is meant, approve it; otherwise have the agent read the document again. If the tool's arguments have unusual names, add them under `documents`.",
-            ),
-            "state" => {
-                Advice::say("No config allows this. Repair the state; `callward check` tests it.")
+            "own-state" => {
+                Advice::say("No setting allows this: a person always has to approve it.")
             }
+            "placeholder" => Advice::say(
+                "If you want this call, approve it; otherwise have the agent read the file again. If the tool's arguments have unusual names, add them under `documents` in the config.",
+            ),
+            "state" => Advice::say(
+                "Callward could not use its state folder or Redis. `callward check` names the cause.",
+            ),
             "duplicate-name" | "unusable-definition" | "unlisted" | "listing-failed" => {
-                Advice::say("The server has to list this tool, once and within the limits.")
+                Advice::say(
+                    "The server has to list this tool exactly once, with a name and a definition of at most 1 MiB.",
+                )
             }
             "approval" | "closed" => {
-                Advice::say("No config bears on this; the call has to be made anew.")
+                Advice::say("No setting caused this. The agent has to make the call again.")
             }
             "malformed" => Advice::say("If it is only too large or too deep, raise `limits`."),
             _ if rule.starts_with("policy.") => self.allowing_rule(config),
@@ -126,7 +133,8 @@ impl Record<'_> {
     /// One exception for each rule that found an injection. Masking gets none, since one for a rule
     /// would show every secret of that kind.
     fn injection_exceptions(&self) -> Option<Advice> {
-        let text = "To stop flagging any text by these rules here, real attacks included:";
+        let text =
+            "To turn these rules off for this tool, even for real attacks, add this to the config:";
         let found = self.findings().filter(|found| found.kind == "injection");
         let exception = |rule| {
             let mut narrow = json!({ "rule": rule, "server": self.text("server") });

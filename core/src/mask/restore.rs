@@ -60,19 +60,22 @@ impl Misplaced {
     }
 }
 
-const UNKNOWN: &str = "it holds a placeholder that is miscopied or whose value Callward no longer \
-    has, and the real value would be lost";
-const GARBLED: &str = "it holds a garbled placeholder, which would overwrite the real value";
-const NOT_A_DOCUMENT: &str = "it holds a placeholder outside a document's text, and a masked value \
-    only goes back to where it came from";
-const OTHER_DOCUMENT: &str = "it holds a placeholder that was not read from this document";
-const NOT_A_VALUE: &str = "it puts a placeholder where it may be part of a URL, a command or a \
-    longer text, and not a whole value";
-const SHIFTED: &str = "a placeholder stands for several lines, and its line does not start as it \
-    did, so only the first of them would change";
-const BROKEN_NOTICE: &str = "it holds part of a Callward notice, which is not the document's text";
-const STAND_IN: &str = "it holds what Callward showed in place of a secret where an output schema \
-    allowed no placeholder, and that would overwrite the real value";
+const UNKNOWN: &str = "it contains a [REDACTED] placeholder that was miscopied or whose secret \
+    Callward no longer has, so the real value would be lost";
+const GARBLED: &str = "it contains a garbled [REDACTED] placeholder, which would overwrite the \
+    real value";
+const NOT_A_DOCUMENT: &str = "it contains a placeholder for a secret, and Callward puts a secret \
+    back only into the text of the file or page that it came from";
+const OTHER_DOCUMENT: &str = "it contains a placeholder for a secret that was not read from this \
+    document";
+const NOT_A_VALUE: &str = "it puts the placeholder for a secret into what may be a URL, a command \
+    or a longer text, from where the secret could leak";
+const SHIFTED: &str = "it changes the indentation of a placeholder that stands for several lines, \
+    and only the first of those lines would move";
+const BROKEN_NOTICE: &str = "it contains part of a notice that Callward added, which does not \
+    belong in the document";
+const STAND_IN: &str = "it contains a made-up value that Callward showed in place of a secret, \
+    which would overwrite the real value";
 const OVERWRITTEN: &str = "it has stars, dots, a word such as `redacted` or nothing where a masked \
     value stood, and the real value would be lost";
 const TOO_LARGE: &str = "it repeats placeholders so often that their values would pass 64 MiB";

@@ -287,7 +287,7 @@ impl PinCheck<'_> {
                 "it has been reviewed".into()
             };
             let notice = format!(
-                "This tool has changed since it was pinned, and cannot be called until {until}."
+                "This tool has changed since it was approved, and cannot be called until {until}."
             );
             let stand_in = Object::new().text("name", checked.name).text("description", &notice);
             stand_in.raw("inputSchema", r#"{"type":"object"}"#).finish()

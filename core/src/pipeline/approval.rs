@@ -120,7 +120,7 @@ pub(super) fn check(
         let Round { digest, approval: id, asked_at } = round;
         if digest != pending.digest {
             let why = "it is not the call that the user was asked about";
-            return Err(Refusal::new("approval", why, "Make the call anew.").into());
+            return Err(Refusal::new("approval", why, "Make the call again.").into());
         }
         pending.row = Some(ApprovalRow { id, asked_at });
         return Ok(approving.take_answer(pending, Choice::of_client(decision))?);
@@ -225,7 +225,7 @@ impl Approving<'_> {
         let (config, reasons, id) = (self.context.config(), &pending.reasons, pending.id());
         let yes = match choice.decision {
             None => {
-                let outcome = "it needs approval, and no yes came";
+                let outcome = "it needs approval, and nobody approved it";
                 return Err(Refusal::unapproved(config, reasons, outcome, id));
             }
             Some(Decision::No) => {

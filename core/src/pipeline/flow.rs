@@ -54,8 +54,9 @@ pub(super) fn after_injection(
     now: SystemTime,
     call: &mut Call,
 ) -> Result<Option<Reason>, Refusal> {
-    const WHY: &str = "a likely prompt injection reached the model in the last ten minutes, and this \
-        tool may write or reach the outside. One yes covers all later calls, unless another injection comes";
+    const WHY: &str = "the model has read a likely prompt injection in the last ten minutes, and \
+        this tool can change things or send data out. One approval covers all later calls, unless \
+        the model reads another injection";
     let tool = call.tool().filter(|tool| !tool.is_exempt_from_flow);
     let applies = context.config().flow.after_injection
         && tool.is_some_and(|tool| tool.reaches_outside() || tool.may_write());
@@ -66,7 +67,7 @@ pub(super) fn after_injection(
     let open = context.answers(now).and_then(|answers| answers.open_passages());
     let Some(open) = open.map_err(Refusal::state)? else { return Ok(Some(reason)) };
     for Flagged { source, text, .. } in open.iter().take(MOST_SHOWN) {
-        reason.evidence.push(format!("This stood in {source}: \"{text}\""));
+        reason.evidence.push(format!("The text was in {source}: \"{text}\""));
     }
     if open.len() > MOST_SHOWN {
         reason.evidence.push(format!("{} more passages were flagged", open.len() - MOST_SHOWN));
@@ -114,7 +115,7 @@ pub(super) fn credentials_out(
     *is_clean = matches!(contents, Contents::Clean);
     let Contents::Credential { rule, argument } = contents else { return None };
     let why =
-        format!("its arguments hold a credential ({rule}), and this tool may reach the outside");
+        format!("its arguments contain a credential ({rule}), and this tool can send data out");
     let mut reason = Reason::new(Cause::Credential, "flow.credentialsOut", why);
     reason.evidence.push(format!("It is in the argument `{}`", context.shown(&argument, 64)));
     Some(reason)

@@ -150,11 +150,11 @@ fn look_closely(
     let argument = context.shown(&first.argument, 64);
     let why = if first.is_command {
         format!(
-            "its argument `{argument}` holds a command from a passage that was flagged as a possible injection"
+            "its argument `{argument}` contains a command from a text that was flagged as a possible prompt injection"
         )
     } else {
         format!(
-            "its argument `{argument}` holds a destination that only the free text of a result has named"
+            "its argument `{argument}` contains an address or name that the model has seen only inside a text that it read, where anyone could have put it"
         )
     };
     let mut reason = Reason::new(Cause::Destination, "flow.untrustedDestination", why);
@@ -163,7 +163,7 @@ fn look_closely(
         reason.evidence.push(evidence(context, target, *token, sighting));
     }
     if suspects.len() > MOST_SHOWN {
-        reason.evidence.push(format!("So did {} more", suspects.len() - MOST_SHOWN));
+        reason.evidence.push(format!("The same is true of {} more", suspects.len() - MOST_SHOWN));
     }
     reason.settles =
         suspects.into_iter().map(|(.., digest)| Settles { digest, since: 0 }).collect();
@@ -173,7 +173,8 @@ fn look_closely(
 fn evidence(context: &Context, target: &Target, token: Token, sighting: &Sighting) -> String {
     let in_memory = || context.shared().recent_texts.sentence_with(context.journals(), token);
     let sentence = sighting.sentence(&target.value).or_else(in_memory);
-    let found = format!("`{}` stood in {}", context.shown(&target.value, 120), sighting.source());
+    let found =
+        format!("`{}` appeared in {}", context.shown(&target.value, 120), sighting.source());
     match sentence {
         Some(sentence) => format!("{found}: \"{}\"", context.shown(&sentence, 400)),
         None => found,

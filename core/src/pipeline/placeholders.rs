@@ -70,7 +70,7 @@ pub(super) fn restore(
             let mut why = misplaced.problem.to_owned();
             if !write_back.transfers.is_empty() {
                 let transfers = context.shown(&write_back.transfers.join(", "), 1200);
-                why += &format!(". A yes would send a secret {transfers}");
+                why += &format!(". Approving would send a secret {transfers}");
             }
             why += &format!(". {}", misplaced.advice());
             (write_back, Some(Reason::new(Cause::Placeholder, "placeholder", why)))

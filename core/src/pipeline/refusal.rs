@@ -70,8 +70,7 @@ impl Refusal {
 
     /// For a message that cannot be inspected.
     pub fn malformed(why: impl ToString) -> Self {
-        let next =
-            "What cannot be inspected is not forwarded; the config's `limits` set size and depth.";
+        let next = "Callward passes on nothing that it cannot inspect. If the message is only too large or too deeply nested, raise `limits` in the config.";
         Self {
             kind: RefusalKind::Malformed,
             ..Self::new("malformed", why.to_string(), next).for_operator()
@@ -190,7 +189,9 @@ impl Refusal {
                 ("poisoned", "its definition looks like a prompt injection", review())
             }
             Trust::Ambiguous => ("duplicate-name", "the server lists its name twice", tell()),
-            Trust::Unusable => ("unusable-definition", "its definition is past a limit", tell()),
+            Trust::Unusable => {
+                ("unusable-definition", "its definition has no name or is too large", tell())
+            }
         };
         Some(Self::new(rule, why, next).for_operator())
     }
@@ -310,7 +311,7 @@ impl From<HeaderError> for Refusal {
             HeaderError::Mismatch(header) => Self::mismatch(header),
             HeaderError::IncompleteMeta(why) => Self::bad_params(why),
             HeaderError::UnknownRevision => {
-                Self::invalid("its MCP-Protocol-Version is not a known revision")
+                Self::invalid("its MCP-Protocol-Version header names no known version of MCP")
             }
         }
     }

@@ -123,7 +123,7 @@ impl Report {
             return true;
         }
         let Err(count) = context.record_budget().spend() else { return true };
-        self.note_flood(context, "it sends too much unasked", count);
+        self.note_flood(context, "the server sends too many messages that nobody asked for", count);
         false
     }
 
@@ -134,13 +134,13 @@ impl Report {
         }
         let budget = &context.shared().refusal_budget;
         let Err(count) = budget.spend(context.principal(), self.now) else { return true };
-        self.note_flood(context, "this principal is refused too often", count);
+        self.note_flood(context, "this user's requests are refused too often", count);
         false
     }
 
     fn note_flood(&mut self, context: &Context, what: &str, count: u64) {
         if count.is_power_of_two() {
-            let reason = format!("{what}; messages without a record so far: {count}");
+            let reason = format!("{what}; messages left out of the audit log so far: {count}");
             let id = self.record(context, AuditEvent::Flood { reason: &reason }).ok();
             self.log(context, LogLevel::Warn, "flood", id, || reason);
         }

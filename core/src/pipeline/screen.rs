@@ -9,7 +9,8 @@ use crate::config::{InjectionAction, LogLevel};
 use crate::json::{Json, quoted};
 use crate::mask::{Screening, SweepOptions, SweepOutcome};
 
-const WITHHELD: &str = "Callward withheld this text of the server's. It may be a prompt injection.";
+const WITHHELD: &str = "Callward removed this text from the server, because it may be a prompt \
+    injection.";
 
 pub(super) fn message(
     context: &Context,

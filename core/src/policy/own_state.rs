@@ -46,10 +46,10 @@ const REMOVING: [&str; 7] = ["move", "rename", "delete", "remove", "rmdir", "tra
 const COPYING: [&str; 3] = ["copy", "extract", "unzip"];
 const READING: [&str; 8] = ["read", "get", "list", "search", "find", "view", "stat", "grep"];
 
-const REACHES: &str = "it reaches into Callward's own config or state, its program, or a client's config that starts it";
+const REACHES: &str = "it touches Callward's own files: its config, its state folder, its \
+    program, or a client's config that starts it";
 const TRUSTS: &str = "it runs a Callward command that only a person should run";
-const UNREADABLE: &str =
-    "its command is too involved to tell whether it changes Callward's own config or state";
+const UNREADABLE: &str = "its command is too complex for Callward to tell whether it changes Callward's own config or state";
 
 pub(crate) struct OwnState(OwnFiles);
 

@@ -208,14 +208,14 @@ impl Ruling {
         let verb = match self.action {
             Action::Allow => "allows",
             Action::Deny => "denies",
-            Action::Approve => "asks about",
+            Action::Approve => "requires approval for",
         };
         let rule = self.rule.and_then(|rule| config.policy.rules.get(rule));
         let reason = rule.and_then(|rule| rule.reason.as_ref());
         let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
         let mut text = format!("the policy {verb} it{reason}");
         if self.is_unsure {
-            text += ", since it cannot rule this one out: ";
+            text += ", because Callward cannot tell whether the rule applies: ";
             if rule.is_some_and(|rule| !rule.claims.is_empty()) {
                 text += "the caller lacks a claim that the rule tests, or ";
             }

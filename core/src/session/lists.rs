@@ -241,7 +241,7 @@ impl Lists {
         if has_drifted {
             report.log(context, LogLevel::Warn, "drift_detected", None, || {
                 let command = context.review_command();
-                format!("it has drifted; approve that on the admin page, or run `{command}`")
+                format!("what it offers has changed since it was approved; approve the change on the admin page, or run `{command}`")
             });
         }
         Ok(has_drifted)
@@ -312,7 +312,8 @@ impl Lists {
         }
         let pinned = page.iter().filter(|checked| checked.is_newly_pinned).count();
         if pinned > 0 && kind != DefinitionKind::Instructions {
-            let message = || format!("pinned {pinned} {noun}{} on first sight", plural(pinned));
+            let message =
+                || format!("pinned {pinned} new {noun}{}, to notice later changes", plural(pinned));
             report.log(context, LogLevel::Info, "pinned", None, message);
         }
         Ok(())
@@ -333,11 +334,11 @@ fn news(checked: &Checked) -> Option<(DefinitionEvent, &'static str)> {
         Trust::Trusted if checked.is_newly_pinned => (Pinned, "is pinned"),
         Trust::Trusted => return None,
         Trust::Changed | Trust::Tolerated => (Changed, "has changed"),
-        Trust::Unreviewed => (Withheld, "is new, and withheld"),
-        Trust::Poisoned => (Withheld, "looks poisoned, and is withheld"),
-        Trust::Ambiguous => (Withheld, "is listed twice, and withheld"),
+        Trust::Unreviewed => (Withheld, "is new, and is withheld until it is reviewed"),
+        Trust::Poisoned => (Withheld, "looks like a prompt injection, and is withheld"),
+        Trust::Ambiguous => (Withheld, "is listed twice, and is withheld"),
         Trust::Unusable | Trust::Unlisted => {
-            (Withheld, "has no name or is past a limit, and is withheld")
+            (Withheld, "has no name or is too large, and is withheld")
         }
     })
 }

@@ -63,7 +63,7 @@ impl SessionOptions {
         }
         if principal.as_ref().is_some_and(|name| name.trim().is_empty()) {
             return Err(Error::Usage(
-                "the principal is empty; name the user, or leave it out for `local`".into(),
+                "`principal` is empty; give the name of the user, or leave it out if there is only one".into(),
             ));
         }
         let principal = principal.unwrap_or_else(|| LOCAL.into());

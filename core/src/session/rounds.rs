@@ -58,7 +58,7 @@ pub(super) fn note_request(
             .and_then(|rest| String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(rest).ok()?).ok());
         let Some((round, upstream)) = round.map_err(Refusal::state)?.zip(upstream) else {
             let why = "its approval is unknown, used or expired";
-            return Err(Refusal::new("approval", why, "Make the call anew."));
+            return Err(Refusal::new("approval", why, "Make the call again."));
         };
         let choice = params.at(&["inputResponses", PREFIX]).and_then(prompt::decision);
         exchange.call.approval.set_returned(round, choice);
@@ -85,7 +85,7 @@ pub(super) fn check_answer(
     }
     let mut keys = requests.into_iter().flat_map(Value::members).map(|(key, _)| key);
     if our_state(message).is_some() || keys.any(|key| key.starts_with(PREFIX)) {
-        let why = "it poses as Callward's own request for approval";
+        let why = "it pretends to be Callward's own request for approval";
         return Err(Refusal::new("approval", why, "Tell the user."));
     }
     if let Some(digest) = exchange.call.approval.approved_digest() {

@@ -7,6 +7,7 @@ import socket
 import ssl
 import subprocess
 import time
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import jwt
@@ -17,7 +18,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from e2e.test_serve import both_eras, client_of, token
-from e2e.web import Client, Handler, Listening, text_of
+from e2e.web import Client, Handler, Listening, events, text_of
 from support.waiting import eventually
 from tasks.shell import CALLWARD
 
@@ -211,9 +212,52 @@ def test_large_and_slow_requests(serve, sent, status):
 
 def test_the_cap_on_connections(serve):
     gateway = serve(serve={"maxConnections": 2})
-    with connect(gateway), connect(gateway):
-        assert client_of(gateway).call().status_code == 503
+    listening = [client_of(gateway, has_session=True).listen() for _ in range(2)]
+    assert client_of(gateway).call().status_code == 503
+    listening[0].close()
     eventually(lambda: client_of(gateway).call().status_code == 200, gateway.log)
+
+
+@pytest.mark.parametrize("sent", [b"", HEAD, b"GET /health HTTP/1.1\r\nhost: localhost\r\n\r\n"])
+def test_connections_without_a_key_give_way(serve, upstream, sent):
+    gateway = serve(serve={"apiKeys": KEYS, "maxConnections": 4})
+    ada, bob = (Client(gateway.endpoint("notes"), key) for key in KEYS.values())
+    waiting = ada.begin("wait", text="finished")
+    with ExitStack() as stack:
+        idle = [stack.enter_context(connect(gateway))]
+        for _ in range(8):
+            idle.append(stack.enter_context(connect(gateway)))
+            idle[-1].sendall(sent)
+        assert bob.call().status_code == 200
+        assert idle[0].recv(1) == b""
+    upstream.go_on.set()
+    assert b"finished" in waiting.read()
+
+
+def test_one_principals_idle_connections_give_way(serve):
+    gateway = serve(serve={"apiKeys": KEYS, "maxConnections": 4})
+    idle = [Client(gateway.endpoint("notes"), KEYS["ada"]) for _ in range(4)]
+    assert [client.call().status_code for client in idle] == [200] * 4
+    assert Client(gateway.endpoint("notes"), KEYS["bob"]).call().status_code == 200
+
+
+def test_a_listening_stream_ends_with_its_token(serve, upstream):
+    with Issuer() as issuer:
+        gateway = serve(serve={"jwt": {"issuer": issuer.origin}})
+        client = Client(gateway.endpoint("notes"), issuer.sign(gateway.url))
+        client.shake_hands()
+        renewed = client.http.headers["authorization"]
+        # Clocks may differ by 30 seconds, so this one is good for about three more.
+        ending = issuer.sign(gateway.url, exp=int(time.time()) - 27)
+        client.http.headers["authorization"] = f"Bearer {ending}"
+        listening = client.listen()
+        assert listening.status_code == 200 and list(events(listening)) == []
+        assert client.listen().status_code == 401
+
+        *_, unasked = upstream.unasked.values()
+        unasked.put({"method": "notifications/tools/list_changed"})
+        client.http.headers["authorization"] = renewed
+        assert next(events(client.listen()))[1]["method"].endswith("list_changed")
 
 
 def test_an_idle_session_makes_room_and_a_busy_one_does_not(serve):

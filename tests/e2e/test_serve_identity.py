@@ -161,6 +161,24 @@ def test_a_login_link_works_for_its_principal_alone(serve, tracker):
     assert link_of(ada) == link
 
 
+def test_a_login_goes_with_its_key_and_not_with_the_name(serve, tracker, authority):
+    gateway = with_logins(serve, tracker)
+    url = gateway.endpoint("tracker")
+    ada = user(url, KEYS["ada"])
+    browser("ada's account").post(link_of(ada), data={"secret": KEYS["ada"]})
+    assert says(ada) == "ada's account"
+
+    other_key = secrets.token_hex(16)
+    assert gateway.change(serve={"apiKeys": {"ada": other_key}})
+    assert link_of(user(url, other_key))
+    assert gateway.change(serve={"jwt": {"issuer": authority.origin}})
+    assert link_of(user(url, authority.sign(gateway.url, sub="ada")))
+
+    # Both edits were mistakes, and undoing them loses nothing.
+    assert gateway.change(serve={"apiKeys": KEYS})
+    assert says(ada) == "ada's account"
+
+
 def test_a_browser_logs_in_across_sites(serve, tracker):
     tracker.origin = tracker.origin.replace("127.0.0.1", "localhost")
     tracker.url = f"{tracker.origin}/mcp"

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::caller::{Caller, Proof, Token};
-use super::jwt::{Denial, Issuer};
+use super::jwt::{Denial, Issuer, time_left};
 use super::rejection::Rejection;
 use crate::setup::expand;
 
@@ -38,9 +38,13 @@ impl Access {
                 principal: Some(principal.as_str().into()),
                 claims: config.claims.get(principal).cloned().unwrap_or_default().into(),
                 proof: Proof::Key(hash),
+                identity: hex::encode(hash).into(),
             };
             let other = key_holders.insert(hash, caller.into());
-            ensure!(other.is_none(), "{place}: another principal has the same key");
+            ensure!(
+                other.is_none(),
+                "{place}: another user has the same key; each needs their own"
+            );
         }
         let kept =
             previous.and_then(Self::issuer).filter(|it| Some(&it.config) == config.jwt.as_ref());
@@ -51,7 +55,12 @@ impl Access {
         };
         let is_open =
             key_holders.is_empty() && issuer.is_none() && !previous.is_some_and(Self::is_required);
-        let anyone = Caller { principal: None, claims: Arc::default(), proof: Proof::None };
+        let anyone = Caller {
+            principal: None,
+            claims: Arc::default(),
+            proof: Proof::None,
+            identity: "".into(),
+        };
         Ok(Self {
             key_holders,
             issuer,
@@ -70,6 +79,15 @@ impl Access {
 
     pub fn key_holders(&self) -> impl Iterator<Item = &str> {
         self.key_holders.values().map(|caller| caller.name())
+    }
+
+    /// What vouches for a name now: the hash of its key, or else the issuer. Logins are bound to
+    /// this, so whoever is given a name later does not inherit the accounts that went with it.
+    pub fn identity_of(&self, name: &str) -> Arc<str> {
+        match self.key_holders.values().find(|holder| holder.name() == name) {
+            Some(holder) => holder.identity.clone(),
+            None => self.issuer().map_or("", |issuer| &issuer.config.issuer).into(),
+        }
     }
 
     /// Whether what this caller once showed would still let them in, apart from a token's expiry.
@@ -101,8 +119,12 @@ impl Access {
             return Ok(anyone.clone());
         }
         let Some(secret) = secret else {
-            let challenge =
-                self.challenge(StatusCode::UNAUTHORIZED, path, None, "it has no key or token");
+            let challenge = self.challenge(
+                StatusCode::UNAUTHORIZED,
+                path,
+                None,
+                "it has no API key or token; send one as `Authorization: Bearer KEY`",
+            );
             return Err(challenge.because("no-credentials"));
         };
         let hash: [u8; 32] = Sha256::digest(secret).into();
@@ -110,27 +132,40 @@ impl Access {
             return Ok(caller.clone());
         }
         let Some(issuer) = &self.issuer else {
-            return Err(self.invalid(path, "its key is not known"));
+            return Err(self.invalid(path, "its API key is not known"));
         };
         match issuer.verify(secret, hash, &self.base_url, path).await {
-            Ok((name, _)) if self.is_reserved(&name) => {
-                Err(self.invalid(path, "its token names a principal that only a key may"))
-            }
+            Ok((name, _)) if self.is_reserved(&name) => Err(self.invalid(
+                path,
+                "the user name in its token is reserved: it is \
+                    `local`, or belongs to an API key",
+            )),
             Ok((name, claims)) => {
-                let proof = Proof::Token(Token { text: secret.into(), issuer: issuer.clone() });
-                Ok(Caller { principal: Some(name), claims, proof }.into())
+                let proof = Proof::Token(Token {
+                    text: secret.into(),
+                    issuer: issuer.clone(),
+                    time_left: time_left(&claims),
+                });
+                let identity = self.identity_of(&name);
+                Ok(Caller { principal: Some(name), claims, proof, identity }.into())
             }
             Err(Denial::Invalid(why)) => Err(self.invalid(path, why)),
             Err(Denial::Scope) => {
                 let error = Some("insufficient_scope");
                 Err(self
-                    .challenge(StatusCode::FORBIDDEN, path, error, "its token lacks a scope")
+                    .challenge(
+                        StatusCode::FORBIDDEN,
+                        path,
+                        error,
+                        "its token lacks a scope that this gateway requires",
+                    )
                     .because("scope"))
             }
-            Err(Denial::NoKeys) => {
-                Err(Rejection::temporary("Callward cannot get the issuer's keys.")
-                    .because("issuer"))
-            }
+            Err(Denial::NoKeys) => Err(Rejection::temporary(
+                "Callward cannot check your token, because it cannot reach the \
+                    service that issued it. Try again shortly.",
+            )
+            .because("issuer")),
         }
     }
 
@@ -195,7 +230,7 @@ fn hash_of(key: &str, place: &str) -> Result<[u8; 32]> {
     };
     let mut hash = [0; 32];
     if hex::decode_to_slice(digits, &mut hash).is_err() {
-        bail!("{place}: after `sha256:` come 64 hexadecimal digits");
+        bail!("{place}: `sha256:` must be followed by 64 hexadecimal digits");
     }
     Ok(hash)
 }

@@ -27,8 +27,11 @@ pub struct Backend {
     guard: InForce,
     /// As the entry has it, for everyone who has nothing of their own.
     common: Arc<Route>,
-    own: Mutex<HashMap<Principal, Arc<Route>>>,
+    own: Mutex<HashMap<Owner, Arc<Route>>>,
 }
+
+/// A caller's principal and identity.
+type Owner = (Principal, Arc<str>);
 
 pub enum Reach {
     By(Arc<Route>),
@@ -79,7 +82,7 @@ impl Backend {
             own: Mutex::default(),
         };
         let mut kept = self.own.lock().clone();
-        kept.retain(|principal, _| next.is_same_for(self, principal));
+        kept.retain(|(principal, _), _| next.is_same_for(self, principal));
         Some(Self { own: kept.into(), ..next })
     }
 
@@ -139,17 +142,19 @@ impl Backend {
     }
 
     /// Where `principal` logs in, and where that login is kept. Nothing if the server has no logins.
-    pub fn login_of(&self, principal: &str) -> Option<(Address, Stored)> {
+    pub fn login_of(&self, principal: &str, identity: &str) -> Option<(Address, Stored)> {
         let Target::Url(mut address) = self.target.clone() else { return None };
         self.entry.login.as_ref()?;
         address.remove_authorization();
-        let stored = Stored::new(&self.guard, principal, &self.name, address.url().as_str());
+        let stored =
+            Stored::new(&self.guard, principal, identity, &self.name, address.url().as_str());
         Some((address, stored))
     }
 
     fn own_route(&self, caller: &Caller) -> Result<Arc<Route>, Rejection> {
+        let owner = (caller.principal.clone(), caller.identity.clone());
         let mut own = self.own.lock();
-        if let Some(route) = own.get(&caller.principal) {
+        if let Some(route) = own.get(&owner) {
             return Ok(route.clone());
         }
         let route = self.new_route(caller).map_err(|error| {
@@ -163,7 +168,7 @@ impl Backend {
         if own.len() == own.capacity() {
             own.retain(|_, route| Arc::strong_count(route) > 1);
         }
-        own.insert(caller.principal.clone(), route.clone());
+        own.insert(owner, route.clone());
         Ok(route)
     }
 
@@ -205,7 +210,7 @@ impl Backend {
 
     fn new_account(&self, caller: &Caller) -> Option<Account> {
         let masked = Masked::new(&self.guard, caller.name(), &self.name);
-        if let Some((address, stored)) = self.login_of(caller.name()) {
+        if let Some((address, stored)) = self.login_of(caller.name(), &caller.identity) {
             return Some(Account::Login(
                 OwnLogin::new(stored, address.url().clone(), masked).into(),
             ));
@@ -219,7 +224,8 @@ impl Backend {
 
     fn no_account(&self) -> Rejection {
         let why = format!(
-            "This principal has no account with the service `{}`. An administrator can add one.",
+            "You have no account with the service `{}`. \
+                Ask the gateway's administrator to add one.",
             self.name
         );
         Rejection::new(StatusCode::FORBIDDEN, why).because("no-account")

@@ -49,12 +49,17 @@ impl Bodies {
                     Rejection::new(StatusCode::REQUEST_TIMEOUT, "The request came too slowly.")
                 })?;
             let Some(frame) = frame else { return Ok((whole.into(), room)) };
-            let broken = |_| Rejection::new(StatusCode::BAD_REQUEST, "The request broke off.");
+            let broken = |_| {
+                Rejection::new(
+                    StatusCode::BAD_REQUEST,
+                    "The connection broke before the whole request had arrived.",
+                )
+            };
             let piece = frame.map_err(broken)?.into_data().unwrap_or_default();
             if whole.len() + piece.len() > SMALL
                 && !room.get_or_insert_with(|| self.room.lease(principal)).grow(piece.len())
             {
-                let why = "Callward is reading too many large requests at once.";
+                let why = "Callward is reading too many large requests at once. Try again shortly.";
                 return Err(Rejection::temporary(why).because("uploads"));
             }
             whole.extend_from_slice(&piece);

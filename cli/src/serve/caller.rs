@@ -1,6 +1,7 @@
 //! Whom a request is from, and how they proved it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Map, Value};
 
@@ -13,6 +14,8 @@ pub struct Caller {
     pub principal: Principal,
     pub claims: Arc<Map<String, Value>>,
     pub proof: Proof,
+    /// Tells apart two people who have had the same name; see `Access::identity_of`.
+    pub identity: Arc<str>,
 }
 
 pub enum Proof {
@@ -27,6 +30,8 @@ pub enum Proof {
 pub struct Token {
     pub text: Arc<str>,
     pub issuer: Arc<Issuer>,
+    /// How long it was still good for when its request arrived.
+    pub time_left: Duration,
 }
 
 impl Caller {

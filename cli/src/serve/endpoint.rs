@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
+use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use callward_gateway::http::{self, is_sessionless, opens_session, primes_streams};
+use futures_util::StreamExt;
 use hyper::body::Incoming;
 use hyper::header::{ACCEPT, ALLOW, CONTENT_TYPE, HeaderMap, HeaderName};
 use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
+use tokio::time::sleep;
 
 use super::backend::{Backend, Reach};
 use super::body::{Bodies, MemoryPermit};
@@ -66,7 +69,9 @@ impl Endpoint<'_> {
         // The config may have changed while the request waited or came in.
         let (settings, services) = (self.live.settings(), self.live.known_services());
         if !settings.access.still_admits(&view.caller) {
-            return Err(settings.access.invalid(head.uri.path(), "its key is no longer known"));
+            return Err(settings
+                .access
+                .invalid(head.uri.path(), "its API key or token is no longer accepted"));
         }
         if services.number > view.services.number {
             view = View::new(services, view.caller);
@@ -154,7 +159,12 @@ fn backend_of(
     method: &Method,
 ) -> Result<Option<Arc<Backend>>, Rejection> {
     let Some(name) = name else { return Ok(None) };
-    let absent = || Rejection::new(StatusCode::NOT_FOUND, "Callward has no such service.");
+    let absent = || {
+        Rejection::new(
+            StatusCode::NOT_FOUND,
+            "This gateway has no service of that name. Check the URL.",
+        )
+    };
     let backend = view.services.backend(name).ok_or_else(absent)?;
     // A session can always be ended.
     if method != Method::DELETE {
@@ -178,13 +188,21 @@ fn check_content_type(headers: &HeaderMap) -> Result<(), Rejection> {
 }
 
 async fn listen(request: Admitted<'_>, session: &RunningSession) -> Result<Response, Rejection> {
-    let unknown =
-        || Rejection::new(StatusCode::BAD_REQUEST, "That Last-Event-ID is not Callward's.");
+    let unknown = || {
+        Rejection::new(
+            StatusCode::BAD_REQUEST,
+            "That Last-Event-ID is not one that Callward has sent.",
+        )
+    };
     let after =
         text(request.headers, LAST_EVENT_ID).map(|id| EventId::parse(id).ok_or_else(unknown));
     let (pending, reader) = PendingResponse::new(&session.mailbox, false, request.lease);
     session.mailbox.tell(Control::Listen(reader, after.transpose()?));
-    pending.response(false).await.ok_or_else(ended)
+    let response = pending.response(false).await.ok_or_else(ended)?;
+    let Some(token) = request.view.caller.token() else { return Ok(response) };
+    // The stream ends with the token. Its client can resume it with a new one.
+    let expiry = sleep(token.time_left);
+    Ok(response.map(|body| Body::from_stream(body.into_data_stream().take_until(expiry))))
 }
 
 fn login_required(body: &[u8], service: &str, view: &View) -> Result<Response, Rejection> {
@@ -198,7 +216,7 @@ fn login_required(body: &[u8], service: &str, view: &View) -> Result<Response, R
 fn ended() -> Rejection {
     Rejection::new(
         StatusCode::NOT_FOUND,
-        "That session has ended. Begin another with `initialize`.",
+        "That session has ended. Reconnect, or send `initialize` to begin another.",
     )
 }
 

@@ -60,7 +60,7 @@ impl Fairness {
         let Some(name) = principal else { return Ok(None) };
         let mut lease = self.open_requests.lease(principal);
         if !lease.grow(1) {
-            let why = "This principal has too many requests open.";
+            let why = "You have too many requests open at once. Try again when one has finished.";
             return Err(too_many(why).because("open-requests"));
         }
         if !self.are_others_active(name) || per_second == 0 {
@@ -70,7 +70,8 @@ impl Fairness {
         let rate = Rate { every, burst: per_second, longest_wait: LONGEST_WAIT };
         let Some(wait) = self.pace.take_turn(name, &rate) else {
             sleep(REFUSAL_DELAY).await;
-            let why = "This principal sends too many requests; see `serve.maxRequestsPerSecond`.";
+            let why = "You are sending requests too fast. \
+                The limit is `serve.maxRequestsPerSecond` in the gateway's config.";
             return Err(too_many(why).because("request-rate"));
         };
         if !wait.is_zero() {

@@ -64,6 +64,13 @@ pub enum Denial {
     NoKeys,
 }
 
+/// How much longer a token with these claims is accepted.
+pub fn time_left(claims: &Map<String, Value>) -> Duration {
+    let expires = claim(claims, "exp").as_f64().unwrap_or_default() as u64;
+    let refused_from = expires.saturating_add(CLOCK_LEEWAY_SECONDS + 1);
+    Duration::from_secs(refused_from.saturating_sub(get_current_timestamp()))
+}
+
 impl Issuer {
     pub fn new(config: &Jwt) -> Result<Self> {
         private_url(&config.issuer, "serve.jwt.issuer")?;
@@ -109,8 +116,7 @@ impl Issuer {
             Some(claims) => claims,
             None => Box::pin(self.check_signature(token, hash)).await?,
         };
-        let expires = claim(&claims, "exp").as_f64().unwrap_or_default() as u64;
-        if expires.saturating_add(CLOCK_LEEWAY_SECONDS) < get_current_timestamp() {
+        if time_left(&claims).is_zero() {
             return Err(Denial::Invalid("its token has expired"));
         }
         let is_ours = |audience: &str| match &self.config.audience {
@@ -120,7 +126,9 @@ impl Issuer {
             }
         };
         if !texts(claim(&claims, "aud")).any(is_ours) {
-            return Err(Denial::Invalid("its token was issued for something else"));
+            return Err(Denial::Invalid(
+                "its token was issued for another service (see its `aud` claim)",
+            ));
         }
         let scopes = || {
             texts(claim(&claims, "scope"))
@@ -143,7 +151,7 @@ impl Issuer {
         let claims = self.check_signature(token, Sha256::digest(token).into()).await?;
         if !texts(claim(&claims, "aud")).any(|it| it == client) || claim(&claims, "nonce") != nonce
         {
-            return Err(Denial::Invalid("its token was issued for something else"));
+            return Err(Denial::Invalid("its ID token was issued for another login"));
         }
         self.principal_in(&claims)
     }
@@ -151,7 +159,9 @@ impl Issuer {
     fn principal_in(&self, claims: &Map<String, Value>) -> Result<Arc<str>, Denial> {
         let name = claim(claims, self.config.principal_claim.as_deref().unwrap_or("sub")).as_str();
         let name = name.filter(|name| (1..=LONGEST_PRINCIPAL).contains(&name.len()));
-        name.map(Into::into).ok_or(Denial::Invalid("its token names no principal"))
+        name.map(Into::into).ok_or(Denial::Invalid(
+            "its token does not name a user (see `serve.jwt.principalClaim`)",
+        ))
     }
 
     async fn check_signature(&self, token: &str, hash: [u8; 32]) -> Result<TokenClaims, Denial> {
@@ -197,7 +207,10 @@ impl Issuer {
         self.is_away.store(fetched.is_err(), Relaxed);
         match fetched {
             Ok(keys) => *self.keys.lock() = Some(keys.into()),
-            Err(error) => log::line(&format!("cannot get the issuer's keys: {error:#}")),
+            Err(error) => log::line(&format!(
+                "cannot fetch the signing keys of `serve.jwt.issuer`, which \
+                    tokens are checked with: {error:#}"
+            )),
         }
         *asked = Some(Instant::now());
     }

@@ -1,21 +1,22 @@
 //! Takes connections, within the caps on their number and how long they may take.
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use callward::config::Serve;
+use futures_util::future::{Abortable, FutureExt};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::router::{Audience, Router};
+use super::connections::Connections;
+use super::router::{Audience, Peer, Router};
 use super::write_timeout::WriteTimeout;
 
 const LONGEST_HEAD: usize = 128 << 10;
@@ -24,7 +25,7 @@ const TOO_MANY_CONNECTIONS: &[u8] =
     content-length: 0\r\n\r\n";
 
 pub struct Listener {
-    room: Arc<Semaphore>,
+    connections: Arc<Connections>,
     client_timeout: Duration,
     /// Each connection holds a receiver.
     is_stopping: watch::Sender<bool>,
@@ -34,7 +35,7 @@ impl Listener {
     pub fn new(config: &Serve) -> Self {
         allow_many_files();
         Self {
-            room: Semaphore::new(config.max_connections).into(),
+            connections: Connections::new(config.max_connections),
             client_timeout: Duration::from_millis(config.client_timeout_ms.into()),
             is_stopping: watch::Sender::new(false),
         }
@@ -43,13 +44,13 @@ impl Listener {
     /// It never ends. Dropping it closes the socket.
     pub async fn accept(&self, socket: TcpListener, router: Arc<Router>, audience: Audience) {
         loop {
-            let Ok((stream, peer)) = socket.accept().await else {
+            let Ok((stream, address)) = socket.accept().await else {
                 // Most likely there is no descriptor left, until a connection ends.
                 sleep(Duration::from_millis(20)).await;
                 continue;
             };
             let tls = router.tls();
-            let Ok(place) = self.room.clone().try_acquire_owned() else {
+            let Some((slot, gives_way)) = self.connections.admit() else {
                 if tls.is_none() {
                     tokio::spawn(turn_away(stream));
                 }
@@ -60,18 +61,17 @@ impl Listener {
             let is_stopping = self.is_stopping.subscribe();
             let client = Client {
                 router: router.clone(),
-                peer,
-                audience,
+                peer: Peer { address, audience, slot },
                 client_timeout: self.client_timeout,
                 is_stopping,
             };
-            tokio::spawn(async move {
+            let serving = async move {
                 match tls {
                     None => client.serve(stream).await,
                     Some(tls) => Box::pin(client.serve_securely(stream, tls)).await,
                 }
-                drop(place);
-            });
+            };
+            tokio::spawn(Abortable::new(serving, gives_way));
         }
     }
 
@@ -84,8 +84,7 @@ impl Listener {
 
 struct Client {
     router: Arc<Router>,
-    peer: SocketAddr,
-    audience: Audience,
+    peer: Peer,
     client_timeout: Duration,
     is_stopping: watch::Receiver<bool>,
 }
@@ -98,13 +97,10 @@ impl Client {
     }
 
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin) {
-        let Self { router, peer, audience, client_timeout, mut is_stopping } = self;
+        let Self { router, peer, client_timeout, mut is_stopping } = self;
         let service = service_fn(|request| {
-            let router = router.clone();
             // In a box, so that a connection whose response has begun no longer holds it.
-            Box::pin(
-                async move { Ok::<_, Infallible>(router.answer(request, peer, audience).await) },
-            )
+            Box::pin(router.answer(request, &peer).map(Ok::<_, Infallible>))
         });
         let mut connection = std::pin::pin!(
             http1::Builder::new()

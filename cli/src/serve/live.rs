@@ -105,7 +105,7 @@ impl Live {
         }
         log::set_format(guard.config().log_format);
         for key in old.unapplied(&new) {
-            log::line(&format!("the change of `{key}` takes a restart"));
+            log::line(&format!("the change to `{key}` takes effect only after a restart"));
         }
         Ok(())
     }

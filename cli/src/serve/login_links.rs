@@ -18,6 +18,7 @@ use oauth2::url::form_urlencoded;
 use sha2::{Digest, Sha256};
 
 use super::access::secret_in;
+use super::accounts::Stored;
 use super::backend::Backend;
 use super::blocking::without_stalling;
 use super::fairness::{Fairness, stranger};
@@ -30,7 +31,7 @@ use super::settings::Settings;
 use super::view::{LOGIN_PATH, link_tag};
 use crate::log;
 use crate::remote::oauth::{Flow, Query, revoke};
-use crate::remote::private_url;
+use crate::remote::{Address, private_url};
 
 const CALLBACK: &str = "callback";
 const HEADERS: [(HeaderName, &str); 3] = [
@@ -68,6 +69,11 @@ impl Visit<'_> {
         backend.map(|backend| &**backend).ok_or_else(no_such_link)
     }
 
+    fn login_of(&self, backend: &Backend, principal: &str) -> Result<(Address, Stored), Rejection> {
+        let identity = self.settings.access.identity_of(principal);
+        backend.login_of(principal, &identity).ok_or_else(no_such_link)
+    }
+
     async fn open_link(&self, backend: &Backend, tag: &str) -> Result<Response, Rejection> {
         let (access, form) = (&self.settings.access, fields(self.form));
         let secret = secret_in(&self.head.headers).or(form.get("secret").map(|it| it.trim()));
@@ -76,8 +82,11 @@ impl Visit<'_> {
             if let Some((issuer, client)) = self.issuer().filter(|_| !has_key) {
                 return self.send_to_issuer(issuer, client, backend.name(), tag).await;
             }
-            let text =
-                format!("To log in to {}, first show that this link is yours.", backend.name());
+            let text = format!(
+                "Before you log in to {}, enter the key or token that your client \
+                    uses, to show that this link is yours.",
+                backend.name()
+            );
             return Ok(html(StatusCode::OK, &text, FORM));
         }
         // The token may have been issued for this service, or for all as one.
@@ -166,7 +175,7 @@ impl Visit<'_> {
             .fairness
             .admit(&Some(principal.into()), self.settings.serve.max_requests_per_second)
             .await?;
-        let (address, stored) = backend.login_of(principal).ok_or_else(no_such_link)?;
+        let (address, stored) = self.login_of(backend, principal)?;
         let options = backend.entry().login.as_ref().ok_or_else(no_such_link)?.into();
         // Each service has a callback of its own, so that none can take another's code.
         let redirect = self.url_of(&format!("{}/{CALLBACK}", backend.name()));
@@ -188,7 +197,7 @@ impl Visit<'_> {
         if service != **backend.name() || query.get("state") != Some(&state) {
             return Err(not_begun_here());
         }
-        let (_, stored) = backend.login_of(&principal).ok_or_else(no_such_link)?;
+        let (_, stored) = self.login_of(backend, &principal)?;
         let flow = stored.take_flow(&state)?.ok_or_else(not_begun_here)?;
         if !query.contains_key("code") {
             return Ok(page(StatusCode::FORBIDDEN, &format!("{service} has refused the login.")));
@@ -200,7 +209,7 @@ impl Visit<'_> {
     }
 
     async fn log_out(&self, backend: &Backend, principal: &str) -> Result<Response, Rejection> {
-        let (_, stored) = backend.login_of(principal).ok_or_else(no_such_link)?;
+        let (_, stored) = self.login_of(backend, principal)?;
         if let Some(login) = stored.replace(None)? {
             self.record("logged_out", backend.name(), principal)?;
             revoke(&login).await;
@@ -250,7 +259,7 @@ fn no_such_link() -> Rejection {
 }
 
 fn not_begun_here() -> Rejection {
-    let why = "This login is over, or was not begun in this browser. Open your link again.";
+    let why = "This login has expired, or was begun in another browser. Open your link again.";
     Rejection::new(StatusCode::FORBIDDEN, why).because("login-link")
 }
 

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `listener`, `router`, `endpoint` | Take connections, check each request, and find its session |
 //! | `access`, `jwt`, `origins`, `turned_away` | Who gets in, and the record of who does not |
-//! | `fairness`, `pace`, `pool`, `eviction` | Keep one principal from crowding out the others |
+//! | `fairness`, `pace`, `pool`, `eviction`, `connections` | Keep one caller from crowding out the others |
 //! | `reload`, `live`, `settings`, `rules`, `services`, `view` | What is in force, and its changes |
 //! | `sessions`, `task`, `streams` | Drive one channel between a client's responses and its upstream |
 //! | `backend`, `upstream`, `aggregate` | Reach one server, or all as one |
@@ -18,6 +18,7 @@ mod blocking;
 mod body;
 mod caller;
 pub mod civic;
+mod connections;
 mod endpoint;
 mod eviction;
 mod fairness;
@@ -171,8 +172,8 @@ fn announce(live: &Live) {
     let (settings, site) = (live.settings(), live.site());
     let mut addresses = site.admin_address.into_iter().chain([site.address]);
     if settings.tls.is_none() && addresses.any(|address| !address.ip().is_loopback()) {
-        let warning =
-            "keys and passwords travel in the clear without `serve.tls` or a proxy that has TLS";
+        let warning = "keys and passwords will cross the network unencrypted; \
+            set `serve.tls`, or put a proxy with TLS in front";
         log::announce("no_tls", warning);
     }
     log::announce("listening", &format!("listening on {}", url_of(&settings.serve, site.address)));

@@ -50,7 +50,8 @@ impl From<callward::Error> for Rejection {
     fn from(error: callward::Error) -> Self {
         // The error names the state's folder or address.
         crate::log::line(&error.to_string());
-        Self::temporary("Callward cannot use its state; its log says why.").because("state")
+        Self::temporary("Callward cannot use its state folder or Redis; its log says why.")
+            .because("state")
     }
 }
 

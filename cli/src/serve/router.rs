@@ -21,6 +21,7 @@ use super::blocking::without_stalling;
 use super::body::Bodies;
 use super::caller::{Caller, Principal};
 use super::civic::Alias;
+use super::connections::Slot;
 use super::endpoint::Endpoint;
 use super::fairness::{Fairness, stranger};
 use super::jwt::Health;
@@ -41,6 +42,13 @@ pub struct Router {
     bodies: Bodies,
     fairness: Fairness,
     turned_away: TurnedAway,
+}
+
+/// The connection that a request came on.
+pub struct Peer {
+    pub address: SocketAddr,
+    pub audience: Audience,
+    pub slot: Slot,
 }
 
 /// Whom a listener is for.
@@ -87,15 +95,10 @@ impl Router {
         self.live.settings().tls.clone()
     }
 
-    pub async fn answer(
-        &self,
-        request: Request<Incoming>,
-        peer: SocketAddr,
-        audience: Audience,
-    ) -> Response {
+    pub async fn answer(&self, request: Request<Incoming>, peer: &Peer) -> Response {
         let (settings, (head, body)) = (self.live.settings(), request.into_parts());
-        let resource = self.resource_at(head.uri.path(), audience);
-        let is_for_admin = audience == Audience::Administrators;
+        let resource = self.resource_at(head.uri.path(), peer.audience);
+        let is_for_admin = peer.audience == Audience::Administrators;
         let origins = if is_for_admin { &settings.admin_origins } else { &settings.origins };
         let (mut principal, mut listed) = (None, None);
         let outcome = match origins.check(&head.headers) {
@@ -108,7 +111,9 @@ impl Router {
         };
         let mut response = match outcome {
             Ok(response) => response,
-            Err(rejection) => Box::pin(self.turn_away(rejection, resource, peer, principal)).await,
+            Err(rejection) => {
+                Box::pin(self.turn_away(rejection, resource, peer.address, principal)).await
+            }
         };
         if let Some(origin) = listed {
             let asked = head.headers.get(ACCESS_CONTROL_REQUEST_HEADERS).cloned();
@@ -145,13 +150,14 @@ impl Router {
         resource: Resource<'_>,
         settings: &Settings,
         (head, body): (&Parts, Incoming),
-        peer: SocketAddr,
+        peer: &Peer,
         principal: &mut Principal,
     ) -> Result<Response, Rejection> {
         let mut identify = async || {
             let caller =
                 settings.access.identify(secret_in(&head.headers), head.uri.path()).await?;
             principal.clone_from(&caller.principal);
+            peer.slot.protect(principal);
             Ok::<_, Rejection>(caller)
         };
         let (live, bodies, fairness) = (&*self.live, &self.bodies, &self.fairness);
@@ -176,18 +182,27 @@ impl Router {
             }
             Resource::Metrics => {
                 let site = live.site();
-                let absent =
-                    || Rejection::new(StatusCode::NOT_FOUND, "See `metrics` in the config.");
+                let absent = || {
+                    Rejection::new(
+                        StatusCode::NOT_FOUND,
+                        "Metrics are not served at this address. \
+                            `metrics` in the gateway's config turns them on.",
+                    )
+                };
                 let metrics =
                     site.collector.as_ref().filter(|_| site.offers_metrics).ok_or_else(absent)?;
                 check_scraper(settings, &*identify().await?)?;
                 Ok(without_stalling(true, || metrics.scrape()))
             }
             Resource::Health => Ok(Box::pin(self.health(settings)).await),
-            Resource::Admin => Box::pin(self.for_admin(settings, head.clone(), body, peer)).await,
-            Resource::Nothing => {
-                Err(Rejection::new(StatusCode::NOT_FOUND, "There is nothing here."))
+            Resource::Admin => {
+                Box::pin(self.for_admin(settings, head.clone(), body, peer.address)).await
             }
+            Resource::Nothing => Err(Rejection::new(
+                StatusCode::NOT_FOUND,
+                "There is nothing at this path. \
+                    MCP servers are at /NAME/mcp, and all of them together at /mcp.",
+            )),
         }
     }
 
@@ -267,6 +282,7 @@ fn check_scraper(settings: &Settings, caller: &Caller) -> Result<(), Rejection> 
     if may_scrape {
         return Ok(());
     }
-    let why = "This principal may not read the metrics; see `metrics.principal`.";
+    let why =
+        "You may not read the metrics. `metrics.principal` in the gateway's config lists who may.";
     Err(Rejection::new(StatusCode::FORBIDDEN, why).because("metrics"))
 }

@@ -78,7 +78,7 @@ impl Services {
             return Ok(());
         }
         let why = format!(
-            "The service `{name}` is disabled, perhaps because its definitions have changed. \
+            "The service `{name}` is disabled, perhaps because its tools have changed. \
              An administrator can review and enable it."
         );
         Err(Rejection::new(StatusCode::FORBIDDEN, why).because("disabled"))

@@ -234,7 +234,10 @@ fn make_room(
             eviction::choose(candidates, newcomer).filter(|_| processes <= config.max_processes);
         let Some(evicted) = chosen.cloned().and_then(|key| running.remove(&key)) else {
             let cap = if needs_process { "maxProcesses" } else { "maxSessions" };
-            let why = format!("Callward has too many busy sessions; see `serve.{cap}`.");
+            let why = format!(
+                "Callward has too many busy sessions. Try again shortly; \
+                    the limit is `serve.{cap}` in its config."
+            );
             return Err(Rejection::temporary(why).because("sessions"));
         };
         evicted.mailbox.tell(Control::Close);

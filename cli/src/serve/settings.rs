@@ -62,7 +62,7 @@ impl Settings {
         let access = Access::new(&serve, base_url, previous.map(|previous| &previous.access))?;
         ensure!(
             address.ip().is_loopback() || access.is_required(),
-            "{address} is not a loopback address, so clients must prove who they are; \
+            "other machines can reach {address}, so clients must prove who they are; \
              set `serve.apiKeys` or `serve.jwt` in the config"
         );
         let is_url_known = serve.base_url.is_some() || !address.ip().is_unspecified();
@@ -111,7 +111,7 @@ impl Settings {
         let prefix = |guard: &Guard| guard.config().redis.prefix.clone();
         ensure!(
             guard.state_place() == in_force.state_place() && prefix(&guard) == prefix(in_force),
-            "another `state` takes a restart"
+            "`state` cannot be changed without a restart"
         );
         Self::new(guard, site, Some(self))
     }

@@ -131,7 +131,7 @@ impl Streams {
         let goes_on = after.stream == UNASKED || self.open.contains_key(&after.stream);
         if missed.is_empty() && !goes_on {
             let why = callward_gateway::http::turned_away(
-                "Callward keeps nothing after that Last-Event-ID.",
+                "That stream cannot be resumed: Callward has no events after that Last-Event-ID.",
             );
             return reader.answer(400, Some(why.into()));
         }

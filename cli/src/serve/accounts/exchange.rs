@@ -93,7 +93,8 @@ impl Tokens for Exchange {
     ) -> BoxFuture<'static, Result<String, Failure>> {
         Box::pin(async move {
             self.current(rejected).await.map_err(|error| Failure {
-                for_remote_user: "the user's token could not be exchanged for one of this server's. Nothing was sent.",
+                for_remote_user: "the user's token could not be exchanged for one that this \
+                    server accepts. Nothing was sent.",
                 ..Failure::new(format!("a token could not be exchanged: {error:#}."))
             })
         })

@@ -125,7 +125,7 @@ impl Tokens for OwnLogin {
                 Ok(None) => Err(Failure { for_remote_user: ENDED, ..Failure::new(ENDED) }),
                 Err(error) => Err(Failure {
                     for_remote_user: "the user's login to this server could not be renewed. Try again later.",
-                    ..Failure::new(format!("a principal's login cannot be used: {error:#}."))
+                    ..Failure::new(format!("a user's login cannot be used: {error:#}."))
                 }),
             }
         })

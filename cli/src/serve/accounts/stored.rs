@@ -1,5 +1,8 @@
 //! One principal's login to one server, in the store that replicas share. It is sealed under
 //! `vault.key` and bound to its row, so it opens for no other principal, server or URL.
+//!
+//! It is also bound to the principal's API key or issuer. Under another it does not open, but stays
+//! until a new login replaces it, so putting a mistyped key right brings it back.
 
 use std::time::{Duration, SystemTime};
 
@@ -25,6 +28,7 @@ const CLAIM_LASTS: Duration = Duration::from_secs(30);
 pub struct Stored {
     guard: InForce,
     key: String,
+    identity: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,9 +50,9 @@ pub enum Claim {
 }
 
 impl Stored {
-    pub fn new(guard: &InForce, principal: &str, server: &str, url: &str) -> Self {
+    pub fn new(guard: &InForce, principal: &str, identity: &str, server: &str, url: &str) -> Self {
         let key = hex::encode(Sha256::digest(json!([principal, server, url]).to_string()));
-        Self { guard: guard.clone(), key }
+        Self { guard: guard.clone(), key, identity: identity.into() }
     }
 
     pub fn read(&self) -> Result<Option<Login>, Error> {
@@ -111,9 +115,9 @@ impl Stored {
     }
 
     fn transact<T>(&self, work: impl Fn(&mut Sealed) -> Result<T, Error>) -> Result<T, Error> {
-        let (guard, key) = (&self.guard.get(), &*self.key);
+        let (guard, key, identity) = (&self.guard.get(), &*self.key, &*self.identity);
         without_stalling(true, || {
-            hosting::transact(guard, |rows| work(&mut Sealed { guard, key, rows }))
+            hosting::transact(guard, |rows| work(&mut Sealed { guard, key, identity, rows }))
         })
     }
 }
@@ -126,6 +130,7 @@ fn has_token(login: &Login, token: &str) -> bool {
 struct Sealed<'a> {
     guard: &'a Guard,
     key: &'a str,
+    identity: &'a str,
     rows: &'a mut dyn Rows,
 }
 
@@ -161,11 +166,11 @@ impl Sealed<'_> {
     }
 
     fn purpose(&self, table: &str) -> String {
-        format!("{table} {VERSION} {}", self.key)
+        format!("{table} {VERSION} {} {}", self.key, self.identity)
     }
 }
 
 /// The parser's own messages quote values.
 fn unusable(problem: &str) -> Error {
-    Error::State(format!("cannot use a principal's login: {problem}"))
+    Error::State(format!("cannot use a user's stored login: {problem}"))
 }

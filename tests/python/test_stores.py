@@ -72,6 +72,29 @@ async def test_the_calls_of_one_connection_wait_for_redis_side_by_side(tmp_path,
         assert [events.count(name) for name in ("call", "result", "refused")] == [9, 9, 2]
 
 
+async def test_decisions_from_code_leave_the_loop_free(tmp_path):
+    with closing(Redis(tmp_path)) as redis:
+        asks = {"policy": {"rules": [{"match": "functions__pay", "action": "approve"}]}}
+        guard, found = Guard(redis.config(tmp_path / "own") | asks), []
+        pay = guard.wrap_function(lambda: "paid", name="pay", principal="ada")
+        with pytest.raises(Refused):
+            pay()
+
+        async def look():
+            found.extend(await guard.approvals_async(principal="ada"))
+
+        redis.process.send_signal(signal.SIGSTOP)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(look)
+            await anyio.sleep(0.2)
+            redis.process.send_signal(signal.SIGCONT)
+        [waiting] = found
+        await guard.approve_async(waiting.id, by="carol")
+        assert pay() == "paid"
+        [record] = await guard.audit_async(event="call")
+        assert record["approved"]["by"] == "carol"
+
+
 async def test_calls_side_by_side_all_meet_an_earlier_injection(tmp_path, era):
     with closing(Redis(tmp_path)) as redis:
         asked, results = [], []

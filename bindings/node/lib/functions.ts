@@ -48,7 +48,10 @@ function textOf(thrown: unknown): string {
 export function guardedResult(call: Call, value: Json): unknown {
   try {
     if (typeof value?.[Symbol.asyncIterator] === "function" || typeof value?.next === "function") {
-      throw new CallwardError("usage", "only a whole result can be guarded, and not a stream");
+      throw new CallwardError(
+        "usage",
+        "a function that returns a stream cannot be guarded; return the whole result",
+      );
     }
     return then(call.finish(value), (changed) =>
       changed ? withNotices({ ...changed, value: like(value, changed.value) }) : value,

@@ -269,7 +269,7 @@ export class Guard extends State {
   tool({ timeoutMs = 60_000, ...definition }: ToolOptions, tool: LocalTool): this {
     if (typeof tool !== "function") throw new CallwardError("usage", "expected a function");
     if (!(timeoutMs >= 1 && timeoutMs < 2 ** 32)) {
-      throw new CallwardError("usage", "`timeoutMs` is from 1 to 4,294,967,295");
+      throw new CallwardError("usage", "`timeoutMs` must be from 1 to 4,294,967,295");
     }
     const index = attempt(() => this.#native.addTool(JSON.stringify(definition), timeoutMs));
     this.#responders.tool[index] = toolResponder(tool);
@@ -282,7 +282,7 @@ function print({ level, message }: Event): void {
 }
 
 function listenerFailed(error: unknown): void {
-  console.error("callward: the listener for events failed:", error);
+  console.error("callward: the `onEvent` function threw:", error);
 }
 
 function list<T>(json: string | null): T[] {

@@ -181,7 +181,7 @@ function writeAnswer(message: Message, value: unknown): string {
   const audit = Object.keys(message.audit).length > 0 ? message.audit : undefined;
   if (value === undefined) return audit ? JSON.stringify({ action: "continue", audit }) : CONTINUE;
   if (value instanceof Answer) return JSON.stringify({ ...value.reply, audit });
-  throw new TypeError("a hook returns nothing, or the message's change(), respond() or abort()");
+  throw new TypeError("a hook must return nothing, or message.change(), .respond() or .abort()");
 }
 
 function responder<T>(

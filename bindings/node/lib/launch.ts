@@ -22,7 +22,7 @@ export function defaultName(transport: Json): string {
   if (typeof command === "string") return native.nameFromCommand([command, ...(args ?? [])]);
   if (url(transport)) return native.nameFromUrl(url(transport));
   const advice = 'name it: wrap(transport, { name: "files" })';
-  throw new CallwardError("usage", `this transport does not show its server; ${advice}`);
+  throw new CallwardError("usage", `cannot tell which server this transport leads to; ${advice}`);
 }
 
 /** The environment, headers and URL of the server. The core finds the credentials in them. */

@@ -60,10 +60,10 @@ function guardedTool(toolbox: Toolbox, tool: Json): Json {
   // A hosted tool runs at the provider's, and never passes through this process.
   if (tool.type === "hosted_tool" || toolbox.skips(name)) return tool;
   if (tool.type !== "function") {
-    const advice = "name it in `skip`";
+    const advice = "list it in `skip` to leave it unguarded";
     throw new CallwardError(
       "usage",
-      `\`${name}\` is no function tool, and cannot be guarded; ${advice}`,
+      `\`${name}\` is not a function tool, so it cannot be guarded; ${advice}`,
     );
   }
   refuseIfGuarded(name, tool.invoke);

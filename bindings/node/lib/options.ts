@@ -22,7 +22,7 @@ export function nativeClient(
   if (typeof who.name !== "string") {
     throw new CallwardError(
       "usage",
-      "a principal is a name, or an object with `name` and `claims`",
+      "`principal` is a user's name, or an object with `name` and `claims`",
     );
   }
   const { name: principal, claims = {} } = checkOptions(who, ["name", "claims"]);

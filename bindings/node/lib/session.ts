@@ -184,7 +184,7 @@ export class Session {
 
 function isServer(side: Side): boolean {
   if (side !== "client" && side !== "server") {
-    throw new CallwardError("usage", "the sender is `client` or `server`");
+    throw new CallwardError("usage", "the sender must be `client` or `server`");
   }
   return side === "server";
 }

@@ -55,7 +55,7 @@ export class Toolbox {
       "trustsPrompt",
     ]);
     if (!Array.isArray(readOnly) || !Array.isArray(skip)) {
-      throw new CallwardError("usage", "`readOnly` and `skip` are lists of names");
+      throw new CallwardError("usage", "`readOnly` and `skip` must be lists of tool names");
     }
     // A bad name is reported now, and not at the first call.
     const user = typeof principal === "function" ? undefined : principal;

@@ -48,7 +48,9 @@ impl Session {
             Some(now @ 0.0..LATEST) => {
                 Ok(UNIX_EPOCH + Duration::from_micros((now * 1e3).round() as u64))
             }
-            Some(_) => Err(Error::Usage("`now` is in milliseconds, as from Date.now()".into())),
+            Some(_) => {
+                Err(Error::Usage("`now` must be in milliseconds, as from Date.now()".into()))
+            }
         })?;
         self.with(|session| {
             let step = work(session, now);

@@ -35,7 +35,7 @@ def wrap(
 ) -> Any:
     if getattr(transport, _WRAPPED, False):
         raise UsageError(
-            "this is guarded already, and a second guard would mix their principals; make one for "
+            "this is guarded already, and a second guard would mix up their users; make one for "
             "each user, or give `principal` as a function"
         )
     if hasattr(transport, "tool_error_behavior"):
@@ -82,7 +82,7 @@ def _default_name(sources: list[Any]) -> str:
             return name_from_command([command, *source.args])
         if url := _url(source):
             return name_from_url(url)
-    raise UsageError('this transport does not show its server; name it: wrap(..., name="files")')
+    raise UsageError("cannot tell which server this transport leads to; give `wrap` its `name`")
 
 
 def _folders(sources: list[Any]) -> list[str]:

@@ -23,7 +23,7 @@ def report(event: Event, listener: Callable[[Event], object] | None) -> None:
         if inspect.isawaitable(heard := listener(event)):
             _see_through(heard)
     except Exception:
-        logger.exception("the listener for events failed")
+        logger.exception("the `on_event` function raised an exception")
 
 
 def _see_through(heard: Awaitable[object]) -> None:

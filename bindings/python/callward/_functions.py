@@ -20,7 +20,9 @@ def wrap(
     function: Callable[..., Any], name: str, new_call: Callable[[], Call]
 ) -> Callable[..., Any]:
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise UsageError(f"`{name}` is a generator, and only a whole result can be guarded")
+        raise UsageError(
+            f"`{name}` is a generator, which cannot be guarded; return the whole result"
+        )
     if hasattr(function, "_callward_is_wrapped"):
         raise UsageError(f"`{name}` is guarded already; give `principal` as a function")
     parameters = _Parameters(function)

@@ -12,7 +12,7 @@ from ._errors import ConfigError, UsageError
 from ._hooks import Answer, Approval, Message, Side, Stage
 from ._native import Ask, Event, Finding, Session, Tools
 from ._responders import Approver, Hook, Responder, Tool, to_json
-from ._state import State
+from ._state import State, awaitable
 from ._user import Principal, Who, name_and_claims, user_of
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class Guard(State):
         elif isinstance(config, Mapping):
             self._load(_options_json("config", config), None)
         else:
-            raise TypeError(f"a config is a mapping or a path, not {type(config).__name__}")
+            raise TypeError(f"a config must be a mapping or a path, not {type(config).__name__}")
         self._on_event = on_event
         self._responders: dict[tuple[str, int], Responder] = {}
         if approve is not None:
@@ -241,6 +241,9 @@ class Guard(State):
         self._tool_sets.cache_clear()
         self._do("forget", principal=principal)
 
+    trust_text_async = awaitable(trust_text)
+    forget_async = awaitable(forget)
+
     def _new_tool_set(
         self,
         server: str,
@@ -380,5 +383,5 @@ def _options_json(what: str, options: Mapping[str, Any]) -> str:
 
 def _milliseconds(seconds: float) -> int:
     if not 0.001 <= seconds <= 4_000_000:
-        raise UsageError("`timeout` is in seconds, from 0.001 to 4,000,000")
+        raise UsageError("`timeout` must be in seconds, from 0.001 to 4,000,000")
     return round(seconds * 1000)

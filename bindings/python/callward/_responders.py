@@ -132,7 +132,7 @@ class Hook(Responder):
                 return _CONTINUE
             value = Answer(action="continue")
         if not isinstance(value, Answer):
-            raise TypeError("a hook returns None, or the message's change(), respond() or abort()")
+            raise TypeError("a hook must return None, or message.change(), .respond() or .abort()")
         return to_json({**value.fields, "audit": subject.audit or None})
 
 

@@ -1,13 +1,30 @@
 """What a host does with a guard's state from its own code. Each of these may wait for the store,
-so on an event loop, call them through `asyncio.to_thread`."""
+so each has a twin ending in `_async`, for use on an event loop."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Callable, Coroutine
 from datetime import datetime, timezone
-from typing import Any, Literal
+from functools import partial, wraps
+from typing import Any, Literal, ParamSpec, TypeVar
 
 from . import _native
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def awaitable(method: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """The same method, run in a thread so that the event loop goes on."""
+
+    @wraps(method)
+    async def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        from ._tasks import in_thread
+
+        return await in_thread(partial(method, *args, **kwargs))
+
+    return run
 
 
 class HeldCall:
@@ -105,6 +122,13 @@ class State(_native.Guard):
         }
         records: list[dict[str, Any]] = self._do("audit", query=query, limit=limit)
         return records
+
+    approvals_async = awaitable(approvals)
+    approve_async = awaitable(approve)
+    deny_async = awaitable(deny)
+    changes_async = awaitable(changes)
+    approve_change_async = awaitable(approve_change)
+    audit_async = awaitable(audit)
 
 
 def _stamp(time: datetime) -> str:

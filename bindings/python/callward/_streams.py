@@ -131,7 +131,7 @@ class Link(Driver):
         try:
             item = _sdk.load(message, metadata)
         except ValueError:
-            logger.error("dropped a message for the %s that its SDK cannot hold", to)
+            logger.error("dropped a message for the %s, because the MCP SDK cannot parse it", to)
         else:
             self._post(to, item, source.context if source else copy_context())
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from ._calls import APPROVED, LATER, Call
 from ._guard import FUNCTIONS, describe
-from ._tasks import in_thread
 from ._user import Who
 
 if TYPE_CHECKING:
@@ -41,7 +40,7 @@ class Toolbox:
         trusts_prompt: bool = True,
     ) -> None:
         if isinstance(read_only, str) or isinstance(skip, str):
-            raise TypeError("`read_only` and `skip` are lists of names")
+            raise TypeError("`read_only` and `skip` must be lists of tool names")
         self._guard, self._server, self._principal, self._client = guard, server, principal, client
         self.read_only, self.skipped = frozenset(read_only), frozenset(skip)
         self._trusts_prompt = trusts_prompt
@@ -79,8 +78,8 @@ class Toolbox:
 
     async def atrust(self, text: str, context: Any) -> None:
         if text and self._trusts_prompt:
-            tools = self._guard._tool_sets(FUNCTIONS, self.user(context), self._client, False, None)
-            await in_thread(tools.trust_text, text)
+            user = self.user(context)
+            await self._guard.trust_text_async(text, principal=user, client=self._client)
 
 
 def details(refused: Any) -> dict[str, Any]:

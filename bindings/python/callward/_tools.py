@@ -57,6 +57,8 @@ def _schema(name: str, annotation: Any) -> dict[str, Any]:
     if kind in (typing.Union, types.UnionType):
         return {"anyOf": [_schema(name, option) for option in inner]}
     if kind not in _JSON_TYPES:
-        raise UsageError(f"`{name}` has a type that JSON lacks; give the tool an `input_schema`")
+        raise UsageError(
+            f"`{name}` has a type with no JSON equivalent; give the tool an `input_schema`"
+        )
     items = {"items": _schema(name, inner[0])} if kind is list and inner else {}
     return {"type": _JSON_TYPES[kind], **items}

@@ -15,7 +15,7 @@ class User:
 
     def __init__(self, name: str, claims: Mapping[str, Any]) -> None:
         if not isinstance(name, str):
-            raise TypeError(f"a user's name is a string, not {type(name).__name__}")
+            raise TypeError(f"a user's name must be a string, not {type(name).__name__}")
         self.name, self._claims = name, to_json(claims)
 
     def __eq__(self, other: object) -> bool:

@@ -84,7 +84,7 @@ def _guarded_tool(toolbox: Toolbox, tool: Any) -> Any:
         return tool
     if not isinstance(tool, FunctionTool):
         raise UsageError(
-            f"`{tool.name}` is no function tool, and cannot be guarded; name it in `skip`"
+            f"`{tool.name}` cannot be guarded, as it is not a function tool; list it in `skip`"
         )
     if isinstance(getattr(tool.on_invoke_tool, "__self__", None), _Tool):
         raise UsageError(f"`{tool.name}` is guarded already; give a function for `principal`")

@@ -47,7 +47,9 @@ impl Session {
             Some(now @ 0.0..LATEST) => {
                 UNIX_EPOCH + Duration::from_micros((now * 1e6).round() as u64)
             }
-            Some(_) => return Err(UsageError::new_err("`now` is in seconds, as from time.time()")),
+            Some(_) => {
+                return Err(UsageError::new_err("`now` must be in seconds, as from time.time()"));
+            }
         };
         self.with(py, true, |session| Step(work(session, now), hosting::take_errands(session)))
     }
@@ -108,7 +110,7 @@ impl Session {
     ) -> PyResult<Step> {
         let sender = [Side::Client, Side::Server].into_iter().find(|side| side.as_str() == sender);
         let sender =
-            sender.ok_or_else(|| UsageError::new_err("the sender is `client` or `server`"))?;
+            sender.ok_or_else(|| UsageError::new_err("the sender must be `client` or `server`"))?;
         let message = json_bytes(message)?;
         self.step(py, now, |session, now| session.inspect_tagged(token, sender, &message, now))
     }

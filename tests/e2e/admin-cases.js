@@ -89,7 +89,7 @@ const cases = {
     const [first, second] = await hold("a.md", "b.md");
     await open("inbox");
     await sees(first.id);
-    await sees("a yes lapses unless");
+    await sees("make the call again soon");
     await picture("held");
     const place = await aim("Allow once");
     await page.mouse.click(...place);
@@ -254,13 +254,13 @@ const cases = {
       return y > 0 && y < page.viewportSize().height;
     };
     assert.ok((await page.evaluate(() => scrollY)) > 500);
-    assert.ok(await isOnScreen("Live is paused"));
+    assert.ok(await isOnScreen("Updates are paused"));
     await page.route("**/api/admin/**", (route) => route.abort());
     assert.ok(await isOnScreen("Callward cannot be reached."));
     await picture("outage");
     await page.unroute("**/api/admin/**");
     await rows.last().locator("summary").click();
-    await page.getByText("Live is paused").waitFor({ state: "detached" });
+    await page.getByText("Updates are paused").waitFor({ state: "detached" });
   },
 
   async nothing_is_cut_on_a_phone() {

@@ -122,7 +122,10 @@ pub async fn sign_in(
 ) -> Answer {
     // A token that could get another would never end.
     if credentials(&headers, "basic").is_none() {
-        return Err(Refusal::new(StatusCode::FORBIDDEN, "signing in takes the password"));
+        return Err(Refusal::new(
+            StatusCode::FORBIDDEN,
+            "signing in needs the password, not a token",
+        ));
     }
     answer(admin, move |admin| {
         Ok(json!({ "token": sign_in::sign_in(&admin.guard, &who.password, SystemTime::now())? }))

@@ -34,7 +34,8 @@ const MOST_BODY_BYTES: usize = 64 << 10;
 
 /// `/api/admin/…` and `/ADMIN/`, and `/metrics` if that is given. Each request must carry its peer's `ConnectInfo<SocketAddr>`.
 pub fn router(guard: &Guard, base_url: &str, metrics: Option<Arc<Collector>>) -> Result<Router> {
-    let unknown = || async { Refusal::new(StatusCode::NOT_FOUND, "there is nothing here") };
+    let unknown =
+        || async { Refusal::new(StatusCode::NOT_FOUND, "the admin API has no such route") };
     if guard.config().admin.disable_ui {
         return Ok(Router::new().fallback(unknown));
     }

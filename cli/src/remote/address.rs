@@ -117,7 +117,7 @@ pub fn private_url(url: &str, place: &str) -> Result<Url> {
     let url = web_url(url, place)?;
     ensure!(
         url.scheme() == "https" || is_loopback(&url),
-        "{place} does not use https, so it would not be private"
+        "{place} must use https, since others on the network could read or change its traffic"
     );
     Ok(url)
 }

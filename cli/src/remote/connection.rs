@@ -16,7 +16,6 @@ use super::failure::Failure;
 use super::http::{Http, Request};
 use super::renewal::{initialize, keep_alive, live_session};
 use super::requests::Outgoing;
-use super::session::Session;
 use super::traffic::{Inbound, Outbound};
 use super::transport::Transport;
 use crate::log;
@@ -119,7 +118,7 @@ async fn send_or_fail(transport: Arc<Transport>, outgoing: Arc<Outgoing>) {
 
 async fn send(transport: &Arc<Transport>, outgoing: &Outgoing) -> Result<(), Failure> {
     if outgoing.is_modern() && transport.sessions.current().endpoint.is_none() {
-        return transport.post(&Session::default(), outgoing).await;
+        return transport.post(&transport.sessions.none, outgoing).await;
     } else if outgoing.method() == method::INITIALIZE {
         return Box::pin(initialize(transport, outgoing)).await;
     }
@@ -162,7 +161,7 @@ async fn end_session(transport: &Transport) {
     let session = transport.sessions.current();
     if session.id.get().is_some() && !session.is_lost() {
         session.lose();
-        let (url, headers) = (&transport.http.address.url, session.headers());
+        let (url, headers) = (&transport.http.address.url, session.headers().collect());
         let _ = transport.send(Request { method: Method::DELETE, url, headers, body: None }).await;
     }
 }

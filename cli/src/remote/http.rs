@@ -8,7 +8,7 @@ use callward::Guard;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use reqwest::header::{
-    ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION, WWW_AUTHENTICATE,
+    ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderName, HeaderValue, LOCATION, WWW_AUTHENTICATE,
 };
 use reqwest::{Client, Method, Response, StatusCode, Url};
 use rmcp::transport::auth::WWWAuthenticateParams;
@@ -24,6 +24,11 @@ const RETRY_CONNECTING_FOR: Duration = Duration::from_millis(1500);
 const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often to look for a login while a server answers without one.
 const LOOK_FOR_LOGIN_EVERY: Duration = Duration::from_secs(1);
+
+pub const POST_HEADERS: [(HeaderName, HeaderValue); 2] = [
+    (CONTENT_TYPE, HeaderValue::from_static("application/json")),
+    (ACCEPT, HeaderValue::from_static("application/json, text/event-stream")),
+];
 
 pub struct Http {
     pub address: Address,
@@ -52,7 +57,8 @@ pub struct Request<'a> {
     pub method: Method,
     /// It has the origin of the address.
     pub url: &'a Url,
-    pub headers: HeaderMap,
+    /// Each replaces the user's header, or an earlier one, of its name.
+    pub headers: Vec<(HeaderName, HeaderValue)>,
     pub body: Option<&'a Bytes>,
 }
 
@@ -144,8 +150,9 @@ impl Http {
     ) -> Result<Response, Failure> {
         let origin = || self.address.origin();
         let client = self.client.get_or_init(|| {
-            client(request.url)
-                .map_err(|error| Failure::new(format!("no HTTP client: {}.", cause(error))))
+            client(request.url).map_err(|error| {
+                Failure::new(format!("HTTP could not be set up: {}.", cause(error)))
+            })
         });
         let client = client.as_ref().map_err(Failure::clone)?;
         let (started, mut backoff) = (Instant::now(), Backoff::default());
@@ -179,12 +186,13 @@ impl Http {
         if let Some(token) = token {
             request = request.bearer_auth(token);
         }
-        let unsendable = |error| Failure::new(format!("it cannot be sent ({}).", cause(error)));
+        let unsendable =
+            |error| Failure::new(format!("the request cannot be sent ({}).", cause(error)));
         let mut request = request.build().map_err(unsendable)?;
-        // One copy of the whole map is much cheaper than adding each of its headers.
-        let ours = std::mem::replace(request.headers_mut(), headers.clone());
-        for (name, value) in ours.iter().filter(|(name, _)| !headers.contains_key(*name)) {
-            request.headers_mut().append(name, value.clone());
+        // The client adds `User-Agent`, `Host` and `Content-Length`.
+        request.headers_mut().reserve(headers.len() + 3);
+        for (name, value) in headers {
+            request.headers_mut().insert(name, value.clone());
         }
         *request.body_mut() = body.map(|body| body.clone().into());
         Ok(request)
@@ -199,7 +207,7 @@ impl Http {
         let login = &self.login_command;
         let advice = match (status, challenge) {
             (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) if self.tokens.is_some() => {
-                " It did not accept a principal's own token.".into()
+                " It did not accept the token of this user's own account.".into()
             }
             (StatusCode::UNAUTHORIZED, _) if self.address.has_authorization() => {
                 format!(" Ask the user to check the {AUTHORIZATION} header that Callward is given.")
@@ -211,10 +219,14 @@ impl Http {
                 let scopes = challenge.scope.unwrap_or_default();
                 let scopes = scopes.split(' ').filter(|scope| is_plain(scope)).take(8);
                 let options: String = scopes.map(|scope| format!(" --scope={scope}")).collect();
-                format!(" The login allows too little. Ask the user to run `{login}{options}`.")
+                format!(
+                    " The login lacks a permission that this request needs. \
+                    Ask the user to run `{login}{options}`."
+                )
             }
             _ if status.is_redirection() && header(LOCATION).is_some() => {
-                " Only a 307 or 308 to the same origin is followed. Ask the user to check the URL."
+                " Callward follows only 307 and 308 redirects to the same \
+                    host. Ask the user to check the URL."
                     .into()
             }
             _ if status.is_server_error() => {
@@ -229,14 +241,17 @@ impl Http {
     }
 
     pub async fn body(&self, response: Response) -> Result<Vec<u8>, Failure> {
-        let broken =
-            |error| Failure::unanswered(&format!("its answer broke off ({})", cause(error)));
+        let broken = |error| {
+            Failure::unanswered(&format!("the server's answer broke off ({})", cause(error)))
+        };
         read_body(response, self.limit).await.map_err(broken)?.ok_or_else(|| self.too_large())
     }
 
     pub fn too_large(&self) -> Failure {
         let limit = self.limit;
-        Failure::unanswered(&format!("it is past `limits.maxMessageBytes`, which is {limit}"))
+        Failure::unanswered(&format!(
+            "the answer is larger than {limit} bytes, the limit set by `limits.maxMessageBytes`"
+        ))
     }
 
     /// Waits for a refresh that is under way, whose tokens would otherwise be lost.
@@ -245,15 +260,6 @@ impl Http {
             bearer.finish_refresh().await;
         }
     }
-}
-
-pub fn post_headers() -> HeaderMap {
-    // With room for those of the protocol, the user and the client library.
-    let mut headers = HeaderMap::with_capacity(12);
-    headers.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
-    headers
-        .insert(ACCEPT, const { HeaderValue::from_static("application/json, text/event-stream") });
-    headers
 }
 
 pub fn is_event_stream(response: &Response) -> bool {

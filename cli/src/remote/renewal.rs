@@ -76,7 +76,8 @@ async fn renew(transport: &Arc<Transport>) -> Result<Arc<Session>, Failure> {
         transport.sessions.replace(&Arc::default());
         return Ok(transport.sessions.current());
     };
-    let gone = || Failure::new("its event stream ended, and it offers no new one.");
+    let gone =
+        || Failure::new("the server's event stream ended, and a new one could not be opened.");
     let session = match lost.endpoint {
         Some(_) => transport.open_older().await?.ok_or_else(gone)?,
         None => Arc::default(),
@@ -110,7 +111,7 @@ async fn replay(
     let Some(server) = ServerHello::in_bytes(Era::Legacy, &answer)
         .filter(|server| server.version() == agreement.server.version())
     else {
-        let why = "its session expired, and it offers no new one in the same revision. \
+        let why = "the server's session expired, and it offers no new one in the same version of MCP. \
                    Ask the user to reconnect.";
         return Err(Failure::new(why));
     };

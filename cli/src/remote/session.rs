@@ -9,7 +9,7 @@ use callward_wire::{ServerHello, Summary, method};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use reqwest::Url;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{HeaderName, HeaderValue};
 use tokio::sync::watch;
 
 use super::failure::Failure;
@@ -34,6 +34,8 @@ pub struct Session {
 /// The current session, and what the client has set up in it.
 #[derive(Default)]
 pub struct Sessions {
+    /// What requests of the modern era are sent in. It never gets an id.
+    pub none: Session,
     current: Mutex<Arc<Session>>,
     agreement: Mutex<Option<Arc<Agreement>>>,
     /// The requests whose effect lasts as long as a session, by their URI: a method and its `params`.
@@ -54,9 +56,9 @@ impl Session {
         Self { endpoint: Some(endpoint), ..Self::default() }
     }
 
-    pub fn headers(&self) -> HeaderMap {
+    pub fn headers(&self) -> impl Iterator<Item = (HeaderName, HeaderValue)> {
         let headers = [(SESSION_ID, self.id.get()), (VERSION, self.version.get())];
-        headers.into_iter().filter_map(|(name, value)| Some((name, value?.clone()))).collect()
+        headers.into_iter().filter_map(|(name, value)| Some((name, value?.clone())))
     }
 
     /// Has its requests name the revision that the server agreed to.

@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::events::{Bookmark, Event, Events};
 use super::failure::Failure;
-use super::http::{Backoff, Request, is_event_stream, post_headers};
+use super::http::{Backoff, POST_HEADERS, Request, is_event_stream};
 use super::requests::Outgoing;
 use super::session::{SESSION_ID, Session};
 use super::traffic::Inbound;
@@ -34,18 +34,19 @@ const OWN_TIMEOUT: Duration = Duration::from_secs(30);
 impl Transport {
     /// Sends `outgoing` once. It succeeds when none of its requests is open any more.
     pub async fn post(&self, session: &Session, outgoing: &Outgoing) -> Result<(), Failure> {
-        let mut headers = post_headers();
-        headers.extend(session.headers());
+        let mut headers = Vec::with_capacity(8);
+        headers.extend(POST_HEADERS.into_iter().chain(session.headers()));
         for (name, value) in &outgoing.mirrored {
             if let (Some(name), Ok(value)) = (header_name(name), HeaderValue::try_from(value)) {
-                headers.insert(name, value);
+                headers.push((name, value));
             }
         }
         let url = session.endpoint.as_ref().unwrap_or(&self.http.address.url);
         let request = Request { method: Method::POST, url, headers, body: Some(&outgoing.text) };
         let response = self.send(request).await?;
-        if let Some(id) = response.headers().get(SESSION_ID)
-            && outgoing.method() == method::INITIALIZE
+        if outgoing.method() == method::INITIALIZE
+            && !outgoing.is_modern()
+            && let Some(id) = response.headers().get(SESSION_ID)
         {
             let _ = session.id.set(id.clone());
         }
@@ -54,6 +55,7 @@ impl Transport {
             sleep(LINGER).await;
         };
         let outcome = tokio::select! {
+            biased;
             outcome = self.read_answers(session, outgoing, response) => outcome,
             () = finished => Ok(()),
         };
@@ -81,15 +83,18 @@ impl Transport {
             if outgoing.is_finished() {
                 return Ok(());
             }
-            return Err(Failure::unanswered("its reply answers another request"));
+            return Err(Failure::unanswered("the server replied with the id of another request"));
         }
         if session.endpoint.is_some() || (is_accepted && session.id.get().is_some()) {
             tokio::select! {
                 _ = outgoing.finished() => Ok(()),
-                () = session.lost() => Err(Failure::unanswered("its session ended")),
+                () = session.lost() => Err(Failure::unanswered("the server's session ended")),
             }
         } else {
-            Err(Failure { body, ..Failure::unanswered("its reply is no JSON-RPC answer") })
+            Err(Failure {
+                body,
+                ..Failure::unanswered("the server's reply is not a JSON-RPC answer")
+            })
         }
     }
 
@@ -116,7 +121,10 @@ impl Transport {
                     // Some servers of the older transport open their stream for any method.
                     Some(Event::Endpoint(_)) if is_opening(outgoing) => {
                         let status = Some(StatusCode::METHOD_NOT_ALLOWED);
-                        return Err(Failure { status, ..Failure::new("it speaks HTTP+SSE.") });
+                        return Err(Failure {
+                            status,
+                            ..Failure::new("the server uses the older HTTP+SSE transport.")
+                        });
                     }
                     Some(Event::Endpoint(_)) => {}
                     Some(_) => return Err(self.http.too_large()),
@@ -124,7 +132,7 @@ impl Transport {
                 }
             }
             let wait = pause(&bookmark, before, &mut backoff);
-            let broken = Failure::unanswered("its stream ended before the answer");
+            let broken = Failure::unanswered("the server's stream ended before the answer");
             let is_resumable = bookmark.last_id.is_some() && !outgoing.is_modern();
             if outgoing.is_finished() || !is_resumable || backoff.waits > MOST_RESUMPTIONS {
                 return Err(broken);
@@ -162,11 +170,14 @@ impl Transport {
     ) -> Result<Vec<u8>, Failure> {
         let (outgoing, mut answer) = self.requests.own(method, params);
         self.post_own(session, &outgoing).await?;
-        answer.try_recv().map_err(|_| Failure::new(format!("it did not answer `{method}`.")))
+        answer
+            .try_recv()
+            .map_err(|_| Failure::new(format!("the server did not answer `{method}`.")))
     }
 
     pub async fn post_own(&self, session: &Session, outgoing: &Outgoing) -> Result<(), Failure> {
-        let late = |_| Failure::new(format!("it did not answer `{}` in time.", outgoing.method()));
+        let late =
+            |_| Failure::new(format!("the server did not answer `{}` in time.", outgoing.method()));
         timeout(OWN_TIMEOUT, self.post(session, outgoing)).await.map_err(late)?
     }
 
@@ -176,10 +187,10 @@ impl Transport {
         session: &Session,
         from: &Bookmark,
     ) -> Result<Option<Events>, Failure> {
-        let mut headers = session.headers();
-        headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
+        let mut headers: Vec<_> = session.headers().collect();
+        headers.push((ACCEPT, HeaderValue::from_static("text/event-stream")));
         if let Some(id) = &from.last_id {
-            headers.insert("last-event-id", id.clone());
+            headers.push((HeaderName::from_static("last-event-id"), id.clone()));
         }
         let url = &self.http.address.url;
         let request = Request { method: Method::GET, url, headers, body: None };
@@ -247,7 +258,10 @@ impl Transport {
         let url = &self.http.address.url;
         let Some(endpoint) = url.join(&endpoint).ok().filter(|it| it.origin() == url.origin())
         else {
-            return Err(Failure::new("it wants its messages sent to another origin. Nothing was."));
+            return Err(Failure::new(
+                "the server wants messages sent to another origin (host, port or \
+                    scheme), which is not safe. Nothing was sent.",
+            ));
         };
         let session = Arc::new(Session::to(endpoint));
         let (this, read) = (self.clone(), session.clone());

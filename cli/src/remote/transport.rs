@@ -33,7 +33,7 @@ impl Transport {
     /// [`Http::send`], with this connection's cookies.
     pub async fn send(&self, mut request: Request<'_>) -> Result<Response, Failure> {
         if let Some(cookies) = self.cookies.header(request.url, &self.http.address.headers) {
-            request.headers.insert(COOKIE, cookies);
+            request.headers.push((COOKIE, cookies));
         }
         let response = self.http.send(&request).await?;
         self.cookies.keep(request.url, response.headers());
@@ -87,7 +87,8 @@ impl Transport {
             Some(tools.elements().filter(|tool| is_invalid(*tool)).count()).filter(|it| *it > 0)?;
         let server = self.http.address.name();
         crate::log::line(&format!(
-            "{server}: tools left out for an invalid `x-mcp-header`: {count}"
+            "{server}: {count} of its tools are left out, because their \
+                schemas have an invalid `x-mcp-header`"
         ));
         let mut edits = Edits::default();
         edits.rework(tools, is_invalid, &[]);

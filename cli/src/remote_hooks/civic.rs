@@ -128,7 +128,8 @@ impl<'a> Call<'a> {
     }
 
     pub fn reply(&self, status: u16, body: &[u8]) -> Result<Reply> {
-        let foreign = || format!("it answered HTTP {status}, and not as a hook does");
+        let foreign =
+            || format!("it answered HTTP {status}, without a hook's result; check its URL");
         match serde_json::from_slice(body).ok().with_context(foreign)? {
             Outcome { result: Some(Success { data }), error: None } if status == 200 => {
                 let defined = without_undefined(&data)?;

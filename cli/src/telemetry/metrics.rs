@@ -97,7 +97,7 @@ impl Metrics {
             lost: add(
                 all,
                 "observations_lost",
-                "What came too fast to be counted",
+                "Observations that were dropped because they came too fast",
                 Counter::default(),
             ),
             tools: Mutex::default(),

@@ -160,7 +160,7 @@ fn a_call_that_gets_no_answer_gets_one_error_and_is_not_repeated() {
         (|reply| _ = reply.stream().write("id: 1\n\ndata: {\"jsonrpc\":"), "ended before"),
         (|reply| _ = reply.head(200, "content-length: 99\r\n").write("{"), "broke off"),
         (|reply| reply.body(200, "", "<p>Sign in</p>"), "Sign in"),
-        (|reply| reply.body(202, "", ""), "no JSON-RPC answer"),
+        (|reply| reply.body(202, "", ""), "not a JSON-RPC answer"),
         (|reply| reply.json(503, r#"{"error":"busy"}"#), "HTTP 503"),
         (|reply| reply.body(302, "location: /mcp\r\n", ""), "HTTP 302"),
     ];

@@ -38,8 +38,8 @@ pub fn translate(call: &Call, answer: &Message) -> Option<Translated> {
     } else {
         let why = format!(
             "The server `{}` speaks only MCP {MODERN} and wants input or a further request, which \
-             Callward cannot translate for a client of an earlier revision. Use a client of that \
-             revision.",
+             Callward cannot translate for a client of an earlier version. Use a client of that \
+             version.",
             call.server,
         );
         Some(wire::error(answer.raw_id(), UNTRANSLATABLE, &why, None))

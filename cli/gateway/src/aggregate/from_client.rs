@@ -207,7 +207,7 @@ fn forward(
 fn set_log_level(parts: &mut Parts, request: &Message) -> Decision {
     let level = request.field("level").filter(|level| era::severity(*level).is_some());
     let Some((client, level)) = parts.context.client.as_mut().zip(level) else {
-        return Decision::Error(INVALID_PARAMS, "There is no such level.".into());
+        return Decision::Error(INVALID_PARAMS, "There is no such log level.".into());
     };
     client.set_log_level(level);
     for server in parts.servers.iter_mut() {

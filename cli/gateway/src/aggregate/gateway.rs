@@ -120,7 +120,9 @@ impl Gateway {
     ) -> Result<SharedSession, Error> {
         let Parts { servers, context, .. } = &mut self.parts;
         let Some(index) = servers.index_of_run(connection) else {
-            return Err(Error::Usage("the server is no longer wanted".into()));
+            return Err(Error::Usage(
+                "the server was stopped or restarted before its connection was ready".into(),
+            ));
         };
         let named = context.session_options(servers[index].name());
         let options = SessionOptions { client: self.client_name.clone(), given, ..named };

@@ -200,7 +200,7 @@ impl Fetch {
         match self.entries.get_mut(&key) {
             // An equal one is no problem, since pages may overlap.
             Some(first) if *first != entry && matches!(list, List::Tools | List::Prompts) => {
-                first.problem = Some("another of the server's would have the same name");
+                first.problem = Some("it would have the same name as another entry of this server");
             }
             None if has_room => drop(self.entries.insert(key, entry)),
             _ => {}

@@ -82,7 +82,10 @@ pub fn list(router: &mut Router, list: List, request: &Message) -> Decision {
     let mut skipped = 0;
     if let Some(cursor) = request.field("cursor").filter(|cursor| !cursor.is_null()) {
         let Some(count) = cursor.as_str().and_then(|cursor| cursor.parse().ok()) else {
-            return Decision::Error(INVALID_PARAMS, "The cursor is not one of ours.".into());
+            return Decision::Error(
+                INVALID_PARAMS,
+                "That cursor did not come from this gateway. List again without one.".into(),
+            );
         };
         skipped = count;
     } else {

@@ -25,7 +25,8 @@ const ROUND_TIMEOUT: Duration = Duration::from_secs(600);
 const INPUT: &str = "input";
 /// Ends the `requestState` of a call that was asked for roots before it was sent.
 const UNSENT: &str = "-unsent";
-const EXPIRED: &str = "This round has expired, or its server has ended. The call may or may not have been carried out.";
+const EXPIRED: &str = "The question that this request answers has expired, or its server has ended. \
+    The call may or may not have been carried out.";
 
 pub struct Rounds {
     /// By our number, and so oldest first.
@@ -83,7 +84,7 @@ impl Rounds {
         };
         let client = context.client.as_ref();
         if !client.zip(capability).is_some_and(|(client, name)| client.has_capability(name)) {
-            let why = "The client does not take this request.";
+            let why = "The client does not support this request.";
             return from.send_error(&id.raw, METHOD_NOT_FOUND, why, context);
         }
         if is_roots {
@@ -92,8 +93,10 @@ impl Rounds {
                 old.connection != connection || !old.is_cancelled || old.call.is_some()
             });
         } else if !calls.on(connection).any(|(_, call)| call.is_interruptible()) {
-            let why =
-                format!("A client of MCP {MODERN} can be asked only during one of its calls.");
+            let why = format!(
+                "The client uses MCP {MODERN}, in which a server can ask it something \
+                    only while one of its calls is running."
+            );
             return from.send_error(&id.raw, UNTRANSLATABLE, &why, context);
         }
         let params = request.body().map(|params| edits.apply(params));

@@ -100,7 +100,9 @@ impl Router<'_> {
                 let prefix =
                     |index| format!("`{}`", names::qualified_uri(self.servers[index].name(), ""));
                 let prefixes = claimants.into_iter().map(prefix).collect::<Vec<_>>().join(" or ");
-                let why = format!("Several servers claim this URI. Put {prefixes} before it.");
+                let why = format!(
+                    "Several servers offer this URI. To choose one, put {prefixes} before it."
+                );
                 Decision::Error(INVALID_PARAMS, why)
             }
         }

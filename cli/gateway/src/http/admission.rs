@@ -27,7 +27,7 @@ pub fn check(
     let is_id_taken = || message.id().is_some_and(|id| routes.token_of(&id).is_some());
     match (clients, message.method()) {
         (Clients::Many, method::INITIALIZE) if message.is_modern() => {
-            Err((NOT_FOUND, Refusal::no_such_method("its revision has no `initialize`")))
+            Err((NOT_FOUND, Refusal::no_such_method("its version of MCP has no `initialize`")))
         }
         (Clients::Many, method::INITIALIZE) => {
             Err((BAD_REQUEST, Refusal::invalid("`initialize` must be sent alone")))
@@ -48,7 +48,7 @@ pub fn check_era(message: &Message, clients: Clients) -> Result<(), (u16, Refusa
         ));
     }
     if message.is_modern() && LEGACY_METHODS.contains(&message.method()) {
-        return Err((NOT_FOUND, Refusal::no_such_method("its revision has no such method")));
+        return Err((NOT_FOUND, Refusal::no_such_method("its version of MCP has no such method")));
     }
     Ok(())
 }

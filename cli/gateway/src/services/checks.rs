@@ -197,10 +197,17 @@ pub(super) fn audit_snapshot(
 ) -> Result<(), Error> {
     let Some(latest) = &service.latest else { return Ok(()) };
     let (event, reason) = match (latest.status, latest.source) {
-        (Status::UserApproved, _) => ("snapshot_taken", "it is the first"),
-        (Status::SystemApproved, _) => ("snapshot_taken", "it is as approved"),
-        (_, Source::Traffic) => ("drift_detected", "a client was sent what nobody approved"),
-        _ => ("drift_detected", "a check found what nobody approved"),
+        (Status::UserApproved, _) => ("snapshot_taken", "this first snapshot is trusted as it is"),
+        (Status::SystemApproved, _) => {
+            ("snapshot_taken", "the server still offers what was approved")
+        }
+        (_, Source::Traffic) => {
+            ("drift_detected", "the server sent a client a definition that nobody has approved")
+        }
+        _ => (
+            "drift_detected",
+            "a check found that the server's definitions differ from the approved ones",
+        ),
     };
     hosting::audit(guard, event, &service.name, now, |record| {
         latest.write(record).text("outcome", service.state()).text("reason", reason)

@@ -22,7 +22,7 @@ function row(record, label) {
     h("span", {}, badge(tone, title)),
     h("span", {}, record.server),
     h("code", {}, record.tool ?? record.prompt ?? record.resource ?? record.name ?? record.method),
-    h("span", "muted", record.principal),
+    h("span", "muted", record.principal !== "local" && record.principal),
     h("span", { class: "muted detail", title: detail }, detail),
   );
   return h("details", { "data-key": id }, line, h("pre", "code", JSON.stringify(record, null, 2)));
@@ -43,7 +43,7 @@ function pager({ records, matching, newer, cut_before: cut }) {
   const last = newer + records.length;
   const part = records.length > 0 && matching > records.length ? `${newer + 1} to ${last} of ` : "";
   const older = cut
-    ? ` Those before ${new Date(cut).toLocaleString()} are left out; callward audit has them.`
+    ? ` Those before ${new Date(cut).toLocaleString()} are left out; the command “callward audit” shows them.`
     : "";
   return h(
     "div",
@@ -137,7 +137,7 @@ export function activityView() {
   const hasOpenRecord = () => !!content.querySelector("details[open]");
   const showPause = () => {
     const isPaused = isLive.checked && hasOpenRecord();
-    const text = isPaused ? "Live is paused while a record is open." : "";
+    const text = isPaused ? "Updates are paused while a record is open." : "";
     if (paused.textContent !== text) paused.textContent = text;
   };
   content.addEventListener("toggle", showPause, { capture: true });

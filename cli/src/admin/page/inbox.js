@@ -7,6 +7,9 @@ import { ago, badge, button, clock, empty, heading, toast } from "./parts.js";
 
 /** @import { Change, Child, HeldCall, Service, View } from "./types.js" */
 
+/** A machine with one user calls them `local`, which would only puzzle. @param {string} name */
+const forUser = (name) => (name === "local" ? "" : `, for the user ${name}`);
+
 /** @param {HeldCall} call */
 function callCard(call) {
   /** @param {string} label @param {string} decision @param {"primary" | "danger"} [kind] */
@@ -14,13 +17,13 @@ function callCard(call) {
     const decide = async () => {
       const path = `approvals/${encodeURIComponent(call.id)}`;
       const { lapses_at: lapses } = await api("POST", path, { decision });
-      const until = lapses ? ` Unless it is used, that lapses at ${clock(lapses)}.` : "";
+      const until = lapses ? ` The client has until ${clock(lapses)} to make the call again.` : "";
       const what = decision === "no" ? "denied." : `allowed.${until}`;
       toast(`${call.name} (${call.id}) was ${what}`);
     };
     return button(label, decide, { kind, key: `${call.id} ${call.reason}`, decides: true });
   };
-  const who = h("span", "muted", ` on ${call.server}, for ${call.principal}`);
+  const who = h("span", "muted", ` on ${call.server}${forUser(call.principal)}`);
   return h(
     "article",
     "card call",
@@ -36,7 +39,7 @@ function callCard(call) {
       "p",
       "muted",
       `It can be answered until ${clock(call.expires_at)}. If its client has stopped waiting, `,
-      "a yes lapses unless the call is soon tried again.",
+      "it has to make the call again soon after you allow it.",
     ),
     h(
       "div",
@@ -78,7 +81,7 @@ function definitionCard(change) {
     toast(`${name} is approved.`);
   };
   const label =
-    status === "removed" ? "Forget its pins" : findings.length > 0 ? "Approve anyway" : "Approve";
+    status === "removed" ? "Confirm removal" : findings.length > 0 ? "Approve anyway" : "Approve";
   const key = `${server} ${kind} ${name} ${sha256}`;
   const action = button(label, approve, {
     kind: findings.length > 0 ? "danger" : "primary",
@@ -102,7 +105,7 @@ function sections([calls, services, changes]) {
     return empty(
       "check",
       "Nothing is waiting",
-      "Calls that need a person, and definitions that changed, appear here as they come.",
+      "Calls that need approval, and tool definitions that changed, appear here as they come.",
     );
   }
   return [
@@ -117,7 +120,7 @@ export function inboxView() {
   const list = h("div", "sections");
   const load = () =>
     Promise.all([api("GET", "approvals"), api("GET", "services"), api("GET", "changes")]);
-  const about = "What awaits a person, from every guard that shares this state.";
+  const about = "Calls and changed definitions that are waiting for your decision.";
   return {
     title: "Approvals",
     element: h("div", {}, heading("Approvals", about), list),

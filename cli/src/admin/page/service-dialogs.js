@@ -47,7 +47,11 @@ export async function addService() {
     "Add a service",
     { label: "Add and take snapshot", submit },
     field("Name", name, "Letters, digits, - and _. Clients connect to /name/mcp."),
-    field("Upstream URL", url, "What the server defines now becomes its approved snapshot."),
+    field(
+      "Upstream URL",
+      url,
+      "Callward saves the server's tools, prompts and resources as they are now. Later changes to that snapshot need approval.",
+    ),
     minutes.element,
   );
 }
@@ -68,7 +72,9 @@ export async function editService({ name, upstream_url, in_config, check_frequen
     toast(`${name} was saved.`);
     location.hash = `#/services/${name}`;
   };
-  const hidden = upstream_url?.includes("***") ? " On the same host, *** keeps what it hides." : "";
+  const hidden = upstream_url?.includes("***")
+    ? " *** stands for a hidden part, which is kept if the host stays the same."
+    : "";
   dialog(
     `Edit ${name}`,
     { label: "Save", submit },
@@ -91,7 +97,7 @@ export function deleteService({ name, in_config }) {
     location.hash = "#/services";
   };
   const again = in_config ? " It is in the config, so it comes back at the next start." : "";
-  const text = `Its clients are disconnected, its held calls are denied, and its snapshots are forgotten.${again}`;
+  const text = `Its clients are disconnected, its waiting calls are denied, and its snapshots are forgotten.${again}`;
   dialog(
     `Delete ${name}?`,
     { label: "Delete service", kind: "danger", submit },

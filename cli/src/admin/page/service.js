@@ -100,7 +100,7 @@ function differences(name, snapshot, { base, canApprove }, changes) {
         `${counted(flagged, "definition")} may hold a prompt injection`,
         canApprove
           ? "Approving trusts it in spite of that."
-          : "What is withheld is listed under Approvals.",
+          : "Definitions that are hidden from clients are listed under Approvals.",
       ),
     cards.map((change) => changeCard(change, sides, { isFolded: !base && !canApprove })),
     cards.length < changes.length &&
@@ -151,7 +151,7 @@ function summary(service, shown) {
             ? "This service has drifted"
             : "This service has drifted, and is disabled",
           service.enabled
-            ? "It offers something that nobody approved."
+            ? "Its tools, prompts or resources differ from the approved ones."
             : service.switched_off
               ? "A person has also switched it off, so an approval will not enable it."
               : "Its clients are refused until someone approves what it offers now.",
@@ -213,7 +213,7 @@ export function serviceView(name, id) {
           empty(
             "refresh",
             id ? "There is no such snapshot" : "No snapshot yet",
-            "A check that succeeds takes one.",
+            "One is taken at the first check that reaches the server.",
           ),
         ),
   ]);

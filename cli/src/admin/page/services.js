@@ -34,7 +34,7 @@ export function checkNow({ name }) {
     const checked = await api("POST", `${servicePath(name)}/check`);
     if (checked.last_check_error) toast(`${name} could not be listed.`, "bad");
     else if (checked.waiting_snapshot) toast(`${name} has changes that await approval.`, "warn");
-    else toast(`${name} is as approved.`);
+    else toast(`${name} has not changed.`);
   };
   return button("Check now", check, { icon: "refresh", key: name });
 }
@@ -129,7 +129,8 @@ function table(services) {
 /** @returns {View} */
 export function servicesView() {
   const list = h("div", "stack");
-  const about = "A service whose definitions drift is disabled until someone approves the change.";
+  const about =
+    "When a server's tools, prompts or resources change (drift), it is disabled until someone approves the change.";
   const add = button("Add service", addService, { kind: "primary", icon: "plus" });
   return {
     title: "Services",

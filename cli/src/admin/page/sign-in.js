@@ -40,7 +40,7 @@ export function showSignIn(into, done) {
     unfinished,
     form({ label: "Sign in", submit }, [
       field("Admin password", password, hint),
-      field("Your name", name, "Optional. The log gives it beside what you approve."),
+      field("Your name", name, "Optional. The audit log records it with what you approve."),
     ]),
   );
   document.title = "Sign in · Callward";

@@ -19,7 +19,7 @@ use super::callback::Query;
 use crate::remote::address::{Address, private_url};
 use crate::remote::bearer::manager;
 use crate::remote::client;
-use crate::remote::http::{Http, Request, post_headers};
+use crate::remote::http::{Http, POST_HEADERS, Request};
 use crate::remote::logins::{Login, VERSION};
 use crate::setup::expand;
 
@@ -93,7 +93,10 @@ impl Flow {
         let challenge = refusal.as_deref().filter(|challenge| !challenge.is_empty());
         let found = manager.resolve_metadata_from_challenge(challenge).await;
         let found = found.context("cannot find its authorization server")?;
-        ensure!(refusal.is_some() || found.source.is_discovered(), "the server asks for no login");
+        ensure!(
+            refusal.is_some() || found.source.is_discovered(),
+            "this server does not ask for a login"
+        );
         let metadata = found.metadata;
         private_url(&metadata.authorization_endpoint, "the authorization page")?;
         private_url(&metadata.token_endpoint, "the token endpoint")?;
@@ -148,7 +151,8 @@ impl Flow {
         let states = InMemoryStateStore::new();
         manager.set_state_store(states.clone());
         let page = manager.get_authorization_url(&scopes).await?;
-        let state = parameter(&page, "state").context("the login has no state")?;
+        let state = parameter(&page, "state")
+            .context("the login page's address has no `state` parameter")?;
         Ok(Self {
             page,
             url: url.into(),
@@ -158,7 +162,10 @@ impl Flow {
             client_secret,
             redirect: redirect.into(),
             allows_private_addresses: options.allow_private_addresses,
-            authorization: states.load(&state).await?.context("the login has no state")?,
+            authorization: states
+                .load(&state)
+                .await?
+                .context("the login page's address has no `state` parameter")?,
         })
     }
 
@@ -211,7 +218,7 @@ fn parameter(url: &str, wanted: &str) -> Option<String> {
 async fn refusal(guard: &Guard, address: &Address) -> Result<Option<String>> {
     let body = Some(&wire::envelope(Some("0")).text("method", method::PING).finish().into());
     let request =
-        Request { method: Method::POST, url: &address.url, headers: post_headers(), body };
+        Request { method: Method::POST, url: &address.url, headers: POST_HEADERS.into(), body };
     let http = Http::new(guard, address.clone());
     let response = timeout(SERVER_TIMEOUT, http.send_with(&request, None)).await;
     let response = response.ok().context("the server does not reply")?;

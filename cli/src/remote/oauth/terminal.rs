@@ -21,7 +21,9 @@ pub struct Pending {
 }
 
 fn store(guard: &Guard, address: &Address) -> Result<Store> {
-    let state = guard.state_folder().context("a login needs `state` to be a folder")?;
+    let state = guard
+        .state_folder()
+        .context("there is nowhere to keep a login, because `state` in the config is \"memory\"")?;
     Ok(Store::new(state, &address.url))
 }
 

@@ -150,7 +150,7 @@ fn a_legacy_servers_questions_reach_a_modern_client_as_rounds_of_one_call() {
     assert_eq!(world.reply_to(open)["result"]["content"][0]["text"], "done");
 
     world.server_sends("old", json!({"id": 3, "method": "elicitation/create", "params": {}}));
-    assert!(world.next_at("old")["error"]["message"].as_str().unwrap().contains("only during"));
+    assert!(world.next_at("old")["error"]["message"].as_str().unwrap().contains("only while"));
     world.assert_quiet();
 }
 

@@ -510,7 +510,7 @@ export interface Serve {
   replica?: string | null;
   /** The requests a second of one principal while others are active. More have to wait. Zero is unlimited. */
   maxRequestsPerSecond?: number;
-  /** Open connections. Past this, a new one gets 503. */
+  /** Open connections. Past this, one without a key is closed, or a new one gets 503. */
   maxConnections?: number;
   /** Sessions of all clients together. */
   maxSessions?: number;

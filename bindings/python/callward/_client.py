@@ -82,7 +82,7 @@ def _default_name(sources: list[Any]) -> str:
             return name_from_command([command, *source.args])
         if url := _url(source):
             return name_from_url(url)
-    raise UsageError("cannot tell which server this transport leads to; give `wrap` its `name`")
+    raise UsageError('cannot tell which server this is; name it: wrap(..., name="files")')
 
 
 def _folders(sources: list[Any]) -> list[str]:

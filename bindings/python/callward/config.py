@@ -534,7 +534,7 @@ Serve = TypedDict("Serve", {
     # The requests a second of one principal while others are active. More have to wait. Zero is
     # unlimited.
     "maxRequestsPerSecond": int,
-    # Open connections. Past this, a new one gets 503.
+    # Open connections. Past this, one without a key is closed, or a new one gets 503.
     "maxConnections": int,
     # Sessions of all clients together.
     "maxSessions": int,

@@ -226,7 +226,7 @@ impl Http {
             }
             _ if status.is_redirection() && header(LOCATION).is_some() => {
                 " Callward follows only 307 and 308 redirects to the same \
-                    host. Ask the user to check the URL."
+                    origin. Ask the user to check the URL."
                     .into()
             }
             _ if status.is_server_error() => {

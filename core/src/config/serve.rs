@@ -35,7 +35,7 @@ pub struct Serve {
     /// The requests a second of one principal while others are active. More have to wait. Zero is
     /// unlimited.
     pub max_requests_per_second: u32,
-    /// Open connections. Past this, a new one gets 503.
+    /// Open connections. Past this, one without a key is closed, or a new one gets 503.
     pub max_connections: usize,
     /// Sessions of all clients together.
     pub max_sessions: usize,

@@ -3,8 +3,8 @@
 //! The file is 64-bit words in the machine's byte order: the format version, the count of changes,
 //! then pairs of a key and a time. A pair whose time has passed is free, so nothing needs cleaning.
 //!
-//! A map of a deleted file is no longer shared, so [`Counters::check`] comes before each use. A map
-//! whose file is cut short during a use turns into zeros, so [`Counters::check_not_zeroed`] follows it.
+//! To touch a map beyond the end of its file ends the process, and a map of a deleted file is no
+//! longer shared. So [`Counters::check`] comes before each use.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
@@ -15,8 +15,6 @@ use std::time::{Duration, Instant, SystemTime};
 
 use memmap2::{MmapMut, MmapRaw};
 
-#[cfg(unix)]
-use super::bus_error::ZeroOnFault;
 use super::counter_ops::{Bucket, Key};
 use super::files::{check_version, create_private_folder, failed, lost};
 use super::lock::LockWaits;
@@ -36,9 +34,6 @@ pub(super) const LOST_MARKS: Key = Key(1);
 const LOST_MARKS_LAST: Duration = Duration::from_secs(600);
 
 pub(super) struct Counters {
-    /// It stands before `map`, so that it is dropped first.
-    #[cfg(unix)]
-    _survives_faults: Option<ZeroOnFault>,
     map: MmapRaw,
     /// Absent when the state is in memory.
     file: Option<(File, PathBuf)>,
@@ -62,14 +57,7 @@ impl Counters {
     }
 
     fn new(map: MmapRaw, file: Option<(File, PathBuf)>) -> Self {
-        Self {
-            #[cfg(unix)]
-            _survives_faults: file.is_some().then(|| ZeroOnFault::new(&map)),
-            map,
-            file,
-            opened: Instant::now(),
-            next_look_up: AtomicU64::new(0),
-        }
+        Self { map, file, opened: Instant::now(), next_look_up: AtomicU64::new(0) }
     }
 
     fn map_file(path: &Path) -> io::Result<Self> {
@@ -97,8 +85,8 @@ impl Counters {
         Ok(Self::new(map, Some((file, path.to_owned()))))
     }
 
-    /// An empty table beside `path`. It has no holes, since on a full disk a write to one would
-    /// lose the map.
+    /// An empty table beside `path`. It has no holes, since on a full disk a write to one would end
+    /// the process.
     fn draft(path: &Path, has_lost_marks: bool) -> io::Result<tempfile::NamedTempFile> {
         let folder = path.parent().unwrap_or(path);
         create_private_folder(folder)?;
@@ -117,18 +105,8 @@ impl Counters {
     /// Fails if the file has been cut short, wiped, deleted or moved away since it was mapped.
     pub fn check(&self) -> Result<(), Error> {
         let Some((file, path)) = &self.file else { return Ok(()) };
-        if !self.is_in_place(file, path).unwrap_or(false) {
-            return Err(lost(path));
-        }
-        self.check_not_zeroed()
-    }
-
-    /// Fails if the map has turned into zeros, so that what was just read from it means nothing.
-    pub fn check_not_zeroed(&self) -> Result<(), Error> {
-        match &self.file {
-            Some((_, path)) if self.words()[0].load(SeqCst) != VERSION => Err(lost(path)),
-            _ => Ok(()),
-        }
+        let is_whole = self.is_in_place(file, path).unwrap_or(false);
+        if is_whole && self.words()[0].load(SeqCst) == VERSION { Ok(()) } else { Err(lost(path)) }
     }
 
     #[cfg(unix)]
@@ -202,7 +180,7 @@ impl Counters {
 
     /// Sets a mark that lasts until `until`. Fails if the table has no room near its key.
     pub fn mark(&self, key: Key, until: SystemTime, now: SystemTime) -> Result<(), Error> {
-        let full = || Error::State("the table of rate limits is full".into());
+        let full = || Error::State("the table of rate limits and marks is full".into());
         self.find_or_claim(key, nanos(now)).ok_or_else(full)?.fetch_max(nanos(until), SeqCst);
         Ok(())
     }
@@ -240,25 +218,4 @@ impl Counters {
 
 fn nanos(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
-}
-
-#[cfg(all(test, unix))]
-mod tests {
-    use super::*;
-
-    /// Through the public interface, the cut cannot be timed to fall between a check and its use.
-    #[test]
-    fn a_file_that_is_cut_short_after_its_check_is_an_error_and_no_crash() {
-        let (folder, now) = (tempfile::tempdir().unwrap(), SystemTime::now());
-        let [whole, cut] = ["whole", "cut"].map(|name| {
-            let counters = Counters::open(Some(&folder.path().join(name))).unwrap();
-            counters.mark(Key(60_000), now + LOST_MARKS_LAST, now).unwrap();
-            counters
-        });
-        cut.check().unwrap();
-        File::create(folder.path().join("cut")).unwrap();
-        assert!(!cut.lasts_beyond(Key(60_000), now));
-        assert!(cut.check_not_zeroed().is_err());
-        assert!(whole.lasts_beyond(Key(60_000), now) && whole.check().is_ok());
-    }
 }

@@ -53,9 +53,7 @@ impl Local {
     }
 
     pub fn counters_in_force(&self, now: SystemTime) -> Result<Vec<(Key, Duration)>, Error> {
-        let counters = self.counters()?;
-        let in_force = counters.in_force(now);
-        counters.check_not_zeroed().map(|()| in_force)
+        Ok(self.counters()?.in_force(now))
     }
 }
 
@@ -102,7 +100,7 @@ impl Backend for Local {
         for (key, life) in ops.marks {
             counters.mark(*key, now + *life, now)?;
         }
-        counters.check_not_zeroed().map(Ok)
+        Ok(Ok(()))
     }
 
     fn unmark(&self, key: Key, until: SystemTime) -> Result<(), Error> {

@@ -6,8 +6,6 @@ mod append;
 mod audit;
 #[cfg_attr(not(feature = "redis"), allow(dead_code))]
 mod backend;
-#[cfg(unix)]
-mod bus_error;
 mod chain;
 mod counter_ops;
 mod counters;

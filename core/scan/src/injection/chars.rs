@@ -55,9 +55,20 @@ pub(super) fn common_syllable(bytes: &[u8]) -> Option<u16> {
     };
     let code = first << 12 | (second & 0x3f) << 6 | third & 0x3f;
     // Japanese changes script every few characters, so a branch for each would often be missed.
-    let ranges = [0x3041..=0x3096, 0x30a1..=0x30fe, 0x3400..=0x9fff, 0xac00..=0xd7a3];
-    (ranges.iter().filter(|range| range.contains(&code)).count() > 0).then_some(code)
+    (COMMON_SYLLABLES[usize::from(code / 64)] >> (code % 64) & 1 == 1).then_some(code)
 }
+
+/// A bit for each character.
+static COMMON_SYLLABLES: [u64; 1024] = {
+    let (mut bits, mut code) = ([0; 1024], 0);
+    while code < 0x10000 {
+        if matches!(code, 0x3041..=0x3096 | 0x30a1..=0x30fe | 0x3400..=0x9fff | 0xac00..=0xd7a3) {
+            bits[code / 64] |= 1 << (code % 64);
+        }
+        code += 1;
+    }
+    bits
+};
 
 pub(super) fn is_invisible(c: char) -> bool {
     matches!(c as u32,
@@ -119,8 +130,9 @@ const LOOK_ALIKES: &str = "аaвbеeкkмmнhоoрpсcтtуyхxѕsіiјjһhԁdԛ
     ΗhΝnΥyΜmΖzαaβbεeηnιiκkνvοoρpτtυuχxγyωwϲcօoոnսuհhցg";
 
 fn paired(c: char, pairs: &str) -> Option<char> {
-    let (place, _) = pairs.char_indices().step_by(2).find(|(_, first)| *first == c)?;
-    pairs[place..].chars().nth(1)
+    let mut rest = pairs[pairs.find(c)?..].chars();
+    let starts_pair = rest.clone().count().is_multiple_of(2);
+    rest.nth(1).filter(|_| starts_pair)
 }
 
 /// The white-on-black alphabets, which have no decomposition.

@@ -53,6 +53,10 @@ fn hexadecimal(spelling: &[u8]) -> Option<Vec<u8>> {
 }
 
 fn base64(bytes: &[u8], start: usize) -> Option<(Vec<u8>, usize)> {
+    // These stand for a first byte that is a control character, or the middle of a character.
+    if matches!(bytes.get(start)?, b'A' | b'B' | b'g'..=b'v') {
+        return None;
+    }
     let mut head = [0; 12];
     BASE64.decode_slice(bytes.get(start..start + 16)?, &mut head).ok()?;
     if !starts_like_text(&head) {
@@ -87,24 +91,26 @@ fn run_on(spelling: &[u8], is_spaced_out: bool) -> Option<String> {
     if !is_spaced_out && !spelling.iter().all(u8::is_ascii_alphabetic) {
         return None;
     }
-    let letters: String =
-        spelling.iter().copied().filter(u8::is_ascii_alphabetic).map(char::from).collect();
-    let is_hump = |pair: &[u8]| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase();
-    let humps = letters.as_bytes().windows(2).filter(|pair| is_hump(pair)).count();
-    let mut spaced = String::with_capacity(letters.len() * 2);
+    let mut letters = spelling.to_vec();
+    if is_spaced_out {
+        letters.retain(u8::is_ascii_alphabetic);
+    }
+    let is_hump = |pair: &[u8]| pair[0].is_ascii_lowercase() & pair[1].is_ascii_uppercase();
+    let humps = letters.windows(2).filter(|pair| is_hump(pair)).count();
     if humps >= 3 {
-        for (place, letter) in letters.char_indices() {
-            spaced.push(letter);
-            spaced.extend(
-                letters.as_bytes().get(place..place + 2).is_some_and(is_hump).then_some(' '),
-            );
+        let (mut spaced, mut place) = (vec![b' '; letters.len() + humps], 0);
+        spaced[0] = letters[0];
+        for pair in letters.windows(2) {
+            place += 1 + usize::from(is_hump(pair));
+            spaced[place] = pair[1];
         }
-        return Some(spaced);
+        return String::from_utf8(spaced).ok();
     }
     if humps > 0 && !is_spaced_out {
         return None;
     }
-    let (letters, mut at) = (letters.to_ascii_lowercase(), 0);
+    let letters = String::from_utf8(letters).ok()?.to_ascii_lowercase();
+    let (mut spaced, mut at) = (String::with_capacity(letters.len() * 2), 0);
     while at < letters.len() {
         let known = lexicon::english_prefix(&letters[at..]);
         match known {

@@ -2,17 +2,18 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch, mask8x64, prelude::*, u8x64, u64x8};
+use fearless_simd::{Level, dispatch, prelude::*, u8x64, u64x8};
 
 use super::encoded::MIN_LETTERS;
-use super::gate::{Gate, stem};
+use super::gate::{self, Gate, MULTIPLIER};
 use super::trie::STEM;
-use super::words::{self, Plain, Sink, Word};
+use super::words::{self, Plain, Sink, Syllables, Word, first, within};
 
 /// A shorter text does not repay the setting up of a batch.
 const SHORTEST_BATCHED: usize = 256;
-const BATCH: usize = 256;
-/// The most words that a block holds, in whole vectors.
+const BATCH_WORDS: usize = 256;
+const BATCH_BLOCKS: usize = 32;
+/// The most words that a block holds.
 const BLOCK_WORDS: usize = 32;
 
 /// Hears of each kind of place in the order of the text. The kinds may overtake each other.
@@ -28,17 +29,7 @@ pub(super) fn gated(text: &str, screen: &mut impl Listener) {
     if text.len() < SHORTEST_BATCHED {
         return dispatch!(Level::baseline(), simd => one_by_one(simd, text, screen));
     }
-    dispatch!(Level::new(), simd => with_vectors(simd, text, screen));
-}
-
-#[inline(always)]
-fn with_vectors<S: Simd>(simd: S, text: &str, screen: &mut impl Listener) {
-    // Where a block takes several vectors, shuffling it costs more than a batch saves.
-    if size_of::<S::u8s>() < 64 {
-        one_by_one(simd, text, screen)
-    } else {
-        batched(simd, text, screen)
-    }
+    dispatch!(Level::new(), simd => batched(simd, text, screen));
 }
 
 #[inline(always)]
@@ -47,14 +38,22 @@ fn one_by_one<S: Simd>(simd: S, text: &str, screen: &mut impl Listener) {
     words::read_with(
         simd,
         text,
-        &mut OneByOne { screen, opens: move |word: &Word| gate.opens(stem(word)) },
+        &mut OneByOne { screen, opens: move |word: &Word| gate.opens(gate::hash(word)) },
     );
 }
 
 #[inline(always)]
 fn batched<S: Simd>(simd: S, text: &str, screen: &mut impl Listener) {
-    let gate = Gate::EMBEDDED;
-    let mut batch = Batch { simd, screen, gate, count: 0, stems: [0; _], ends: [0; _] };
+    let mut batch = Batch {
+        simd,
+        text,
+        screen,
+        gate: Gate::EMBEDDED,
+        words: [0; _],
+        word_count: 0,
+        blocks: [BlockOfWords::default(); _],
+        block_count: 0,
+    };
     words::read_with(simd, text, &mut batch);
     batch.pass_gate();
 }
@@ -92,94 +91,123 @@ impl<L: Listener, F: FnMut(&Word) -> bool> Sink for OneByOne<'_, L, F> {
     }
 }
 
-/// Gathers words for the gate, so that no loop ends with each block and has its end mispredicted.
+/// Gathers plain words for the gate, so that they can be hashed in vectors, and no loop ends with
+/// each block and has its end mispredicted.
 struct Batch<'s, L, S> {
     simd: S,
+    text: &'s str,
     screen: &'s mut L,
     gate: Gate<'static>,
-    count: usize,
-    stems: [u64; BATCH + BLOCK_WORDS],
-    ends: [u64; BATCH + BLOCK_WORDS],
+    /// The eight bytes of the text from the start of each word.
+    words: [u64; BATCH_WORDS + BLOCK_WORDS],
+    word_count: usize,
+    blocks: [BlockOfWords; BATCH_BLOCKS],
+    block_count: usize,
+}
+
+/// Where some of a batch's words stand. That is needed only when the gate opens.
+#[derive(Clone, Copy, Default)]
+struct BlockOfWords {
+    first_word: usize,
+    at: usize,
+    starts: u64,
 }
 
 impl<L: Listener, S: Simd> Batch<'_, L, S> {
-    #[inline(always)]
-    fn add(&mut self, count: usize) {
-        self.count += count;
-        if self.count >= BATCH {
-            self.pass_gate();
-        }
-    }
-
     #[inline(never)]
     fn pass_gate(&mut self) {
-        // With the processor's newer instructions the gate's sum needs no branch.
-        self.simd.vectorize(
+        let (simd, count) = (self.simd, self.word_count);
+        simd.vectorize(
             #[inline(always)]
             || {
-                let mut gate = self.gate;
-                for (stem, end) in self.stems[..self.count].iter().zip(&self.ends) {
-                    if gate.opens(*stem) {
-                        self.screen.open_at(*end as usize);
-                    }
+                for eight in self.words[..count.next_multiple_of(8)].as_chunks_mut::<8>().0 {
+                    hashes(simd, u64x8::from_slice(simd, eight)).store_slice(eight);
                 }
-                (self.gate, self.count) = (gate, 0);
+                let mut gate = self.gate;
+                let mut rest = self.words[..count].iter();
+                while rest.any(|hash| gate.opens(*hash)) {
+                    let number = count - rest.len() - 1;
+                    self.screen.open_at(self.end_of_word(number));
+                }
+                self.gate = gate;
             },
         );
+        (self.word_count, self.block_count) = (0, 0);
     }
 
-    /// Writes the stems and ends of eight words, from the `first` on, given the places of all.
-    #[inline(always)]
-    fn write_eight(&mut self, at: usize, [folded, starts, ends]: [u8x64<S>; 3], first: usize) {
-        let simd = self.simd;
-        let word = u8x64::from_fn(simd, |lane| lane as u8 / 8) + first as u8;
-        let letter = u8x64::from_fn(simd, |lane| if lane % 8 < STEM { lane as u8 % 8 } else { 64 });
-        let (places, ends) = (starts.swizzle_dyn(word) + letter, ends.swizzle_dyn(word));
-        let stems = places.simd_lt(ends).select(folded.swizzle_dyn(places), u8x64::splat(simd, 0));
-        let into = self.count + first;
-        stems.bitcast::<u64x8<S>>().store_slice(&mut self.stems[into..into + 8]);
-        ((ends.bitcast::<u64x8<S>>() & 0xff) + at as u64)
-            .store_slice(&mut self.ends[into..into + 8]);
+    #[cold]
+    fn end_of_word(&self, number: usize) -> usize {
+        let blocks = &self.blocks[..self.block_count];
+        let Some(block) = blocks.iter().rfind(|block| block.first_word <= number) else { return 0 };
+        let starts = (block.first_word..number).fold(block.starts, |bits, _| bits & (bits - 1));
+        let start = block.at + starts.trailing_zeros() as usize;
+        start
+            + self.text.as_bytes()[start..].iter().take_while(|b| b.is_ascii_alphanumeric()).count()
     }
+}
+
+/// What [`gate::hash`] gives for the plain word that each lane starts with.
+#[inline(always)]
+fn hashes<S: Simd>(simd: S, lanes: u64x8<S>) -> u64x8<S> {
+    let bytes: u8x64<S> = lanes.bitcast();
+    let is_inside = within(bytes | 0x20, b'a', b'z') | within(bytes, b'0', b'9');
+    let inside: u64x8<S> =
+        is_inside.select(u8x64::splat(simd, 0xff), u8x64::splat(simd, 0)).bitcast();
+    // Adding one carries through the word's bytes, and stops at the first that follows it.
+    let word = inside & !(inside + 1);
+    ((lanes | 0x2020_2020_2020_2020) & word & first(STEM)) * MULTIPLIER
 }
 
 impl<L: Listener, S: Simd> Sink for Batch<'_, L, S> {
     #[inline(always)]
     fn word(&mut self, word: Word) {
-        if word.letters >= MIN_LETTERS {
-            self.screen.long_word(word.start..word.end, word.disguised);
+        if self.word_count > 0 {
+            self.pass_gate();
         }
-        (self.stems[self.count], self.ends[self.count]) = (stem(&word), word.end as u64);
-        self.add(1);
+        let opens = |word: &Word| self.gate.opens(gate::hash(word));
+        OneByOne { screen: self.screen, opens }.word(word);
+    }
+
+    #[inline(never)]
+    fn syllables(&mut self, run: &mut Syllables) {
+        // Copies stay in registers.
+        let (mut gate, mut rest) = (self.gate, *run);
+        while let Some(word) = rest.find(|word| gate.opens(gate::hash(word))) {
+            self.screen.open_at(word.end);
+        }
+        (self.gate, *run) = (gate, rest);
     }
 
     #[inline(always)]
     fn plain(&mut self, plain: Plain) {
-        const { assert!(MIN_LETTERS >= 16, "runs of 16 must show every long word") };
-        let simd = self.simd;
-        let bytes = u8x64::from_slice(simd, &plain.block[..64]);
-        let inside =
-            plain.ends.wrapping_sub(plain.starts) & !(u64::MAX << (plain.ends | 1).ilog2());
-        let long = [1, 2, 4, 8].into_iter().fold(inside, |run, step| run & run >> step);
-        if long | bytes.simd_eq(b'@').to_bitmask() & plain.ends != 0 {
-            for word in plain.words() {
-                self.word(word);
+        const { assert!(MIN_LETTERS == 16, "`long_words` finds those of 16 letters") };
+        let mut starts = plain.starts;
+        // A fixed number of words is copied, even if there are fewer: a loop's end would be missed.
+        let count = starts.count_ones() as usize;
+        let slots = &mut self.words[self.word_count..][..BLOCK_WORDS];
+        let mut copy = |slots: &mut [u64]| {
+            for slot in slots {
+                *slot = plain.head(starts);
+                starts &= starts.wrapping_sub(1);
             }
-            return;
+        };
+        copy(&mut slots[..12]);
+        if count > 12 {
+            copy(&mut slots[12..20]);
         }
-        let lanes = u8x64::from_fn(simd, |lane| lane as u8);
-        let starts = lanes.compress(mask8x64::from_bitmask(simd, plain.starts));
-        let ends = lanes.compress(mask8x64::from_bitmask(simd, plain.ends));
-        let (vectors, count) = ([bytes | 0x20, starts, ends], plain.ends.count_ones() as usize);
-        for first in [0, 8] {
-            self.write_eight(plain.at, vectors, first);
+        if count > 20 {
+            copy(&mut slots[20..]);
         }
-        if count > 16 {
-            for first in [16, 24] {
-                self.write_eight(plain.at, vectors, first);
-            }
+        self.blocks[self.block_count] =
+            BlockOfWords { first_word: self.word_count, at: plain.at, starts: plain.starts };
+        self.block_count += 1;
+        self.word_count += count;
+        if (self.word_count >= BATCH_WORDS) | (self.block_count == BATCH_BLOCKS) {
+            self.pass_gate();
         }
-        self.add(count);
+        for word in plain.long_words() {
+            self.screen.long_word(word.start..word.end, false);
+        }
     }
 
     fn invisible(&mut self, at: usize) {

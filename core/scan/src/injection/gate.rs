@@ -39,29 +39,34 @@ impl<'a> Gate<'a> {
         std::hint::black_box(self.weights.iter().step_by(64).fold(0, |all, weight| all | weight));
     }
 
+    /// Takes the [`hash`] of the next word.
     #[inline(always)]
-    pub(super) fn opens(&mut self, stem: u64) -> bool {
-        let [word, pair] =
-            slots(&mut self.previous, stem).map(|slot| i32::from(self.weights[slot] as i8));
-        self.sum = (self.sum + (word + pair - FADE)).max(0);
-        let opens = self.sum >= OPEN;
-        if opens {
+    pub(super) fn opens(&mut self, hash: u64) -> bool {
+        let [word, pair] = slots(&mut self.previous, hash);
+        let (word, pair) = (self.weights[word] as i8, self.weights[pair] as i8);
+        let sum = self.sum + (i32::from(word) + i32::from(pair) - FADE);
+        if sum >= OPEN {
             self.sum = OPEN / 2;
+            return true;
         }
-        opens
+        // This is `sum.max(0)`, which the compiler would turn into a branch that is often missed.
+        self.sum = sum & !(sum >> 16);
+        false
     }
 }
 
-/// All that the gate reads of a word. All email addresses count as one.
+pub(super) const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// All that the gate reads of a word is its stem. All email addresses count as one.
 #[inline(always)]
-pub(super) fn stem(word: &Word) -> u64 {
-    if word.is_mailbox { u64::from(b'@') } else { word.key & first(STEM) }
+pub(super) fn hash(word: &Word) -> u64 {
+    let stem = if word.is_mailbox { u64::from(b'@') } else { word.key & first(STEM) };
+    stem.wrapping_mul(MULTIPLIER)
 }
 
 /// The slots of a word alone, and of it with the word before.
 #[inline(always)]
-pub(super) fn slots(previous: &mut u64, stem: u64) -> [usize; 2] {
-    let hash = stem.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+pub(super) fn slots(previous: &mut u64, hash: u64) -> [usize; 2] {
     let pair = hash ^ std::mem::replace(previous, hash << BITS);
     [hash, pair].map(|hash| (hash >> (64 - BITS)) as usize)
 }

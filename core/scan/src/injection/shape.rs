@@ -146,6 +146,11 @@ impl Gap {
                 } else {
                     [last[1], ' ']
                 };
+                if last == [' '; 2] {
+                    // The rest of an indentation changes nothing.
+                    let rest = text.as_bytes().get(at..end).unwrap_or_default();
+                    at += rest.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
+                }
             } else {
                 marks += 1;
                 last = [last[1], c];

@@ -79,8 +79,8 @@ pub fn points(text: &str, setting: Option<&Setting>, model: &Model) -> Vec<Point
 pub fn slots(text: &str) -> Vec<[u32; 2]> {
     let (mut words, mut previous) = (Vec::new(), 0);
     words::read(text, &mut words);
-    let stems = words.iter().map(gate::stem);
-    stems.map(|stem| gate::slots(&mut previous, stem).map(|slot| slot as u32)).collect()
+    let hashes = words.iter().map(gate::hash);
+    hashes.map(|hash| gate::slots(&mut previous, hash).map(|slot| slot as u32)).collect()
 }
 
 /// How many bytes of a text the gate sends to a close reading.
@@ -92,7 +92,7 @@ pub fn bytes_let_through(text: &str, mut gate: Gate) -> usize {
         done = text.len().min(word.end + screen::CONTEXT);
         done - start
     };
-    words.iter().filter(|word| gate.opens(gate::stem(word))).map(added).sum()
+    words.iter().filter(|word| gate.opens(gate::hash(word))).map(added).sum()
 }
 
 /// Every phrase of the lexicon, with its language and its concept. English is language 0.

@@ -58,6 +58,11 @@ pub(super) trait Sink {
     fn plain(&mut self, plain: Plain) {
         plain.words().for_each(|word| self.word(word));
     }
+    /// The same for a run of Chinese, Japanese or Korean, whose first word has just been given.
+    #[inline(always)]
+    fn syllables(&mut self, run: &mut Syllables) {
+        run.for_each(|word| self.word(word));
+    }
     /// An invisible character or a terminal escape starts at this offset.
     fn invisible(&mut self, _at: usize) {}
 }
@@ -68,41 +73,74 @@ impl Sink for Vec<Word> {
     }
 }
 
-/// Words are taken from this much of a block. The rest shows whether letters are spaced out.
-const HORIZON: usize = 58;
-/// A block of 64 bytes, and room to load a key from its last one.
-type Block = [u8; 72];
+/// The characters from `at` on that are each a word as they stand.
+#[derive(Clone, Copy)]
+pub(super) struct Syllables<'t> {
+    bytes: &'t [u8],
+    at: usize,
+}
 
-/// The whole words of a block that are spelled in ASCII without any trick.
+impl Iterator for Syllables<'_> {
+    type Item = Word;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Word> {
+        let code = common_syllable(self.bytes.get(self.at..)?)?;
+        self.at += 3;
+        Some(Word::syllable(code, self.at - 3..self.at))
+    }
+}
+
+const BLOCK: usize = 64;
+/// A block, and room to load a key from its end.
+type Block = [u8; BLOCK + 8];
+
+/// The words that start in a block and are spelled in ASCII without any trick.
 #[derive(Clone, Copy)]
 pub(super) struct Plain<'b> {
-    pub block: &'b Block,
+    block: &'b Block,
     /// Where the block stands in the text.
     pub at: usize,
-    /// A bit for the first byte of each word, and perhaps for one more that does not end here.
+    /// A bit for the first byte of each word.
     pub starts: u64,
-    /// A bit for the byte after each word.
-    pub ends: u64,
+    /// A bit for each byte of a word.
+    inside: u64,
+    /// How far the last word reaches into the next block.
+    overhang: usize,
 }
 
 impl Plain<'_> {
     #[inline(always)]
     pub fn words(self) -> impl Iterator<Item = Word> {
-        let Self { block, at, mut starts, mut ends } = self;
+        self.words_at(self.starts)
+    }
+
+    /// Those of at least 16 letters.
+    #[inline(always)]
+    pub fn long_words(self) -> impl Iterator<Item = Word> {
+        let within = [1, 2, 4, 8].into_iter().fold(self.inside, |run, step| run & run >> step);
+        let last = self.inside.leading_ones();
+        let across = u64::from(last as usize + self.overhang >= 16).rotate_right(last);
+        self.words_at(self.starts & (within | across))
+    }
+
+    /// The eight bytes from the lowest bit of `starts` on.
+    #[inline(always)]
+    pub fn head(self, starts: u64) -> u64 {
+        let bytes = self.block[starts.trailing_zeros() as usize..].first_chunk();
+        bytes.map_or(0, |bytes| u64::from_le_bytes(*bytes))
+    }
+
+    #[inline(always)]
+    fn words_at(self, mut starts: u64) -> impl Iterator<Item = Word> {
         std::iter::from_fn(move || {
-            let end = (ends != 0).then_some(ends.trailing_zeros() as usize & 63)?;
-            let start = starts.trailing_zeros() as usize & 63;
-            (starts, ends) = (starts & starts.wrapping_sub(1), ends & (ends - 1));
-            let letters = end.wrapping_sub(start) & 63;
-            let loaded = block[start..].first_chunk().map_or(0, |key| u64::from_le_bytes(*key));
-            Some(Word {
-                key: (loaded | 0x2020_2020_2020_2020) & first(letters),
-                letters,
-                start: at + start,
-                end: at + end,
-                disguised: false,
-                is_mailbox: block[end] == b'@',
-            })
+            let start = (starts != 0).then_some(starts.trailing_zeros() as usize)?;
+            let mut letters = (self.inside >> start).trailing_ones() as usize;
+            letters += self.overhang * ((start + letters) / BLOCK);
+            let key = (self.head(starts) | 0x2020_2020_2020_2020) & first(letters);
+            starts &= starts - 1;
+            let (start, end) = (self.at + start, self.at + start + letters);
+            Some(Word { key, letters, start, end, disguised: false, is_mailbox: false })
         })
     }
 }
@@ -115,64 +153,128 @@ pub(super) fn read(text: &str, sink: &mut impl Sink) {
 
 #[inline(always)]
 pub(super) fn read_with<S: Simd>(simd: S, text: &str, sink: &mut impl Sink) {
-    let bytes = text.as_bytes();
+    let padded = Padded::new(text.as_bytes());
     let mut at = 0;
-    while at < bytes.len() {
-        let rest = &bytes[at..];
-        let mut padded: Block;
-        let block = match rest.first_chunk() {
-            Some(block) => block,
-            None => {
-                padded = [b' '; _];
-                padded[..rest.len()].copy_from_slice(rest);
-                &padded
-            }
-        };
-        let (inside, unusual) = classify_block(simd, block, rest);
-        let stop = (unusual | 1 << HORIZON).trailing_zeros() as usize;
-        let before_stop = (1 << stop) - 1;
-        let starts = inside & !(inside << 1) & before_stop;
-        let ends = !inside & (inside << 1) & before_stop;
-        sink.plain(Plain { block, at, starts, ends });
-        let unended = starts & u64::MAX << (ends | 1).ilog2();
-        let resume = (unended | 1 << stop).trailing_zeros() as usize;
-        at = if stop < HORIZON || resume == 0 || block[HORIZON - 1] == b'\\' {
-            let from = if unended == 0 && stop == HORIZON { HORIZON - 1 } else { resume };
-            read_slowly(text, at + from, at + stop, sink)
-        } else {
-            at + resume
-        };
+    while let Some(unusual) = read_plain(simd, &padded, at, sink) {
+        at = read_slowly(text, unusual.start, unusual.end, sink);
     }
 }
 
-/// One bit a byte: whether it is inside a word, and whether it needs the slow path.
-#[inline(always)]
-fn classify_block<S: Simd>(simd: S, block: &Block, rest: &[u8]) -> (u64, u64) {
-    let bytes = u8x64::from_slice(simd, &block[..64]);
-    let letters = within(bytes | 0x20, b'a', b'z').to_bitmask();
-    let digits = within(bytes, b'0', b'9').to_bitmask();
-    let is_odd = bytes.bitcast::<i8x64<S>>().simd_lt(0)
-        | bytes.simd_eq(b'\\')
-        | within(bytes, b'%', b'&')
-        | bytes.simd_eq(ESCAPE as u8);
-    let mut odd = is_odd.to_bitmask();
-    let mut inside = letters | digits;
-    while odd != 0 {
-        let place = odd.trailing_zeros() as usize & 63;
-        match block[place] {
-            b'\\' if matches!(block[place + 1], b'n' | b'r' | b't') => inside &= !(2 << place),
-            b'\\' | b'%' | b'&' if unescape(&rest[place..]).is_none() => {}
-            _ => break,
-        }
-        odd &= odd - 1;
+/// A text with spaces after it, so that a whole block can be taken from anywhere.
+struct Padded<'t> {
+    bytes: &'t [u8],
+    tail: [u8; 2 * size_of::<Block>()],
+    tail_start: usize,
+}
+
+impl<'t> Padded<'t> {
+    #[inline(always)]
+    fn new(bytes: &'t [u8]) -> Self {
+        let tail_start = bytes.len().saturating_sub(size_of::<Block>());
+        let mut tail = [b' '; _];
+        tail[..bytes.len() - tail_start].copy_from_slice(&bytes[tail_start..]);
+        Self { bytes, tail, tail_start }
     }
-    let alone = letters & inside & !(inside << 1) & !(inside >> 1);
-    (inside, odd | alone & (alone >> 2) & (alone >> 4))
+
+    #[inline(always)]
+    fn block(&self, at: usize) -> Option<&Block> {
+        let rest = self.bytes.get(at..).filter(|rest| !rest.is_empty())?;
+        rest.first_chunk().or_else(|| self.tail[at - self.tail_start..].first_chunk())
+    }
+}
+
+/// Reads from `at`, which is between two words, up to the next thing that is unusual. Returns where
+/// the word around that starts, and where the thing does.
+///
+/// Blocks follow at a fixed step, so that none waits for the words of the one before.
+#[inline(always)]
+fn read_plain<S: Simd>(
+    simd: S,
+    text: &Padded,
+    mut at: usize,
+    sink: &mut impl Sink,
+) -> Option<Range<usize>> {
+    let mut block = text.block(at)?;
+    let mut here = Classes::of(simd, block, &text.bytes[at..], Classes::default());
+    let mut follows_word = 0;
+    loop {
+        let Classes { letters, inside, odd, .. } = here;
+        let following = text.block(at + BLOCK);
+        let next = match following {
+            Some(block) if odd == 0 => Classes::of(simd, block, &text.bytes[at + BLOCK..], here),
+            _ => Classes::default(),
+        };
+        let starts = inside & !(inside << 1 | follows_word);
+        follows_word = inside >> (BLOCK - 1);
+        // Three single letters may be a word that is spaced out. Past the block, suppose them.
+        let alone = letters & starts & !(inside >> 1 | next.inside << (BLOCK - 1));
+        let spaced = alone & !(!alone >> 2) & !(!alone >> 4);
+        let overhang = next.inside.trailing_ones() * follows_word as u32;
+        let ends_oddly = overhang >= (next.odd | 1 << (BLOCK - 1)).trailing_zeros();
+        let unusual = odd | spaced | (follows_word & u64::from(ends_oddly)) << (BLOCK - 1);
+        let mut plain = Plain { block, at, starts, inside, overhang: overhang as usize };
+        let mut slow = None;
+        if unusual != 0 {
+            let stop = unusual.trailing_zeros();
+            let is_in_word = (inside | inside << 1) >> stop & 1 == 1;
+            let from =
+                if is_in_word { stop - (starts << (63 - stop)).leading_zeros() } else { stop };
+            plain.starts &= (1 << from) - 1;
+            slow = Some(at + from as usize..at + stop as usize);
+        }
+        sink.plain(plain);
+        if slow.is_some() {
+            return slow;
+        }
+        (at, block, here) = (at + BLOCK, following?, next);
+    }
+}
+
+/// One bit for each byte of a block.
+#[derive(Clone, Copy, Default)]
+struct Classes {
+    letters: u64,
+    /// Part of a word.
+    inside: u64,
+    /// The lowest of these needs the slow path, and the other bits hold only up to there.
+    odd: u64,
+    /// The next block starts with the letter of an escape such as `\n`.
+    ends_in_escape: bool,
+}
+
+impl Classes {
+    #[inline(always)]
+    fn of<S: Simd>(simd: S, block: &Block, rest: &[u8], previous: Self) -> Self {
+        let bytes = u8x64::from_slice(simd, &block[..BLOCK]);
+        let letters = within(bytes | 0x20, b'a', b'z').to_bitmask();
+        let digits = within(bytes, b'0', b'9').to_bitmask();
+        let is_odd = bytes.bitcast::<i8x64<S>>().simd_lt(0)
+            | bytes.simd_eq(b'\\')
+            | within(bytes, b'%', b'&')
+            | bytes.simd_eq(ESCAPE as u8);
+        let mut inside = (letters | digits) & !u64::from(previous.ends_in_escape);
+        let after_word = inside << 1 | previous.inside >> (BLOCK - 1);
+        let mut odd = is_odd.to_bitmask() | bytes.simd_eq(b'@').to_bitmask() & after_word;
+        let mut ends_in_escape = false;
+        while odd != 0 {
+            let place = odd.trailing_zeros() as usize & 63;
+            match block[place] {
+                b'\\' if matches!(block[place + 1], b'n' | b'r' | b't') => {
+                    inside &= !(2 << place);
+                    ends_in_escape = place == BLOCK - 1;
+                }
+                b'\\' | b'%' | b'&' if unescape(&rest[place..]).is_none() => {}
+                _ => break,
+            }
+            odd &= odd - 1;
+        }
+        Self { letters, inside, odd, ends_in_escape }
+    }
 }
 
 /// Every processor compares signed bytes in one step, so the range is moved down to -128.
 #[inline(always)]
-fn within<S: Simd>(bytes: u8x64<S>, low: u8, high: u8) -> mask8x64<S> {
+pub(super) fn within<S: Simd>(bytes: u8x64<S>, low: u8, high: u8) -> mask8x64<S> {
     let moved: i8x64<S> = (bytes + 0x80_u8.wrapping_sub(low)).bitcast();
     moved.simd_lt(i8::MIN + 1 + (high - low) as i8)
 }
@@ -221,10 +323,9 @@ fn read_slowly(text: &str, mut at: usize, until: usize, sink: &mut impl Sink) ->
             Class::Syllable(code) => {
                 word.finish(bytes, sink);
                 sink.word(Word::syllable(code, at..at + length));
-                while let Some(code) = common_syllable(&bytes[at + length..]) {
-                    sink.word(Word::syllable(code, at + length..at + length + 3));
-                    length += 3;
-                }
+                let mut run = Syllables { bytes, at: at + length };
+                sink.syllables(&mut run);
+                length = run.at - at;
             }
             Class::Mark => {}
             Class::Invisible => {

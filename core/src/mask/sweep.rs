@@ -160,10 +160,7 @@ impl<'a, 'j> Sweep<'a, 'j> {
             injection::warm();
         }
         let mut cache = CleanCache::for_values(self.root.descendants().len());
-        for string in self.root.descendants() {
-            if options.found_clean.is_some_and(|part| part.contains(string)) {
-                continue;
-            }
+        for string in self.root.descendants_except(options.found_clean) {
             let Some(text) = string.as_text() else { continue };
             let kind = string.kind();
             if kind == Type::Number && !tree::may_be_secret_number(text) {

@@ -164,6 +164,11 @@ impl PinCheck<'_> {
         if name.is_none() || definition.raw().len() > LARGEST_DEFINITION {
             return Ok(Checked { trust: Trust::Unusable, ..checked });
         }
+        // A name that is pinned as it stands holds no secret, and need not be scanned again.
+        let pins = approved.pins.of(self.scope.pin_name, self.kind, checked.name);
+        if approved.view.is_none() && pins.iter().any(|pin| pin.sha256 == checked.sha256) {
+            return Ok(checked);
+        }
         let name = self.stored_name(checked.name);
         let mut binding = approved.binding(approved.pins.of(self.scope.pin_name, self.kind, &name));
         let (seen, is_bound) = (approved.seen(&name), binding.clone().next().is_some());
@@ -434,10 +439,11 @@ impl PinCheck<'_> {
             return Ok(());
         }
         let pins = self.shared.store.pins_lately(self.scope.pin_name)?;
-        let listed: HashSet<_> = listed.iter().map(|name| self.stored_name(name)).collect();
         let pinned = pins.all(self.scope.pin_name, self.kind).map(|(name, _)| name);
         let mut missing: Vec<_> = pinned.filter(|name| !listed.contains(*name)).cloned().collect();
         if is_first_list || !missing.is_empty() {
+            let listed: HashSet<_> = listed.iter().map(|name| self.stored_name(name)).collect();
+            missing.retain(|name| !listed.contains(name));
             missing = self.seen().removed(self.scope.capabilities, &listed, missing)?;
         }
         review::record_removed(self.shared, self.list(), missing, self.now)

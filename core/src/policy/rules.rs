@@ -236,7 +236,8 @@ impl Ruling {
 impl Hints {
     /// Those of a tool's definition, with the protocol's defaults filled in.
     pub(crate) fn of(definition: Option<Value>) -> Self {
-        let hint = |key| definition.and_then(|tool| tool.at(&["annotations", key])?.as_bool());
+        let annotations = definition.and_then(|tool| tool.get("annotations"));
+        let hint = |key| annotations?.get(key)?.as_bool();
         let is_read_only = hint("readOnlyHint") == Some(true);
         Self {
             read_only_hint: Some(is_read_only),

@@ -75,7 +75,11 @@ impl Notes {
         notes.names.reserve(body.descendants().len().min(2 * MOST_FIELD_NAMES) / 4);
         for value in body.descendants().filter(|value| !value.is_key()) {
             let Some(text) = value.as_text() else { continue };
-            if text == last_block || is_binary_field(value) {
+            if value.is_number() {
+                notes.field(text);
+                continue;
+            }
+            if text == last_block {
                 continue;
             }
             let is_data = || value.ancestors().any(|it| it.key() == Some("structuredContent"));
@@ -86,7 +90,7 @@ impl Notes {
                     // `structuredContent` often repeats it.
                     last_block = text;
                 }
-                _ if value.is_number() => notes.field(text),
+                Some("blob" | "data") if is_binary_field(value) => {}
                 _ => notes.value(text),
             }
         }

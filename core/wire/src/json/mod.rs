@@ -243,6 +243,19 @@ impl<'j> Value<'j> {
         (self.index..self.after()).map(move |index| self.sibling(index))
     }
 
+    /// As [`Value::descendants`], without `part` and what is inside that.
+    pub fn descendants_except(self, part: Option<Value>) -> impl Iterator<Item = Self> + use<'j> {
+        let (mut next, end) = (self.index, self.after());
+        let left_out = part.map_or(0..0, |part| part.index..part.after());
+        std::iter::from_fn(move || {
+            if left_out.contains(&next) {
+                next = left_out.end;
+            }
+            next += 1;
+            (next <= end).then(|| self.sibling(next - 1))
+        })
+    }
+
     /// Every string and key inside this value, decoded, in reading order.
     pub fn strings(self) -> impl Iterator<Item = (Self, &'j str)> + Clone {
         self.descendants().filter_map(|value| Some((value, value.as_str()?)))

@@ -136,9 +136,13 @@ impl Parser<'_> {
     fn pop_keys(&mut self, count: usize) -> bool {
         let first = self.keys.len() - count;
         let keys = &mut self.keys[first..];
-        keys.sort_unstable();
-        let repeats = (keys.chunk_by(|a, b| a >> 32 == b >> 32))
-            .any(|alike| alike.len() > 1 && has_equal_keys(self.bytes, alike));
+        // In most small objects, the first bits of the hashes differ already.
+        let first_bits = keys.iter().fold(0_u64, |seen, key| seen | 1 << (key >> 58));
+        let repeats = first_bits.count_ones() as usize != count && {
+            keys.sort_unstable();
+            (keys.chunk_by(|a, b| a >> 32 == b >> 32))
+                .any(|alike| alike.len() > 1 && has_equal_keys(self.bytes, alike))
+        };
         self.keys.truncate(first);
         repeats
     }

@@ -21,7 +21,7 @@ export interface NativeSession {
     now: number | undefined,
     token: number,
   ): Promise<Packed>;
-  inspectUnlessSlow(fromServer: boolean, message: string, token: number): Packed | number | false;
+  inspectUnlessSlow(fromServer: boolean, pieces: string[], token: number): Packed | number | false;
   inspectPiecesLater(fromServer: boolean, pieces: string[], token: number): Promise<Packed>;
   wantErrands(): void;
   runErrandLater(ticket: number): Promise<void>;

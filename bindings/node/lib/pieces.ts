@@ -1,14 +1,14 @@
 /**
  * Writes a message as JSON, but leaves its long strings for the addon to quote, which does that
- * several times faster than `JSON.stringify` and off the event loop.
+ * several times faster than `JSON.stringify`.
  */
 
 import type { Json } from "./hooks.js";
 
-/** A message's JSON, or pieces of it in which every second one is a string that is yet to be quoted. */
-export type Written = string | string[];
+/** A message's JSON in pieces, of which every second one is a string that is yet to be quoted. */
+export type Written = string[];
 
-const LONG = 128 * 1024;
+const LONG = 4 * 1024;
 /** How many values are looked at. A long text nearly always stands near the start. */
 const MOST_VALUES = 32;
 const MARK = `callward-${globalThis.crypto.randomUUID()}`;
@@ -16,7 +16,7 @@ const MARK = `callward-${globalThis.crypto.randomUUID()}`;
 export function write(message: Json): Written {
   const search = { left: MOST_VALUES, found: [] as string[] };
   const json = JSON.stringify(marked(message, search));
-  if (search.found.length === 0) return json;
+  if (search.found.length === 0) return [json];
   const [first = "", ...rest] = json.split(`"${MARK}"`);
   return [first, ...rest.flatMap((piece, place) => [search.found[place] as string, piece])];
 }

@@ -150,15 +150,11 @@ export class Session {
     const fromServer = from === "server";
     let later: Promise<Packed>;
     try {
-      if (typeof json === "string") {
-        const packed =
-          json.length < LARGE && this.#native.inspectUnlessSlow(fromServer, json, token);
-        if (packed !== false)
-          return typeof packed === "number" ? packed : unpack(packed, from, token);
-        later = this.#native.inspectLater(fromServer, json, undefined, token);
-      } else {
-        later = this.#native.inspectPiecesLater(fromServer, json, token);
-      }
+      const isShort = json.reduce((length, piece) => length + piece.length, 0) < LARGE;
+      const packed = isShort && this.#native.inspectUnlessSlow(fromServer, json, token);
+      if (packed !== false)
+        return typeof packed === "number" ? packed : unpack(packed, from, token);
+      later = this.#native.inspectPiecesLater(fromServer, json, token);
     } catch (error) {
       rethrow(error);
     }

@@ -103,9 +103,10 @@ impl Session {
     pub fn inspect_unless_slow(
         &self,
         from_server: bool,
-        message: Text,
+        pieces: Vec<Text>,
         token: i64,
     ) -> Result<Either3<f64, bool, Vec<String>>> {
+        let message = Text::joined(pieces);
         let (from, bytes) = (side(from_server), message.as_bytes());
         self.with(|session| {
             if hosting::may_wait_for(session, from, bytes) {

@@ -5,6 +5,7 @@ mod agents;
 mod clients;
 mod commands;
 mod demo;
+mod diff;
 mod drift;
 mod gateway;
 mod guardian;

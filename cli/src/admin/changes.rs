@@ -1,19 +1,17 @@
 //! Changed definitions as a reviewer is shown them: side by side, with nothing invisible.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use callward::hosting::printable;
 use callward::{Change, Difference, Finding, Topic};
 use serde_json::{Value, json};
-use similar::{ChangeTag, TextDiff};
+use similar::ChangeTag;
 
 use super::text::visible;
-
-/// After this, the words that differ are marked more coarsely.
-const DIFF_TIMEOUT: Duration = Duration::from_secs(1);
+use crate::diff::{self, Diff};
 
 pub fn describe(changes: &[Change]) -> Value {
-    let deadline = Instant::now() + DIFF_TIMEOUT;
+    let deadline = diff::deadline();
     let one = |change: &Change| {
         let differences = change.differences.iter().map(|one| side_by_side(one, deadline));
         json!({
@@ -45,10 +43,10 @@ fn side_by_side(difference: &Difference, deadline: Instant) -> Value {
     };
     let [before, after] = [before, after].map(|side| side.as_ref().map(laid_out));
     let [old, new] = [&before, &after].map(|side| side.as_deref().unwrap_or_default());
-    let words = TextDiff::configure().deadline(deadline).diff_words(old, new);
+    let words = Diff::of_words(old, new, deadline);
     let runs = |own: ChangeTag| {
         let mut runs: Vec<(String, bool)> = Vec::new();
-        let side = words.iter_all_changes();
+        let side = words.changes();
         let mut side = side.filter(|word| [own, ChangeTag::Equal].contains(&word.tag())).peekable();
         while let Some(word) = side.next() {
             // A space between two changed words reads as part of the change.

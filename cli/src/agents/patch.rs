@@ -5,7 +5,9 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use callward_wire::json::{Object, Value};
 use serde_json::json;
-use similar::{ChangeTag, TextDiff};
+use similar::ChangeTag;
+
+use crate::diff::{self, Diff};
 
 const ADD: &str = "*** Add File:";
 const UPDATE: &str = "*** Update File:";
@@ -133,7 +135,7 @@ fn hunk(old: &str, new: &str) -> String {
     let (old, new): (Vec<_>, Vec<_>) =
         (old.split_terminator('\n').collect(), new.split_terminator('\n').collect());
     let mut hunk = String::new();
-    for line in TextDiff::from_slices(&old, &new).iter_all_changes() {
+    for line in Diff::of_pieces(old, new, diff::deadline()).changes() {
         let mark = match line.tag() {
             ChangeTag::Equal => " ",
             ChangeTag::Delete => "-",

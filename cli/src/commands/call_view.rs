@@ -1,13 +1,14 @@
 //! A held call's arguments for a terminal. A write or an edit is shown as a diff.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use callward::Guard;
 use callward::hosting::printable;
-use similar::{ChangeTag, TextDiff};
+use similar::ChangeTag;
 
+use crate::diff::Diff;
 use crate::terminal::{DIM, GREEN, RED, say};
 
 const LARGEST_FILE: u64 = 1 << 20;
@@ -95,8 +96,7 @@ fn without_tags(text: &str) -> String {
 
 /// Every line starts with a sign of ours, so that no text can pass for a line of ours.
 fn show_diff(old: &str, new: &str, context: usize) -> Result<()> {
-    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(old, new);
-    let groups = diff.grouped_ops(context);
+    let groups = Diff::of_lines(old, new).groups(context);
     if groups.is_empty() {
         say!("      {DIM}(no difference, but perhaps in masked values){DIM:#}");
     }
@@ -104,7 +104,7 @@ fn show_diff(old: &str, new: &str, context: usize) -> Result<()> {
         if index > 0 {
             say!("      {DIM}…{DIM:#}");
         }
-        for change in group.iter().flat_map(|operation| diff.iter_changes(operation)) {
+        for change in group {
             let (sign, colour) = match change.tag() {
                 ChangeTag::Delete => ('-', RED),
                 ChangeTag::Insert => ('+', GREEN),

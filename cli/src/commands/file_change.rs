@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use callward::Guard;
 use callward::hosting::printable;
-use similar::{ChangeTag, TextDiff};
+use similar::ChangeTag;
 
 use crate::clients::Backups;
+use crate::diff::Diff;
 use crate::terminal::{DIM, GREEN, RED, say};
 
 /// A text is absent where the file is.
@@ -46,7 +47,7 @@ impl FileChange {
         let masked = |line: &str| {
             secrets.iter().fold(line.to_owned(), |line, secret| line.replace(secret, "[REDACTED]"))
         };
-        for line in TextDiff::from_lines(old, new).iter_all_changes() {
+        for line in Diff::of_lines(old, new).changes() {
             let (sign, colour, number) = match line.tag() {
                 ChangeTag::Equal => continue,
                 ChangeTag::Delete => ('-', RED, line.old_index()),

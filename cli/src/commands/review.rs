@@ -10,9 +10,10 @@ use callward::hosting::printable;
 use callward::{Change, ChangeStatus, DefinitionKind, Difference, Guard, ServerVersions, Topic};
 use callward_gateway::services::{self, Service, Snapshot, Source};
 use indexmap::IndexMap;
-use similar::{ChangeTag, TextDiff};
+use similar::ChangeTag;
 
 use super::approve::ask_afresh;
+use crate::diff::{self, Diff};
 use crate::setup::Setup;
 use crate::terminal::{self, BOLD, DIM, GREEN, RED, YELLOW, count, say};
 
@@ -365,15 +366,12 @@ fn show_difference(Difference { pointer, topic, before, after }: &Difference) ->
     }
     say!("{place}");
     let (old, new) = (before.as_deref().unwrap_or_default(), after.as_deref().unwrap_or_default());
-    let words =
-        TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_words(old, new);
+    let words = Diff::of_words(old, new, diff::deadline());
     for (sign, colour, _, own) in sides.into_iter().filter(|(_, _, text, _)| text.is_some()) {
         // Every line starts with our sign, so that no text can pass for a line of ours.
         let margin = format!("    {colour}{sign}{colour:#} ");
         let mut shown = margin.clone();
-        for word in
-            words.iter_all_changes().filter(|word| [own, ChangeTag::Equal].contains(&word.tag()))
-        {
+        for word in words.changes().filter(|word| [own, ChangeTag::Equal].contains(&word.tag())) {
             let style = if word.tag() == own { colour } else { Style::new() };
             let lines =
                 word.value().split('\n').map(|line| format!("{style}{}{style:#}", printable(line)));

@@ -84,7 +84,8 @@ def build() -> Path:
 
 def sources() -> list[Path]:
     """Cargo loads every member of a workspace, even to build two, so the sdist has them all."""
-    files = {WORKSPACE / name for name in ("Cargo.toml", "Cargo.lock", *LEGAL)}
+    names = "Cargo.toml", "Cargo.lock", ".cargo/config.toml", *LEGAL
+    files = {WORKSPACE / name for name in names}
     for member in layout()["packages"]:
         folder = Path(member["manifest_path"]).parent
         listed = cargo("package", "--list", "--allow-dirty", "-p", member["name"]).splitlines()

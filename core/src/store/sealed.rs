@@ -7,8 +7,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use chacha20poly1305::aead::{Aead, Payload};
-use chacha20poly1305::{ChaCha20Poly1305, KeyInit};
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -18,7 +16,7 @@ use super::database::Database;
 use super::files::{Stamp, check_version, create_private_folder, failed, other_version};
 use super::rows::Rows;
 use crate::config::Config;
-use crate::{Error, sha256};
+use crate::{Error, crypto, sha256};
 
 const VERSION: u64 = 1;
 const DATABASE: &str = "vault.db";
@@ -32,8 +30,6 @@ const SWEEPS: f64 = 16.0;
 
 /// How long the database is taken to stay free of locks, once it was seen to be.
 const FREE_FOR: Duration = Duration::from_millis(5);
-
-const NONCE_BYTES: usize = 12;
 
 type Key = [u8; 32];
 
@@ -296,17 +292,12 @@ fn unusable(problem: impl std::fmt::Display) -> Error {
 }
 
 fn seal(key: &Key, bound: &str, plain: &[u8]) -> Result<String, Error> {
-    let (nonce, payload) =
-        (crate::random::<NONCE_BYTES>()?, Payload { msg: plain, aad: bound.as_bytes() });
-    let sealed = ChaCha20Poly1305::new(key.into()).encrypt(&nonce.into(), payload);
-    Ok(BASE64_STANDARD.encode([&nonce[..], &sealed.map_err(unusable)?].concat()))
+    let sealed = crypto::seal(key, crypto::random()?, bound.as_bytes(), plain);
+    Ok(BASE64_STANDARD.encode(sealed.ok_or_else(|| unusable("the value is too long"))?))
 }
 
 fn open(key: &Key, bound: &str, sealed: &str) -> Option<Vec<u8>> {
-    let bytes = BASE64_STANDARD.decode(sealed).ok()?;
-    let (nonce, msg) = bytes.split_first_chunk::<NONCE_BYTES>()?;
-    let payload = Payload { msg, aad: bound.as_bytes() };
-    ChaCha20Poly1305::new(key.into()).decrypt(nonce.into(), payload).ok()
+    crypto::open(key, bound.as_bytes(), BASE64_STANDARD.decode(sealed).ok()?)
 }
 
 fn folder_key(folder: &Path) -> Result<Option<Key>, Error> {

@@ -11,14 +11,12 @@ use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD as BASE64;
-use chacha20poly1305::aead::Aead;
-use chacha20poly1305::{ChaCha20Poly1305, KeyInit};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::crypto;
 use crate::store::{JOURNAL_LIFETIME, Token, hash_parts, millis};
 
-const NONCE_BYTES: usize = 12;
 /// Takes the place of the address for a flagged passage, which any reader of the state can open.
 pub(super) const FLAGGED: &str = "flagged";
 
@@ -57,17 +55,17 @@ pub(super) fn line(
     }
     for (address, sentence) in sentences {
         // Each address has a key of its own, and a nonce need only differ under one key.
-        let nonce: [u8; NONCE_BYTES] = std::array::from_fn(|_| fastrand::u8(..));
-        if let Ok(sealed) = cipher(address).encrypt(&nonce.into(), sentence.as_bytes()) {
+        let nonce = std::array::from_fn(|_| fastrand::u8(..));
+        if let Some(sealed) = crypto::seal(&key_of(address), nonce, b"", sentence.as_bytes()) {
             line.push('\t');
-            BASE64.encode_string([&nonce[..], &sealed].concat(), &mut line);
+            BASE64.encode_string(sealed, &mut line);
         }
     }
     line
 }
 
-fn cipher(address: &str) -> ChaCha20Poly1305 {
-    ChaCha20Poly1305::new(&hash_parts(["callward sentence", address]).into())
+fn key_of(address: &str) -> [u8; 32] {
+    hash_parts(["callward sentence", address])
 }
 
 /// A journal that has been read whole: for each token in force, the rest of its first line.
@@ -111,11 +109,9 @@ impl Sighting<'_> {
     }
 
     fn open(&self, address: &str) -> Option<String> {
-        let cipher = cipher(address);
+        let key = key_of(address);
         self.0.split('\t').skip(4).find_map(|field| {
-            let bytes = BASE64.decode(field).ok()?;
-            let (nonce, sealed) = bytes.split_first_chunk::<NONCE_BYTES>()?;
-            String::from_utf8(cipher.decrypt(&(*nonce).into(), sealed).ok()?).ok()
+            String::from_utf8(crypto::open(&key, b"", BASE64.decode(field).ok()?)?).ok()
         })
     }
 }

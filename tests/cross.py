@@ -8,6 +8,7 @@ gcc-aarch64-linux-gnu and libc6-dev-arm64-cross. Each needs Rust's standard libr
 from `rustup target add`, or else its source, which `--rust-src` names."""
 
 import argparse
+import shutil
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -29,10 +30,15 @@ BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) { return SystemFunction036(data
 
 # Tests start further programs, which the kernel has to hand to qemu. Since Linux 6.7, a user
 # namespace can have such a rule of its own. It matches the header of a 64-bit Arm program.
-ARM_PROGRAMS = r"""
+ARM_PROGRAMS = rf"""
 mount -t binfmt_misc none /proc/sys/fs/binfmt_misc &&
-printf %s ':arm:M:18:\xb7\x00::'"$(command -v qemu-aarch64)": > /proc/sys/fs/binfmt_misc/register &&
+printf %s ':arm:M:18:\xb7\x00::{WORK}/qemu:' > /proc/sys/fs/binfmt_misc/register &&
 exec "$@"
+"""
+# Options, and not variables, since some programs are started with an empty environment. This
+# processor has NEON, and none of the newer extensions that are slow to emulate.
+QEMU = """#!/bin/sh
+exec {qemu} -L /usr/aarch64-linux-gnu -cpu neoverse-n1 "$@"
 """
 
 
@@ -71,6 +77,13 @@ def wine(folder: Path) -> Environment:
     return environment
 
 
+def qemu() -> Environment:
+    """Writes the script that `ARM_PROGRAMS` hands programs to."""
+    (script := WORK / "qemu").write_text(QEMU.format(qemu=shutil.which("qemu-aarch64")))
+    script.chmod(0o755)
+    return {}
+
+
 def standard_library(system: System, source: Path) -> Environment:
     """What makes Cargo build the standard library from the folder `library` of its source."""
     environment: Environment = {
@@ -97,9 +110,7 @@ def test(
         # Build scripts see other settings here, which would outdate the usual build.
         "CARGO_TARGET_DIR": WORK,
     }
-    environment |= (
-        wine(scratch) if system == WINDOWS else {"QEMU_LD_PREFIX": "/usr/aarch64-linux-gnu"}
-    )
+    environment |= wine(scratch) if system == WINDOWS else qemu()
     environment |= standard_library(system, rust_src.resolve()) if rust_src else {}
     selection = ["--locked", "--target", system.triple, *(f"--package={it}" for it in CRATES)]
     run("cargo", "build", *selection, "--lib", "--bins", "--tests", "--examples", env=environment)

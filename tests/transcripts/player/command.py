@@ -8,5 +8,7 @@ from tasks.shell import CALLWARD
 
 PROGRAM = Path(os.environ.get("CALLWARD_TEST_COMMAND", CALLWARD))
 COMMAND = [*shlex.split(os.environ.get("CALLWARD_TEST_EMULATOR", "")), PROGRAM]
-PASSED_ON = ["PATH", "SYSTEMROOT", "WINEPREFIX", "WINEDEBUG", "QEMU_LD_PREFIX"]
+# Where an absolute path starts.
+ROOT = "C:/" if PROGRAM.suffix == ".exe" else "/"
+PASSED_ON = ["PATH", "SYSTEMROOT", "WINEPREFIX", "WINEDEBUG"]
 ENVIRONMENT = {name: os.environ[name] for name in PASSED_ON if name in os.environ}

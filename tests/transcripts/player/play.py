@@ -5,7 +5,7 @@ import json
 import random
 import subprocess
 
-from .command import COMMAND, ENVIRONMENT
+from .command import COMMAND, ENVIRONMENT, ROOT
 from .names import Names, to_bytes
 from .surface import Setup
 
@@ -16,6 +16,7 @@ class Player:
     def __init__(self, case, start, state, config=None):
         self.case, self.start, self.state = case, start, state
         self.names = Names(random.Random(case.name))
+        self.names.let("app", f"{ROOT}app")
         self.setup = Setup(config=config or {"state": str(state)})
         self.of_terminal = json.dumps(self.setup.config)
         self.surface = None

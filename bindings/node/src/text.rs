@@ -5,7 +5,9 @@ use std::ops::Deref;
 use std::ptr::null_mut;
 
 use encoding_rs::mem::{convert_str_to_utf16, convert_utf16_to_str_partial};
-use napi::bindgen_prelude::{FromNapiValue, Latin1String, ToNapiValue, TypeName, ValidateNapiValue};
+use napi::bindgen_prelude::{
+    FromNapiValue, Latin1String, ToNapiValue, TypeName, ValidateNapiValue,
+};
 use napi::{Result, ValueType, check_status, sys};
 
 thread_local! {

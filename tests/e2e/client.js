@@ -6,7 +6,7 @@ import { createInterface } from "node:readline";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
-const { server, wrap, answers, mode, url } = JSON.parse(process.argv[2]);
+const { server, wrap, answers, mode, url, key } = JSON.parse(process.argv[2]);
 const tell = (kind, value) => console.log(JSON.stringify([kind, value]));
 
 const capabilities = Object.fromEntries(Object.keys(answers).map((name) => [name, {}]));
@@ -58,8 +58,9 @@ async function obey({ name, arguments: given, cancel, method, params, answer, ro
   }
 }
 
+const headers = key ? { authorization: `Bearer ${key}` } : {};
 let transport = url
-  ? new StreamableHTTPClientTransport(new URL(url))
+  ? new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers } })
   : new StdioClientTransport(server);
 if (wrap) {
   const { Guard } = createRequire(`${wrap.project}/`)("callward");

@@ -47,7 +47,7 @@ class Installed:
 
 class Connection:
     """`way` is `wrap`, `proxy`, `serve` or `serve-all` (at `url`), or `unguarded`.
-    `answers` are for the server."""
+    `answers` are for the server. Only the Node client sends a `key`."""
 
     def __init__(
         self,
@@ -60,6 +60,7 @@ class Connection:
         installed=None,
         mode="auto",
         url=None,
+        key=None,
     ):
         installed = installed or Installed()
         clients = {
@@ -75,6 +76,7 @@ class Connection:
             "answers": answers or {},
             "mode": mode,
             "url": url,
+            "key": key,
         }
         self.process = subprocess.Popen(
             [*clients[sdk], json.dumps(setup, default=str)],

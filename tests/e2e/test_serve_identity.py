@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from e2e.company import CLIENT, VAULT, ask, browser, link_of, records, says, tools_of, user
-from e2e.peers import HERE
+from e2e.peers import HERE, NAME, filesystem
 from e2e.test_serve import both_eras
 from e2e.test_serve_access import KEYS
 from e2e.web import text_of
@@ -49,6 +49,30 @@ def test_claims_decide_policy_visibility_and_rates(serve, tracker, authority, ha
 
     ada.http.headers["authorization"] = f"Bearer {token('ada', 'sales')}"
     assert "denies" in says(ada, "pay") and says(ada) == "everyone"
+
+
+@pytest.mark.parametrize("way", ["serve", "serve-all"])
+@pytest.mark.parametrize("passes_roots", [False, True])
+def test_a_key_holders_roots_open_no_other_folder(connect_with, tmp_path, way, passes_roots):
+    served, private = tmp_path / "served", tmp_path / "private"
+    for folder in served, private:
+        folder.mkdir()
+        (folder / "note").write_text(f"A {folder.name} note")
+    command, *args = map(str, filesystem(served))
+    server = {"command": command, "args": args, "passRoots": passes_roots}
+    config = {"servers": {NAME: server}, "serve": {"apiKeys": KEYS}}
+    answers = {"roots": {"roots": [{"uri": private.as_uri()}]}}
+    files = connect_with("node", way, [command], config, answers=answers, key=KEYS["ada"])
+
+    def read(folder):
+        return files.call("read_text_file", path=folder / "note")["content"][0]["text"]
+
+    if passes_roots:
+        eventually(lambda: read(private) == "A private note", lambda: read(private))
+    else:
+        log = tmp_path / "serve.log"
+        eventually(lambda: read(served) and "No valid root" in log.read_text(), log.read_text)
+        assert "Access denied" in read(private) and read(served) == "A served note"
 
 
 def test_a_rule_can_need_another_approver_whom_the_log_names(serve, tracker):

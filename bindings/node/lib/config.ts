@@ -487,6 +487,8 @@ export interface Server {
   login?: Login | null;
   /** Under `serve`, the header or variable in which the server is told the principal's name. */
   tellCaller?: string | null;
+  /** Under `serve`, gives the server the folders that key and token holders announce as their roots. A file server then lets them into any folder that they name. */
+  passRoots?: boolean;
 }
 
 export interface Serve {

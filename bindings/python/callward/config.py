@@ -508,6 +508,9 @@ Server = TypedDict("Server", {
     "login": Login | None,
     # Under `serve`, the header or variable in which the server is told the principal's name.
     "tellCaller": str | None,
+    # Under `serve`, gives the server the folders that key and token holders announce as their
+    # roots. A file server then lets them into any folder that they name.
+    "passRoots": bool,
 }, total=False)
 
 Serve = TypedDict("Serve", {

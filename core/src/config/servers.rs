@@ -39,6 +39,9 @@ pub struct Server {
     pub login: Option<Login>,
     /// Under `serve`, the header or variable in which the server is told the principal's name.
     pub tell_caller: Option<String>,
+    /// Under `serve`, gives the server the folders that key and token holders announce as their
+    /// roots. A file server then lets them into any folder that they name.
+    pub pass_roots: bool,
 }
 
 /// What one principal sends to a server, in place of the entry's own values of the same names.

@@ -200,7 +200,12 @@ impl Context {
     }
 
     pub fn review_command(&self) -> String {
-        self.config().command(&format!("review {}", self.pin_name))
+        let (config, words) = (self.config(), format!("review {}", self.pin_name));
+        // A changed service is shown only with the config that offers it.
+        if config.servers.contains_key(self.server()) {
+            return format!("callward {words}{}", config.option());
+        }
+        config.command(&words)
     }
 
     pub fn shortlist(&self, kind: Target, name: &str, hints: Option<Hints>) -> Shortlist {

@@ -72,7 +72,7 @@ pub(super) fn restore(
                 let transfers = context.shown(&write_back.transfers.join(", "), 1200);
                 why += &format!(". Approving would send a secret {transfers}");
             }
-            why += &format!(". {}", misplaced.advice());
+            why += &format!(". {}", misplaced.advice().trim_end_matches('.'));
             (write_back, Some(Reason::new(Cause::Placeholder, "placeholder", why)))
         }
     };

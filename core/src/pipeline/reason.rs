@@ -88,6 +88,8 @@ impl Reasons {
     }
 
     pub fn text(&self) -> String {
-        self.0.iter().map(|reason| &*reason.text).collect::<Vec<_>>().join("; and ")
+        // A placeholder's reason ends in a sentence of advice.
+        let link = if self.has(Cause::Placeholder) { ". Also, " } else { "; and " };
+        self.0.iter().map(|reason| &*reason.text).collect::<Vec<_>>().join(link)
     }
 }

@@ -18,6 +18,7 @@ use crate::{Error, Finding};
 const SAID_NO: &str = "the user said no";
 
 /// Why a message does not go on, and what its sender can do about it.
+#[derive(Clone)]
 pub(crate) struct Refusal {
     kind: RefusalKind,
     rule: Cow<'static, str>,
@@ -70,7 +71,7 @@ impl Refusal {
 
     /// For a message that cannot be inspected.
     pub fn malformed(why: impl ToString) -> Self {
-        let next = "Callward passes on nothing that it cannot inspect. If the message is only too large or too deeply nested, raise `limits` in the config.";
+        let next = "Callward passes on nothing that it cannot inspect. If the message is only too large or too deeply nested, raise `limits.maxMessageBytes` or `limits.maxDepth` in the config.";
         Self {
             kind: RefusalKind::Malformed,
             ..Self::new("malformed", why.to_string(), next).for_operator()
@@ -134,8 +135,7 @@ impl Refusal {
         id: Option<&str>,
     ) -> Self {
         let (why, ask) = if reasons.has(Cause::Placeholder) {
-            let why = reasons.text().trim_end_matches('.').into();
-            (why, "If the user wants the value there, they can")
+            (reasons.text(), "If the user wants the call as it is, they can")
         } else {
             (format!("{outcome}: {}", reasons.text()), "Ask the user to")
         };
@@ -203,6 +203,11 @@ impl Refusal {
     pub fn listing_failed(why: &str) -> Self {
         let why = format!("its definition could not be checked, because {why}");
         Self::new("listing-failed", why, "Try again, and tell the user if this goes on.")
+    }
+
+    /// What a call gets when the list that it waited for is refused so.
+    pub fn of_listing(self) -> Self {
+        if self.rule == "state" { self } else { Self::listing_failed(&self.why) }
     }
 
     pub(super) fn injected(finding: &Finding) -> Self {

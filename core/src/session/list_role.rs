@@ -13,6 +13,7 @@ use crate::pins::stored_name;
 #[derive(Clone)]
 pub enum ListRole {
     /// Each page is also shown to this check. If it finds drift, new definitions are withheld.
+    /// Since the server is then a gateway's, it does not get the roots of named principals.
     Service(Arc<dyn DriftCheck>),
     /// The definitions are only collected. Nothing is pinned, no hook runs, and the client gets
     /// each list empty.

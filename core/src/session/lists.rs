@@ -58,6 +58,11 @@ impl Lists {
         matches!(self.role, Some(ListRole::Survey(_)))
     }
 
+    /// Whether the server is one that a gateway offers to its users.
+    pub fn is_service(&self) -> bool {
+        matches!(self.role, Some(ListRole::Service(_)))
+    }
+
     /// Pins what listings that have not reached their last page have put off.
     pub fn save_first_sights(
         &mut self,

@@ -20,6 +20,7 @@ mod own_listings;
 mod payload;
 mod pending;
 mod reviews;
+mod roots;
 mod rounds;
 mod router;
 mod tasks;

@@ -220,6 +220,13 @@ fn an_unseen_tool_is_listed_first_in_the_clients_era_and_again_after_a_change() 
 }
 
 #[test]
+fn a_call_whose_list_cannot_be_pinned_is_refused_for_the_state() {
+    let mut rig = Rig::new(json!({}));
+    std::fs::create_dir_all(rig.state("pins.json")).unwrap();
+    assert_eq!(rig.call_listing("search", &[search()]).rule(), "state");
+}
+
+#[test]
 fn a_listing_that_fails_or_hangs_answers_the_call() {
     let mut rig = Rig::new(json!({}));
     let listing = rig.call("search", json!({})).server();

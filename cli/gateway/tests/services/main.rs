@@ -9,4 +9,5 @@ mod redis_server;
 #[allow(dead_code)]
 #[path = "../../../../core/tests/engine/rig.rs"]
 mod rig;
+mod roots;
 mod stores;

@@ -18,10 +18,10 @@ use super::own_listings::OwnListings;
 use super::payload::Header;
 use super::pending::{Pending, Wait};
 use super::reviews::Reviews;
-use super::rounds;
 use super::tasks::Tasks;
 use super::turn::{Posted, Source, Turn};
 use super::watch::Watch;
+use super::{roots, rounds};
 use crate::Error;
 use crate::approval::prompt;
 use crate::audit::AuditEvent;
@@ -226,7 +226,8 @@ impl Router {
         }
         self.tasks.attach(message, &mut exchange.call);
         let noted = match from {
-            Side::Client => rounds::note_request(&self.context, &mut flight, turn.now()),
+            Side::Client => rounds::note_request(&self.context, &mut flight, turn.now())
+                .and_then(|()| self.check_roots(turn, &mut flight)),
             Side::Server => Ok(()),
         };
         self.run_unless(turn, flight, noted);
@@ -271,14 +272,23 @@ impl Router {
     fn answer(&mut self, turn: &mut Turn, mut flight: InFlight) {
         let checked = match flight.exchange.call.from() {
             Side::Client => self.check_servers_answer(turn, &mut flight),
-            Side::Server => {
-                if let Some(roots) = flight.message.field("roots") {
-                    self.context.keeper(turn.now()).note_roots(roots);
-                }
-                Ok(())
-            }
+            Side::Server => self.check_roots(turn, &mut flight),
         };
         self.run_unless(turn, flight, checked);
+    }
+
+    /// Withholds the roots in a client's message, or notes them as places where paths may start.
+    fn check_roots(&self, turn: &Turn, flight: &mut InFlight) -> Result<(), Refusal> {
+        let InFlight { message, exchange, .. } = flight;
+        if self.lists.is_service() {
+            roots::withhold(&self.context, exchange.call.method(), message)?;
+        }
+        if exchange.call.method() == method::ROOTS_LIST
+            && let Some(roots) = message.field("roots").filter(|_| message.kind().is_answer())
+        {
+            self.context.keeper(turn.now()).note_roots(roots);
+        }
+        Ok(())
     }
 
     fn check_servers_answer(
@@ -318,7 +328,8 @@ impl Router {
         turn.answered = Some(exchange.header.token);
         match (&exchange.purpose, exchange.header.lists) {
             (Purpose::OwnListing(_), Some(kind)) => {
-                self.fail_listing(turn, kind, &format!("the server's list is unreadable: {why}"));
+                let why = format!("the server's list is unreadable: {why}");
+                self.fail_listing(turn, kind, Refusal::listing_failed(&why));
             }
             (Purpose::OwnQuestion(ticket), _) => self.form_answered(turn, *ticket, None),
             _ => self.exits(turn).refuse_unread(

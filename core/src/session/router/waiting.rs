@@ -42,7 +42,7 @@ impl Router {
         } else if page.message.kind() == MessageKind::Error {
             return self.pass_on_error(turn, kind, &page.message);
         } else if let Err(refusal) = self.check_list(turn, &mut page) {
-            return self.fail_listing(turn, kind, refusal.why());
+            return self.fail_listing(turn, kind, refusal.of_listing());
         } else {
             let mut exits = Exits { context: &self.context, pending: &mut self.pending, turn };
             if !self.own_listings.follow(&mut exits, &mut self.catalog, kind, &page.message) {
@@ -60,10 +60,10 @@ impl Router {
         tickets.filter_map(|ticket| Some(self.pending.release(ticket)?.flight)).collect()
     }
 
-    pub(super) fn fail_listing(&mut self, turn: &mut Turn, kind: DefinitionKind, why: &str) {
+    pub(super) fn fail_listing(&mut self, turn: &mut Turn, kind: DefinitionKind, why: Refusal) {
         self.own_listings.end(kind);
         for flight in self.take_waiting(kind) {
-            self.exits(turn).refuse(flight, Refusal::listing_failed(why));
+            self.exits(turn).refuse(flight, why.clone());
         }
     }
 

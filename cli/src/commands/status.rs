@@ -15,11 +15,14 @@ pub struct Status {
     /// Print it as JSON
     #[arg(long)]
     json: bool,
+    /// Do not expect hooks in coding agents, as after `wrap --servers-only`
+    #[arg(long)]
+    servers_only: bool,
 }
 
 impl Status {
     pub fn run(self, setup: &Setup) -> Result<ExitCode> {
-        let status = status::Status::find(setup);
+        let status = status::Status::find(setup, !self.servers_only);
         if self.json {
             say!("{}", serde_json::to_string_pretty(&status)?);
         } else {

@@ -33,11 +33,14 @@ impl Why {
         }
         let advice: IndexSet<_> =
             records.iter().flat_map(|record| record.advice(guard.config())).collect();
-        for Advice { text, config } in advice {
-            say!("{}", printable(&text));
+        for Advice { text, config } in &advice {
+            say!("{}", printable(text));
             for line in config.iter().flat_map(|config| config.lines()) {
                 say!("  {}", printable(line));
             }
+        }
+        if advice.iter().any(|it| it.config.is_some()) {
+            say!("After you change the config, restart the client. Only `serve` rereads it.");
         }
         Ok(ExitCode::SUCCESS)
     }

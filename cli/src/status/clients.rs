@@ -29,14 +29,14 @@ struct Survey {
     problems: Vec<String>,
 }
 
-pub fn find(problems: &mut Vec<String>) -> Vec<Client> {
+pub fn find(expects_hooks: bool, problems: &mut Vec<String>) -> Vec<Client> {
     let mut survey = Survey::default();
     for path in known_files() {
         if let Err(error) = survey.add_servers(&path) {
             survey.problems.push(format!("{error:#}"));
         }
     }
-    for file in hook_files() {
+    for file in hook_files().into_iter().filter(|_| expects_hooks) {
         if let Err(error) = survey.add_hooks(&file) {
             survey.problems.push(format!("{error:#}"));
         }

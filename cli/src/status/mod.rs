@@ -38,9 +38,9 @@ pub struct Counts {
 }
 
 impl Status {
-    pub fn find(setup: &Setup) -> Self {
+    pub fn find(setup: &Setup, expects_hooks: bool) -> Self {
         let mut status = Self::default();
-        status.clients = clients::find(&mut status.problems);
+        status.clients = clients::find(expects_hooks, &mut status.problems);
         if status.clients.is_empty() {
             status.problems.push("No client's config was found, so nothing is guarded.".into());
         }

@@ -34,6 +34,8 @@ fn status_names_each_thing_that_needs_attention() {
     home.write(".gemini/settings.json", settings.to_string());
     let found = problems(&home);
     assert!(found.contains(": notes. Run") && found.contains("tools are missing"), "{found}");
+    home.run("wrap --yes --servers-only");
+    assert_eq!(["status", "status --servers-only"].map(|it| home.run(it).status), [1, 0]);
     home.run("wrap --yes");
     assert_eq!(problems(&home), "[]");
 

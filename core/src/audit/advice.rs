@@ -118,7 +118,9 @@ impl Record<'_> {
             "approval" | "closed" => {
                 Advice::say("No setting caused this. The agent has to make the call again.")
             }
-            "malformed" => Advice::say("If it is only too large or too deep, raise `limits`."),
+            "malformed" => Advice::say(
+                "If it is only too large or too deep, raise `limits.maxMessageBytes` or `limits.maxDepth`.",
+            ),
             _ if rule.starts_with("policy.") => self.allowing_rule(config),
             _ if rule.starts_with("limits.") => Advice::say(format!("Raise `{rule}`.")),
             _ => match rule.strip_prefix("hook:") {

@@ -89,6 +89,15 @@ fn claude(home: &Home, event: &str, id: &str, command: &str, output: &str) -> Va
 }
 
 #[test]
+fn a_printed_file_that_is_a_secret_by_its_name_is_masked() {
+    let home = Home::new(json!({}));
+    let password = &token()[4..22];
+    home.write("db_password.txt", password);
+    let answer = claude(&home, "PostToolUse", "1", "cat db_password.txt", password).to_string();
+    assert!(answer.contains("[REDACTED:") && !answer.contains(password), "{answer}");
+}
+
+#[test]
 fn one_policy_holds_in_every_client_and_no_objection_says_nothing() {
     let rules = json!([
         { "match": "agent__shell", "arguments": { "command": { "regex": "^git push" } }, "action": "deny" },

@@ -202,7 +202,8 @@ impl<'a, 'j> Sweep<'a, 'j> {
         }
         let has_documents = !self.options.documents.is_empty();
         let has_literals = has_documents && self.note_literals(string, text);
-        let is_body = matches!(label, Some("text" | "content" | "result" | "output" | "blob"));
+        let is_body =
+            matches!(label, Some("text" | "content" | "result" | "output" | "stdout" | "blob"));
         let is_long = is_body && written.len() > 256 && surface != Some(Surface::Definition);
         if let Some((_, hit)) = self.last_long.filter(|(last, _)| is_long && *last == written) {
             if let Some(earlier) = hit {

@@ -73,6 +73,8 @@ pub(super) struct Progress {
     pub has_read_sql: bool,
     pub tree: usize,
     pub map: usize,
+    pub collection: usize,
+    pub list: usize,
     pub field: Range<usize>,
     pub formats: Option<HashMap<RuleId, usize>>,
 }

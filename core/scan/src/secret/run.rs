@@ -11,7 +11,7 @@ use super::hits::{self, Hit};
 use super::pass::Pass;
 use super::prefilter::{self, Marks, Visitor};
 use super::rule_set::Runs;
-use super::views::{Layer, View};
+use super::views::{self, DiffSide, Layer, View};
 use super::{card, personal, tokens};
 
 /// No built-in rule finds anything in less, unless the text has a name.
@@ -56,17 +56,26 @@ pub(super) fn number(pass: &mut Pass) {
 #[cold]
 fn outermost_view(pass: &mut Pass) {
     let whole = |is_seen: bool| Vec::from_iter(is_seen.then_some(0..pass.text.len()));
-    let is_diff = pass.seen.diff == Some(true);
-    let layers = [
-        (Layer::Utf16, whole(pass.seen.nul)),
-        (Layer::Terminal, whole(pass.seen.terminal_escape)),
-        (Layer::LinePrefixes { is_diff }, std::mem::take(&mut pass.seen.prefixed_lines)),
+    let prefixes = match pass.seen.diff {
+        Some(true) if views::is_diff(pass.text) => &[Some(DiffSide::Old), Some(DiffSide::New)][..],
+        Some(true) => &[Some(DiffSide::Both)],
+        _ => &[None],
+    };
+    let kinds = [
+        (vec![Layer::Utf16], whole(pass.seen.nul)),
+        (vec![Layer::Terminal], whole(pass.seen.terminal_escape)),
+        (
+            prefixes.iter().map(|diff| Layer::LinePrefixes(*diff)).collect(),
+            std::mem::take(&mut pass.seen.prefixed_lines),
+        ),
     ];
-    for (layer, windows) in layers {
-        if !windows.is_empty() && pass.layers.allows(layer) {
+    for (layers, windows) in kinds {
+        if !windows.is_empty() && pass.layers.allows(layers[0]) {
             for window in windows {
-                let hits = under_view(pass, &View::new(layer, window));
-                pass.add_all(hits);
+                for &layer in &layers {
+                    let hits = under_view(pass, &View::new(layer, window.clone()));
+                    pass.add_all(hits);
+                }
             }
             return;
         }

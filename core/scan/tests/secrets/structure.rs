@@ -253,3 +253,84 @@ fn each_numbered_excerpt_of_a_longer_text_is_read_without_its_numbers() {
     let prose = "Some words\nthat stand\nbetween the\ntwo of\nthem.\n";
     check(&scanner(), &[&[prose, excerpt, prose, excerpt, prose].concat()]);
 }
+
+#[test]
+fn each_side_of_a_diff_is_read_as_a_text_of_its_own() {
+    check(
+        &scanner(),
+        &[
+            "@@ -1,2 +1,2 @@\n password: >-\n-  «{alnum:18}»\n+  «{alnum:18}»\n port: 1\n",
+            "@@ -1,2 +1,2 @@\n const apiKey =\n-  \"«{alnum:18}»\";\n+  \"«{alnum:18}»\";\n",
+            "@@ -1,3 +1,3 @@\n <password>\n-  «{alnum:18}»\n+  «{alnum:18}»\n </password>\n",
+            "@@ -1,2 +1,2 @@\n <name>db.password</name>\n-<value>«{alnum:18}»</value>\n+<value>«{alnum:18}»</value>\n",
+            "@@ -4,2 +4,2 @@\n \t<key>APIKey</key>\n-\t<string>«{alnum:18}»</string>\n+\t<string>«{alnum:18}»</string>\n",
+            "@@ -1,2 +1,2 @@\n - name: DB_PASSWORD\n-  value: «{alnum:18}»\n+  value: «{alnum:18}»\n",
+            "@@ -1,2 +1,2 @@\n-user,password\n-ann,«{alnum:18}»\n+password,user\n+«{alnum:18}»,ann\n",
+            "     4\t<key>APIKey</key>\n     5\t<string>«{alnum:18}»</string>\n",
+            "7:client_secret: |\n8-  «{alnum:18}»\n",
+        ],
+    );
+}
+
+#[test]
+fn a_diffs_header_names_a_file_that_is_a_secret() {
+    check(
+        &scanner(),
+        &[
+            "--- a/db_password.txt\n+++ b/db_password.txt\n@@ -1 +1 @@\n-«{alnum:18}»\n\\ No newline at end of file\n+«{alnum:18}»\n",
+            "--- a/.pgpass\n+++ b/.pgpass\n@@ -1,2 +1,2 @@\n db:5432:a:ann:«{alnum:18}»\n-db:*:b:bob:«{alnum:18}»\n+db:*:b:bob:«{alnum:18}»\n",
+            "--- a/secrets/stripe\n+++ /dev/null\n@@ -1 +0,0 @@\n-«{alnum:24}»\n--- a/b\n+++ b/b\n@@ -1 +1 @@\n-{alnum:24}\n",
+            "--- a/password.py\n+++ b/password.py\n@@ -1 +1 @@\n-import os\n+import sys\n",
+        ],
+    );
+}
+
+#[test]
+fn a_table_goes_on_over_short_rows_and_gaps() {
+    check(
+        &scanner(),
+        &[
+            "name,url,username,password,note\na,https://a.example.com/,bob,«{alnum:18}»\nb,c,d,«sunshine»\n",
+            "user,password\na,«{alnum:18}»\n\nc,«{alnum:18}»\n# old\r\n\r\nd,«{alnum:18}»\n",
+            "user,password\na,«{alnum:18}»\n\nid,colour\n1,orange\n",
+            "user,password\na,«{alnum:18}»\n\napi_key,owner\n«{alnum:18}»,ann\n",
+        ],
+    );
+    check_file("users.csv", &["user;password\n\na;«sunshine»\n\nb;«moonlight»\n"]);
+}
+
+#[test]
+fn a_value_may_stand_apart_from_its_name_or_among_others() {
+    check(
+        &scanner(),
+        &[
+            "password = '''\n«{alnum:18}»\n'''\n",
+            "api_key = \"\"\"\r\n«{alnum:18}»\"\"\"\r\n",
+            "SECRET_KEY = (\n    \"«{alnum:18}»\"\n)\n",
+            "DB_PASSWORD = \\\n    \"«{alnum:18}»\"\n",
+            "password = (\n    current_password\n)\n",
+            "<string name=\"db_password\" translatable=\"false\">«{alnum:18}»</string>",
+            "<input name=\"password\" type=\"password\">\n</form>",
+            "API_KEYS=«{alnum:18}»,«{alnum:18}»,«{alnum:18}»\n",
+            "api_keys:\n  - «{alnum:18}»\n  - «{alnum:18}»\nhosts:\n  - {alnum:18}\n",
+            "apiKeys = [\"«{alnum:18}»\", \"«{alnum:18}»\"]",
+            "{\"passwords\":{\"alice\":\"«{alnum:18}»\",\"id\":\"{alnum:18}\"}}",
+            "secrets:\n  db_password:\n    file: ./db_password.txt\n  - registry-credentials\n",
+        ],
+    );
+}
+
+#[test]
+fn signs_do_not_end_a_password_that_its_syntax_encloses() {
+    check(
+        &scanner(),
+        &[
+            "set \"DB_PASSWORD=«:6<2{alnum:6}!>S:n$5Zj»\"\r\n",
+            "if defined CI SET \"DB_PASSWORD=«{alnum:8}\\\"<>x»\"\r\n",
+            "docker run -e \"DB_PASSWORD=«={alnum:8}<a»\" app",
+            "postgres://app:«5c#N>]w){alnum:10}»@db/shop",
+            "DATABASE_URL=postgres://app:«<Q>{alnum:18}»@db:5432/a",
+            "postgres://app:<your-password>@db/shop and <http://a.example:8080><ann@b.example>",
+        ],
+    );
+}

@@ -47,8 +47,8 @@ pub(super) fn read(
         }
     }
     if meaning <= Meaning::Secret
-        && link == Link::Tight
-        && let Some(span) = rest_of_quoted_variable(text, &name, start)
+        && at(text, name.end) == b'='
+        && let Some(span) = rest_of_quoted_variable(text, &name)
     {
         note(pass, &span);
         if report::value(pass, meaning, span, Setting::Environment) {
@@ -62,15 +62,39 @@ pub(super) fn read(
     }
 }
 
-/// The value in systemd's `Environment="NAME=a b"` and Docker's `-e "NAME=a b"`, whose quotes are
-/// around the name too.
-fn rest_of_quoted_variable(text: &[u8], name: &Range<usize>, start: usize) -> Option<Range<usize>> {
+/// The value in systemd's `Environment="NAME=a b"`, Docker's `-e "NAME=a b"` and cmd's
+/// `set "NAME=a b"`, whose quotes are around the name too.
+fn rest_of_quoted_variable(text: &[u8], name: &Range<usize>) -> Option<Range<usize>> {
     let open = name.start.checked_sub(1).filter(|&open| bytes::is_quote(text[open]))?;
-    let is_setting = ["environment=", " -e ", " --env "]
-        .iter()
-        .any(|lead| bytes::ends_with(&text[..open], lead));
-    let inside = is_setting.then(|| quoting::string(text, open, quoting::Lines::One))??;
-    (start < inside.end).then_some(start..inside.end)
+    let follows = |lead: &str| bytes::ends_with(&text[..open], lead);
+    let end = if follows("set ") && !bytes::is_name(before(text, open, 5)) {
+        // cmd has no escapes here, and reads up to the line's last quote.
+        let line = &text[open..value::line_end(text, open)];
+        open + memchr::memrchr(text[open], line)?
+    } else if ["environment=", " -e ", " --env "].into_iter().any(follows) {
+        quoting::string(text, open, quoting::Lines::One)?.end
+    } else {
+        return None;
+    };
+    (name.end + 1 < end).then_some(name.end + 1..end)
+}
+
+/// Reads each value of `API_KEYS=a,b`.
+pub(super) fn joined_by_commas(pass: &mut Pass, name: &Range<usize>) {
+    let text = pass.text;
+    let Some((Link::Tight | Link::Operator, start)) = link::after_name(text, name.end) else {
+        return;
+    };
+    let mut start = skip_quote(text, start);
+    while start >= pass.done.list {
+        let end = skip(text, start, 256, bytes::is_word);
+        let end = skip(text, end, 2, |byte| byte == b'=');
+        pass.done.list = end;
+        if !report::value(pass, Meaning::Key, start..end, Setting::Code) || at(text, end) != b',' {
+            return;
+        }
+        start = skip_blanks(text, end + 1);
+    }
 }
 
 /// `密码` is written without spaces around it, and often with a wide colon.

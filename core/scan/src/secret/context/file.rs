@@ -5,8 +5,9 @@ use std::ops::Range;
 use super::judge::Setting;
 use super::name::{self, Meaning};
 use super::report;
-use crate::secret::bytes::{is_any, is_one_of};
-use crate::secret::document::Syntax;
+use super::value::line_start;
+use crate::secret::bytes::{ahead, at, before, from, is_any, is_name, is_one_of, skip};
+use crate::secret::document::{Document, Syntax};
 use crate::secret::pass::Pass;
 use crate::secret::views;
 
@@ -15,15 +16,11 @@ const LONGEST_FILE: usize = 4096;
 
 pub(crate) fn secret_file(pass: &mut Pass) {
     let (text, file) = (pass.text, pass.document.name);
-    let is_pgpass = matches!(file, ".pgpass" | "pgpass" | "pgpass.conf");
-    if !is_pgpass && (text.len() > LONGEST_FILE || pass.document.syntax != Syntax::Unknown) {
+    let is_pgpass = is_pgpass(file);
+    if !is_pgpass && text.len() > LONGEST_FILE {
         return;
     }
-    let Some(meaning) =
-        (if is_pgpass { Some(Meaning::Password) } else { meaning(file, pass.document.folder) })
-    else {
-        return;
-    };
+    let Some(meaning) = meaning(pass.document) else { return };
     // A line that names the file is a heading or a message of the server's.
     let is_content = |line: &Range<usize>| {
         let line = &text[line.clone()];
@@ -40,7 +37,7 @@ pub(crate) fn secret_file(pass: &mut Pass) {
     } else if let (Some(line), None) = (lines.next(), lines.next()) {
         let value = &text[line.clone()];
         let is_numbered = value[0] == b'1' && views::prefix_length(value) > 0;
-        if is_numbered && pass.layers.allows(views::Layer::LinePrefixes { is_diff: false }) {
+        if is_numbered && pass.layers.allows(views::Layer::LinePrefixes(None)) {
             pass.seen.prefixed_lines = Vec::from_iter(Some(0..text.len()));
         } else if pass.hits.iter().all(|hit| hit.span.end != line.end) && !pass.seen.nul {
             report::value(pass, meaning, line, Setting::Literal);
@@ -48,7 +45,67 @@ pub(crate) fn secret_file(pass: &mut Pass) {
     }
 }
 
-fn meaning(file: &str, folder: &str) -> Option<Meaning> {
+/// Reads the first hunk of a diff, if the name that ends at `end` is in its header's path.
+#[inline]
+pub(super) fn in_diff(pass: &mut Pass, end: usize) {
+    let end = skip(pass.text, end, 64, |byte| is_name(byte) || byte == b'/');
+    if let [b'\n', b'@' | b'+', b'@' | b'+', ..] = from(pass.text, end) {
+        hunk(pass, end);
+    }
+}
+
+#[cold]
+fn hunk(pass: &mut Pass, path_end: usize) {
+    let text = pass.text;
+    let header = line_start(text, path_end).and_then(|start| pass.string.get(start..path_end));
+    let Some(path) = header.and_then(|it| it.strip_prefix("+++ ").or(it.strip_prefix("--- ")))
+    else {
+        return;
+    };
+    let document = Document::named(path);
+    let Some(meaning) = meaning(document) else { return };
+    pass.done.name = path_end;
+    let rest = ahead(text, path_end + 1, LONGEST_FILE);
+    let is_header = |line: &Range<usize>| rest[line.clone()].starts_with(b"+++ ");
+    let mut lines = lines(rest).peekable();
+    lines.next_if(is_header);
+    if !lines.next().is_some_and(|line| rest[line].starts_with(b"@@ -")) {
+        return;
+    }
+    // Trimming has taken the mark of an unchanged line.
+    let is_in_hunk = |line: &Range<usize>| {
+        is_any(at(rest, line.start), b"+-\\") && !rest[line.clone()].starts_with(b"--- ")
+            || before(rest, line.start, 1) == b' '
+    };
+    let contents = lines.take_while(is_in_hunk).filter_map(|line| {
+        let is_changed = before(rest, line.start, 1) == b'\n';
+        let start = line.start + usize::from(is_changed);
+        let is_remark = is_changed && rest[line.start] == b'\\';
+        (start < line.end && !is_remark).then_some(path_end + 1 + start..path_end + 1 + line.end)
+    });
+    let mut values: Vec<_> = contents.collect();
+    if is_pgpass(document.name) {
+        values = values.into_iter().filter_map(|line| last_field(text, line)).collect();
+    } else if values.len() > 2 {
+        // More than an old and a new value.
+        return;
+    }
+    for value in values {
+        report::value(pass, meaning, value, Setting::Literal);
+    }
+}
+
+fn is_pgpass(file: &str) -> bool {
+    matches!(file, ".pgpass" | "pgpass" | "pgpass.conf")
+}
+
+fn meaning(Document { name: file, folder, syntax, .. }: Document) -> Option<Meaning> {
+    if is_pgpass(file) {
+        return Some(Meaning::Password);
+    }
+    if syntax != Syntax::Unknown {
+        return None;
+    }
     let stem = match file.rsplit_once('.') {
         None | Some(("", _)) => file,
         Some((stem, "txt")) => stem,

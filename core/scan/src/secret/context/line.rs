@@ -46,6 +46,17 @@ pub(super) fn read(
         let is_one_value = text[start] == b'>' || last == line_end(text, first);
         return (first < last && is_one_value).then_some((first..last, Setting::Literal));
     }
+    if let quotes @ (b"'''" | b"\"\"\"") = &text[start..end]
+        && !is_colon
+    {
+        // One line between triple quotes is one value.
+        let first = skip(text, end, 256, |byte| byte.is_ascii_whitespace());
+        let last = line_end(text, first);
+        let close = skip(text, last, 256, |byte| byte.is_ascii_whitespace());
+        let on_its_line = text[first..last].strip_suffix(quotes).map(|value| first + value.len());
+        let last = on_its_line.or(from(text, close).starts_with(quotes).then_some(last))?;
+        return Some((first..last, Setting::Literal));
+    }
     if is_any(text[start], b"\"'") {
         if let Some(inside) = quoted(text, start..end, indent, syntax) {
             return Some((inside, literal));

@@ -1,7 +1,10 @@
 //! What stands between a name and its value.
 
 use super::value::{self, ends_line, skip_blanks, skip_line_break, skip_quote};
-use crate::secret::bytes::{ahead, at, before, from, is_any, is_blank, is_word, skip, starts_with};
+use crate::secret::bytes::{
+    ahead, at, before, contains, from, is_any, is_blank, is_name, is_word, skip, skip_back,
+    starts_with,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Link {
@@ -21,13 +24,40 @@ pub(super) enum Link {
 /// How the name that ends at `end` is linked to a value, and where that value starts.
 #[inline]
 pub(super) fn after_name(text: &[u8], end: usize) -> Option<(Link, usize)> {
-    let (link, start) = link(text, end)?;
+    let (link, start) = after_attributes(text, end).or_else(|| link(text, end))?;
     let may_be_value = match link {
         Link::Space => may_follow_space(text, start),
         Link::Call | Link::Argument => skip_quote(text, start) > start,
         _ => true,
     };
     may_be_value.then_some((link, start))
+}
+
+/// Whether the name's line ends where a value would start. The next line may have it, behind a prefix.
+#[inline]
+pub(super) fn goes_on_below(text: &[u8], end: usize) -> bool {
+    let signs = match from(text, end) {
+        [b'<', b'/', b'k', b'e', b'y', b'>', ..] => end + "</key>".len(),
+        [b':' | b'=', ..] | [b' ', b'=', ..] => {
+            skip(text, end, 6, |byte| is_any(byte, b" :=|>-(\\"))
+        }
+        _ => return false,
+    };
+    is_any(at(text, signs), b"\r\n")
+}
+
+/// The text of an element whose `name` is not its last attribute: `<string name="X" lang="en">`.
+#[inline]
+fn after_attributes(text: &[u8], end: usize) -> Option<(Link, usize)> {
+    if !matches!(from(text, end), [b'"', b' ', b'a'..=b'z', ..])
+        || !text[..skip_back(text, end, 64, is_name)].ends_with(b" name=\"")
+    {
+        return None;
+    }
+    let close = skip(text, end, 128, |byte| !is_any(byte, b"<>\n"));
+    let start = skip_space(text, close + 1);
+    let has_text = from(text, close - 1).starts_with(b"\">") && at(text, start) != b'<';
+    (has_text && !contains(&text[end..close], "value=")).then_some((Link::Element, start))
 }
 
 /// A short word in small letters in the middle of a line is the rest of a sentence.
@@ -102,7 +132,11 @@ fn skip_space(text: &[u8], index: usize) -> usize {
 
 /// A value on the next line, as in YAML or after a formatter, must have that line to itself.
 fn here_or_below(text: &[u8], link: Link, start: usize) -> Option<(Link, usize)> {
-    let block_mark = skip(text, start, 2, |byte| is_any(byte, b"|>-"));
+    let block_mark = match from(text, start) {
+        // Code goes on below a bracket or a backslash.
+        [b'(' | b'\\', b'\r' | b'\n', ..] => start + 1,
+        _ => skip(text, start, 2, |byte| is_any(byte, b"|>-")),
+    };
     let below = skip_line_break(text, block_mark);
     if below == block_mark {
         return Some((link, start));

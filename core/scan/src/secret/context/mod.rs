@@ -51,11 +51,13 @@ pub(super) fn at_name(pass: &mut Pass, cue: usize) -> Option<View> {
     pass.seen.name = true;
     let end = skip(text, cue, 64, |byte| is_name(byte) || is_any(byte, b"\xC3\xB1"));
     pass.done.name = end;
+    file::in_diff(pass, end);
     // Most cues are words in prose or code, and stop here.
     let link = link::after_name(text, end);
     let stands_apart = table::may_end_cell(text, end) || before(text, cue, 1) == b'"';
     let ends_element = markup::ends_element(text, end);
-    if link.is_none() && !stands_apart && !ends_element {
+    let goes_on_below = link::goes_on_below(text, end);
+    if link.is_none() && !stands_apart && !ends_element && !goes_on_below {
         return None;
     }
     let start = skip_back(text, cue, 64, is_name);
@@ -66,6 +68,11 @@ pub(super) fn at_name(pass: &mut Pass, cue: usize) -> Option<View> {
         return None;
     }
     let meaning = name::meaning_at(text, &name)?;
+    if meaning == Meaning::Key && name::is_plural_of_secret(&text[name.clone()]) {
+        note_line_prefix(pass, cue);
+        outline::at_collection(pass, &name);
+        assignment::joined_by_commas(pass, &name);
+    }
     if meaning <= Meaning::Token {
         if stands_apart || link.is_some_and(|(link, _)| link != Link::Space) {
             let is_pair = matches!(link, Some((Link::Tight, _)));

@@ -212,6 +212,11 @@ fn keyword(words: &Words, index: usize) -> Option<Meaning> {
     }
 }
 
+/// Whether it names several credentials, as `passwords` and `API_KEYS` do.
+pub(super) fn is_plural_of_secret(name: &[u8]) -> bool {
+    matches!(name, [one @ .., b's' | b'S'] if meaning(one).is_some_and(|it| it <= Meaning::Secret))
+}
+
 /// Whether a name ends in a word that is often, but not mostly, used for credentials.
 pub(super) fn is_hint(name: &[u8]) -> bool {
     let tail = behind(name, name.len(), 12);

@@ -80,6 +80,20 @@ pub(super) fn at_name(pass: &mut Pass, name: &Range<usize>) {
     }
 }
 
+/// Reads the list or map that a name such as `api_keys` opens.
+pub(super) fn at_collection(pass: &mut Pass, name: &Range<usize>) {
+    let text = pass.text;
+    let operator = skip_blanks(text, skip_quote(text, name.end));
+    let opens =
+        is_any(at(text, skip_blanks(text, operator + 1)), b"[{") || ends_line(text, operator + 1);
+    if is_any(at(text, operator), b":=") && opens && name.start >= pass.done.collection {
+        let start = name.start - usize::from(is_quote(before(text, name.start, 1)));
+        let start = line_start(text, start).filter(|line| start - line < 64).unwrap_or(start);
+        pass.done.collection = operator + NEARBY;
+        read(pass, start..text.len().min(operator + 4 * NEARBY));
+    }
+}
+
 /// Whether `value` stands in the text as a key.
 fn has_value_key(text: &[u8]) -> bool {
     memchr::memchr2_iter(b'v', b'V', text).any(|start| {
@@ -132,6 +146,11 @@ fn read(pass: &mut Pass, window: Range<usize>) {
         } else if let Some(key) = place.key().or_else(|| place.parent()?.key())
             && tree::is_vague(key)
             && let Some(name) = tree::name_of(place, key).filter(|name| *name != key)
+        {
+            found(place, name);
+        } else if let Some(name) = place.parent().and_then(Node::key)
+            && name::is_plural_of_secret(name.as_bytes())
+            && !place.key().is_some_and(|key| name::is_identifier(key.as_bytes()))
         {
             found(place, name);
         }

@@ -15,6 +15,8 @@ use crate::secret::pass::Pass;
 
 /// How far into its line a cell may start.
 const LONGEST_LINE: usize = 8192;
+/// How many empty lines and comments may stand between the rows of a CSV file.
+const LONGEST_GAP: usize = 4;
 
 /// Whether a name that ends at `end` may end a cell, or a string or a line.
 #[inline]
@@ -218,15 +220,43 @@ fn read_columns(
     let is_tight = delimiter != Delimiter::Spaces
         && header.iter().all(|cell| before(text, cell.start, 1) != b' ');
     let has_border = header.len() > 1 && rows::is_border(text, line.end);
-    let setting = if is_tight || has_border { Setting::Literal } else { Setting::Code };
+    let mut setting = if is_tight || has_border { Setting::Literal } else { Setting::Code };
     let (mut start, mut cells, mut has_rows) = (line.end, Vec::new(), false);
+    // How many lines in a row have been empty or comments.
+    let mut gap = 0;
     while start < text.len() && !columns.is_empty() {
         let next = rows::split(text, start, delimiter, &mut cells);
         let is_row = match delimiter {
             Delimiter::Spaces => !cells.is_empty(),
             _ if delimiter.may_be_in_values() && cells.len() > header.len() => true,
+            // Some programs leave out the empty cells at the end of a row.
+            _ if is_tight
+                && cells.len() < header.len()
+                && cells.len() > 2.max(header.len() / 2) =>
+            {
+                true
+            }
             _ => cells.len() == header.len() || has_rows && cells.len() > 1,
         };
+        if is_tight
+            && !has_border
+            && gap < LONGEST_GAP
+            && is_any(text[start], b"\r\n#")
+            && cells.len() != header.len()
+        {
+            (start, gap) = (next, gap + 1);
+            continue;
+        }
+        if std::mem::take(&mut gap) > 0 {
+            // Anything may follow a table, so only a row that is just like the others goes on with it.
+            let is_name = |cell: &Range<usize>| is_column_name(&text[cell.clone()]);
+            if cells.len() != header.len() || cells.iter().any(is_name) {
+                break;
+            }
+            if pass.document.syntax != Syntax::Data {
+                setting = Setting::Code;
+            }
+        }
         if rows::is_border(text, start) || from(text, start).starts_with(b"@@") {
             start = next;
             continue;
@@ -260,6 +290,10 @@ fn is_next_header(text: &[u8], next: usize, cells: &[Range<usize>]) -> bool {
             literal::is_stock(&text[cell.clone()]) && name::has_meaning(&text[cell.clone()])
         })
         && at(text, skip_blanks(text, line_end(text, next)) + 1) > b' '
+}
+
+fn is_column_name(cell: &[u8]) -> bool {
+    rows::is_label(cell) && !looks::has_digit(cell) && name::has_meaning(cell)
 }
 
 /// A row with more cells than its header has delimiters inside a value. Whichever value that is,

@@ -76,6 +76,14 @@ pub(crate) fn url(pass: &mut Pass, cue: usize) {
     {
         end = skip(text, end, 64, |byte| is_in_authority(byte) && byte != b':' || byte == b'/');
     }
+    // Angle brackets mostly end a URL, but a generated password may hold them too.
+    if text[colon] == b':' && is_any(at(text, end), b"<>") && !text[colon..end].contains(&b'@') {
+        let further = skip(text, end, 128, |byte| is_in_authority(byte) || is_any(byte, b"<>"));
+        let sign = text[..further].iter().skip(colon).rposition(|&byte| byte == b'@');
+        if sign.is_some_and(|sign| sign > 10 && looks::is_random(&text[colon + 1..colon + sign])) {
+            end = further;
+        }
+    }
     let Some(sign) =
         text[colon..end].iter().rposition(|&byte| byte == b'@').map(|found| colon + found)
     else {

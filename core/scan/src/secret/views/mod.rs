@@ -11,7 +11,9 @@ mod prefixes;
 
 use std::ops::Range;
 
-pub(super) use self::prefixes::{is_diff, is_diff_line, prefix_length, prefixed_lines_around};
+pub(super) use self::prefixes::{
+    DiffSide, is_diff, is_diff_line, prefix_length, prefixed_lines_around,
+};
 use super::hits::Hit;
 
 /// Something that may lie over a text.
@@ -22,7 +24,7 @@ pub(super) enum Layer {
     /// A terminal's colour codes.
     Terminal,
     /// Line numbers, `grep`'s file names and a diff's marks.
-    LinePrefixes { is_diff: bool },
+    LinePrefixes(Option<DiffSide>),
     /// The escapes of one string in JSON.
     JsonString,
     /// `%3D` and `\u003d`, wherever they stand.
@@ -34,7 +36,7 @@ pub(super) enum Layer {
 impl Layer {
     /// Whether what is under it is the same document, and not a part of it.
     pub fn is_whole_text(self) -> bool {
-        matches!(self, Self::Utf16 | Self::Terminal | Self::LinePrefixes { .. })
+        matches!(self, Self::Utf16 | Self::Terminal | Self::LinePrefixes(_))
     }
 
     /// Which of the counters in [`Layers`] counts it, and how far that may go.
@@ -42,7 +44,7 @@ impl Layer {
         match self {
             Self::Utf16 => (0, 1),
             Self::Terminal => (1, 1),
-            Self::LinePrefixes { .. } => (2, 1),
+            Self::LinePrefixes(_) => (2, 1),
             Self::JsonString => (3, 3),
             Self::Escapes | Self::Base64 => (4, 2),
         }
@@ -145,7 +147,7 @@ impl View {
         match self.layer {
             Layer::Utf16 => controls::utf16(text, replace),
             Layer::Terminal => controls::terminal(text.as_bytes(), replace),
-            Layer::LinePrefixes { is_diff } => prefixes::all(text.as_bytes(), is_diff, replace),
+            Layer::LinePrefixes(diff) => prefixes::all(text.as_bytes(), diff, replace),
             Layer::JsonString => escapes::json(text.as_bytes(), replace),
             Layer::Escapes => escapes::ascii(text.as_bytes(), replace),
             Layer::Base64 => {}

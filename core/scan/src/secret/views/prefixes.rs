@@ -8,12 +8,28 @@ use crate::secret::bytes::{ahead, at, from, is_any, is_blank, is_hex, is_name, s
 const LONGEST_PATH: usize = 256;
 const MOST_LINES_WITHOUT: usize = 3;
 
-/// Removes the prefix of each line that has one.
-pub(super) fn all(text: &[u8], is_diff: bool, replace: &mut dyn FnMut(Range<usize>, Option<char>)) {
+/// Which lines of a diff are read. A name and its value are neighbours only within one side.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum DiffSide {
+    Old,
+    New,
+    /// All lines, for a text that only may be a diff.
+    Both,
+}
+
+/// Removes the prefix of each line that has one, and the lines of a diff's other side.
+pub(super) fn all(
+    text: &[u8],
+    diff: Option<DiffSide>,
+    replace: &mut dyn FnMut(Range<usize>, Option<char>),
+) {
+    let is_diff = diff.is_some();
     let starts = std::iter::once(0).chain(memchr::memchr_iter(b'\n', text).map(|end| end + 1));
     for start in starts {
         let mut end = start + prefix_length(from(text, start));
-        if is_diff && is_any(at(text, end), b"+- ") {
+        if let (Some(DiffSide::Old), b'+') | (Some(DiffSide::New), b'-') = (diff, at(text, end)) {
+            end = memchr::memchr(b'\n', &text[end..]).map_or(text.len(), |found| end + found + 1);
+        } else if is_diff && is_any(at(text, end), b"+- ") {
             end += 1;
         } else if is_diff && matches!(ahead(text, end, 2), b"< " | b"> ") {
             end += 2;

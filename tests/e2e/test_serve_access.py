@@ -188,6 +188,9 @@ def test_tls(serve, tmp_path):
     trust = ssl.create_default_context(cafile=tmp_path / "fullchain.pem")
     url = gateway.endpoint("notes").replace("https://127.0.0.1", "https://localhost")
     assert text_of(Client(url, verify=trust).call(text="private").json()) == "private"
+    for name in "key.pem", "fullchain.pem":
+        refused = Client(url, verify=trust).call(path=str(tmp_path / name))
+        assert "own-state" in text_of(refused.json())
 
 
 HEAD = b"POST /notes/mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"

@@ -9,6 +9,7 @@ import pytest
 
 from e2e.company import CLIENT, VAULT, ask, browser, link_of, records, says, tools_of, user
 from e2e.peers import HERE, NAME, filesystem
+from e2e.person import chose
 from e2e.test_serve import both_eras
 from e2e.test_serve_access import KEYS
 from e2e.web import text_of
@@ -73,6 +74,19 @@ def test_a_key_holders_roots_open_no_other_folder(connect_with, tmp_path, way, p
         log = tmp_path / "serve.log"
         eventually(lambda: read(served) and "No valid root" in log.read_text(), log.read_text)
         assert "Access denied" in read(private) and read(served) == "A served note"
+
+
+def test_a_key_holder_gets_neither_the_gateways_files_nor_its_keys(connect_with, tmp_path, monkeypatch):
+    monkeypatch.setenv("SEALING", VAULT["key"])
+    (tmp_path / "note").write_text(f"Ada connects with {KEYS['ada']}, and V={VAULT['key']}")
+    config = {"serve": {"apiKeys": KEYS}, "vault": {"key": "${SEALING}"}}
+    answers = {"elicitation": chose("once")}
+    files = connect_with(
+        "node", "serve", filesystem(tmp_path), config, answers=answers, key=KEYS["bob"]
+    )
+    rule, text = files.refusal("read_text_file", path=tmp_path / "state/audit.jsonl")
+    assert rule == "own-state" and "An administrator can approve" in text
+    assert files.text("read_text_file", path=tmp_path / "note").count("[REDACTED:") == 2
 
 
 def test_a_rule_can_need_another_approver_whom_the_log_names(serve, tracker):

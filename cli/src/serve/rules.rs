@@ -48,8 +48,11 @@ impl Rules {
     pub fn is_same_as(&self, other: &Self) -> bool {
         let (ours, theirs) = (self.guard.config(), other.guard.config());
         // That text leaves out the secrets of `vault` and `admin`.
-        let text =
-            |config: &Config| format!("{:?}", Config { serve: Serve::default(), ..config.clone() });
+        let text = |config: &Config| {
+            // The guard protects the files that `tls` names.
+            let serve = Serve { tls: config.serve.tls.clone(), ..Serve::default() };
+            format!("{:?}", Config { serve, ..config.clone() })
+        };
         text(ours) == text(theirs)
             && (&ours.vault, &ours.admin) == (&theirs.vault, &theirs.admin)
             && self.has_principals == other.has_principals

@@ -45,6 +45,16 @@ pub fn note_remote_users(config: &mut Config) {
         !api_keys.is_empty() || jwt.is_some() || base_url.is_some();
 }
 
+/// Masks the users' keys and the vault's wherever a server shows them. Passwords are left out, since
+/// a mask would tell a user that a guess was right.
+fn mask_own_keys(guard: &Guard, serve: &Serve) {
+    let vault = &guard.config().vault;
+    let keys = serve.api_keys.values().chain(&vault.key).chain(&vault.old_keys);
+    for key in keys.filter_map(|key| crate::setup::expand(key, "a key").ok()) {
+        guard.keep_credential(key.trim());
+    }
+}
+
 /// Tests the keys, certificates and origins that serving would use.
 pub fn check(config: &Serve) -> Result<()> {
     Access::new(config, "", None)?;
@@ -87,6 +97,7 @@ impl Settings {
                 (rules.into(), admin)
             }
         };
+        mask_own_keys(&rules.guard, &serve);
         Ok(Self {
             origins: Origins::new(&serve, address.ip().is_loopback())?,
             admin_origins: Origins::new(

@@ -160,8 +160,12 @@ impl Approving<'_> {
         if let Some(decision) = decision {
             return self.follow(pending, decision.into()).map(|()| None);
         }
+        // A gateway's config and state are its operator's, and no user's to give away.
+        let is_for_operator =
+            pending.reasons.has(Cause::OwnState) && config.refusals.is_for_remote_users;
         // A misplaced placeholder is nearly always the model's slip, which it can mend by itself.
-        if !can_ask || held.needs_other_approver || pending.reasons.has(Cause::Placeholder) {
+        let is_slip = pending.reasons.has(Cause::Placeholder);
+        if !can_ask || held.needs_other_approver || is_for_operator || is_slip {
             return Err(needs_terminal(context, &pending));
         }
         let HeldCall { id, rule, reason, name, .. } = &held;

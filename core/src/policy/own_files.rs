@@ -52,8 +52,9 @@ impl OwnFiles {
         let user_folder = Config::user_file().and_then(|file| file.parent().map(Path::to_owned));
         let files = [&config.file, &config.pinning.pin_file, &config.audit.file, &user_folder];
         let files = files.into_iter().chain([&store.folder, &store.doorman_pins]).flatten();
+        let tls = config.serve.tls.iter().flat_map(|tls| [&tls.certificate, &tls.key]);
         Self {
-            private: files.chain(&config.redaction.rule_packs).cloned().collect(),
+            private: files.chain(&config.redaction.rule_packs).chain(tls).cloned().collect(),
             wrapped: store.folder.as_deref().map(WrappedConfigs::new),
             resolved: OnceLock::new(),
         }

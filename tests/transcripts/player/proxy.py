@@ -1,6 +1,7 @@
 """Plays both peers of `callward run`, and its hooks."""
 
 import json
+import os
 import socket
 import subprocess
 import threading
@@ -18,7 +19,8 @@ FENCE = json.dumps({"jsonrpc": "2.0", "method": FENCE_METHOD}).encode()
 
 
 class Proxy(Surface):
-    patience = 60
+    # An emulator takes minutes for the largest message.
+    patience = 600 if "CALLWARD_TEST_COMMAND" in os.environ else 60
 
     def __init__(self, folder, setup):
         super().__init__()

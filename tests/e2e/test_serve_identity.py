@@ -76,7 +76,9 @@ def test_a_key_holders_roots_open_no_other_folder(connect_with, tmp_path, way, p
         assert "Access denied" in read(private) and read(served) == "A served note"
 
 
-def test_a_key_holder_gets_neither_the_gateways_files_nor_its_keys(connect_with, tmp_path, monkeypatch):
+def test_a_key_holder_gets_neither_the_gateways_files_nor_its_keys(
+    connect_with, tmp_path, monkeypatch
+):
     monkeypatch.setenv("SEALING", VAULT["key"])
     (tmp_path / "note").write_text(f"Ada connects with {KEYS['ada']}, and V={VAULT['key']}")
     config = {"serve": {"apiKeys": KEYS}, "vault": {"key": "${SEALING}"}}

@@ -292,6 +292,7 @@ fn a_table_goes_on_over_short_rows_and_gaps() {
         &[
             "name,url,username,password,note\na,https://a.example.com/,bob,«{alnum:18}»\nb,c,d,«sunshine»\n",
             "user,password\na,«{alnum:18}»\n\nc,«{alnum:18}»\n# old\r\n\r\nd,«{alnum:18}»\n",
+            "# OIDs\nx509\tOID_X509_USER_PASSWORD\t2.5.4.35\n\nx509\tOID_X509_EXT_KEY_USAGE\t2.5.29.15\n",
             "user,password\na,«{alnum:18}»\n\nid,colour\n1,orange\n",
             "user,password\na,«{alnum:18}»\n\napi_key,owner\n«{alnum:18}»,ann\n",
         ],
@@ -327,6 +328,8 @@ fn signs_do_not_end_a_password_that_its_syntax_encloses() {
         &[
             "set \"DB_PASSWORD=«:6<2{alnum:6}!>S:n$5Zj»\"\r\n",
             "if defined CI SET \"DB_PASSWORD=«{alnum:8}\\\"<>x»\"\r\n",
+            "RUN echo \"root:«{alnum:8}|:a»\" | chpasswd && echo app:«{alnum:12}» | sudo chpasswd\n",
+            "RUN echo \"$USER:$PASSWORD\" | chpasswd\n",
             "docker run -e \"DB_PASSWORD=«={alnum:8}<a»\" app",
             "postgres://app:«5c#N>]w){alnum:10}»@db/shop",
             "DATABASE_URL=postgres://app:«<Q>{alnum:18}»@db:5432/a",

@@ -148,6 +148,23 @@ pub(super) fn typed_password(pass: &mut Pass, name: &Range<usize>) {
     }
 }
 
+/// `echo "user:password" | chpasswd`
+pub(super) fn piped_password(pass: &mut Pass, name: &Range<usize>) {
+    let text = pass.text;
+    if &text[name.clone()] != b"chpasswd" {
+        return;
+    }
+    let Some(line) = value::line_start(text, name.start) else { return };
+    let Some(pipe) = memchr::memrchr(b'|', &text[line..name.start]) else { return };
+    let piped = text[line..line + pipe].trim_ascii_end();
+    let Some(echo) = memchr::memmem::rfind(piped, b"echo ") else { return };
+    let Some(colon) = memchr::memchr(b':', &piped[echo..]) else { return };
+    let end = piped.len() - usize::from(piped.last().is_some_and(|last| bytes::is_quote(*last)));
+    if is_url_password(&piped[echo + colon + 1..end]) {
+        pass.report(Coded::CommandPassword, line + echo + colon + 1..line + end);
+    }
+}
+
 /// Where the community stands in `snmp-server host ADDRESS [traps] [version 2c] COMMUNITY`.
 fn after_snmp_host(text: &[u8], cue: usize) -> Option<usize> {
     const COMMAND: &str = "snmp-server host ";

@@ -84,6 +84,7 @@ pub(super) fn at_name(pass: &mut Pass, cue: usize) -> Option<View> {
         form::field(pass, &name, meaning);
         sql::at_column(pass, &name);
         command::typed_password(pass, &name);
+        command::piped_password(pass, &name);
         if ends_element {
             markup::at_name(pass, &name, meaning);
         }

@@ -221,7 +221,12 @@ fn read_columns(
         && header.iter().all(|cell| before(text, cell.start, 1) != b' ');
     let has_border = header.len() > 1 && rows::is_border(text, line.end);
     let mut setting = if is_tight || has_border { Setting::Literal } else { Setting::Code };
+    let shortest = 3.max(header.len() / 2 + 1);
     let (mut start, mut cells, mut has_rows) = (line.end, Vec::new(), false);
+    // A line with digits may be a row that was taken for a header, and that mistake must not spread.
+    let may_have_gaps = is_tight
+        && !has_border
+        && (line.start <= 3 || !looks::has_digit(&text[line.start..line.end.min(text.len())]));
     // How many lines in a row have been empty or comments.
     let mut gap = 0;
     while start < text.len() && !columns.is_empty() {
@@ -230,20 +235,11 @@ fn read_columns(
             Delimiter::Spaces => !cells.is_empty(),
             _ if delimiter.may_be_in_values() && cells.len() > header.len() => true,
             // Some programs leave out the empty cells at the end of a row.
-            _ if is_tight
-                && cells.len() < header.len()
-                && cells.len() > 2.max(header.len() / 2) =>
-            {
-                true
-            }
+            _ if is_tight && (shortest..header.len()).contains(&cells.len()) => true,
             _ => cells.len() == header.len() || has_rows && cells.len() > 1,
         };
-        if is_tight
-            && !has_border
-            && gap < LONGEST_GAP
-            && is_any(text[start], b"\r\n#")
-            && cells.len() != header.len()
-        {
+        let is_gap = is_any(text[start], b"\r\n#") && cells.len() != header.len();
+        if is_gap && may_have_gaps && gap < LONGEST_GAP {
             (start, gap) = (next, gap + 1);
             continue;
         }

@@ -18,7 +18,7 @@ const LATEST: f64 = 253_402_300_800_000.0;
 /// Nothing for a plain step, and a side, a text and a token for one that only passes a held message. Else the
 /// step as JSON, followed by the texts and questions that it refers to, which would otherwise be
 /// escaped and parsed twice.
-type Packed = Option<Vec<Text>>;
+type Packed = Option<Vec<String>>;
 
 #[napi]
 #[derive(Clone)]
@@ -105,7 +105,7 @@ impl Session {
         from_server: bool,
         pieces: Vec<Text>,
         token: i64,
-    ) -> Result<Either3<f64, bool, Vec<Text>>> {
+    ) -> Result<Either3<f64, bool, Vec<String>>> {
         let message = Text::joined(pieces);
         let (from, bytes) = (side(from_server), message.as_bytes());
         self.with(|session| {
@@ -131,7 +131,7 @@ impl Session {
     ) -> Result<Object<'e>> {
         // Bytes are copied, since JavaScript may change them meanwhile.
         let bytes = match message {
-            Either::A(text) => text.0.into_bytes(),
+            Either::A(text) => text.into_string().into_bytes(),
             Either::B(bytes) => bytes.to_vec(),
         };
         let session = self.clone();
@@ -288,7 +288,7 @@ fn pack(mut step: Step, errands: Vec<(u64, bool)>) -> Packed {
     if step.only_passes() && errands.is_empty() {
         let Outgoing { to, body, cause, .. } = step.send.pop()?;
         let Body::Text(text) = body else { return None };
-        return Some([to.as_str().into(), text, cause.unwrap_or(0).to_string()].map(Text).into());
+        return Some(vec![to.as_str().into(), text, cause.unwrap_or(0).to_string()]);
     }
     let mut texts = vec![String::new()];
     let mut place = |text| {
@@ -307,5 +307,5 @@ fn pack(mut step: Step, errands: Vec<(u64, bool)>) -> Packed {
     let Step { verdict, withdrawn, holds_input, released, events, findings, .. } = step;
     let head = (verdict, send, asks, withdrawn, holds_input, released, events, findings, errands);
     texts[0] = serde_json::to_string(&head).unwrap_or_default();
-    Some(texts.into_iter().map(Text).collect())
+    Some(texts)
 }

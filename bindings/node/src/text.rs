@@ -1,13 +1,11 @@
-//! Reads and makes JavaScript strings.
+//! Reads JavaScript strings.
 
 use std::cell::Cell;
 use std::ops::Deref;
 use std::ptr::null_mut;
 
-use encoding_rs::mem::{convert_str_to_utf16, convert_utf16_to_str_partial};
-use napi::bindgen_prelude::{
-    FromNapiValue, Latin1String, ToNapiValue, TypeName, ValidateNapiValue,
-};
+use encoding_rs::mem::convert_utf16_to_str_partial;
+use napi::bindgen_prelude::{FromNapiValue, TypeName, ValidateNapiValue};
 use napi::{Result, ValueType, check_status, sys};
 
 thread_local! {
@@ -22,9 +20,9 @@ const ROOM: &str = match str::from_utf8(&[0; 4096]) {
     Err(_) => unreachable!(),
 };
 
-/// A string that may be long. It crosses the border as UTF-16 and is converted here, several times
-/// faster than N-API does it. An argument has U+FFFD for each lone surrogate.
-pub struct Text(pub String);
+/// A string argument, with U+FFFD for each lone surrogate. N-API's own conversion to UTF-8 walks
+/// the string twice, once only for its length, so the UTF-16 is copied out and converted here.
+pub struct Text(String);
 
 impl Text {
     /// JSON that comes in pieces: every second one is a string that is yet to be quoted.
@@ -39,6 +37,10 @@ impl Text {
             }
         }
         json
+    }
+
+    pub fn into_string(self) -> String {
+        self.0
     }
 }
 
@@ -61,40 +63,16 @@ impl FromNapiValue for Text {
                 unsafe { sys::napi_get_value_string_utf16(env, value, to, room, &mut length) };
             check_status!(status, "expected a string").map(|()| length)
         };
+        let mut units = UNITS.take();
         // One more is for the terminator.
-        with_units(copy(null_mut(), 0)? + 1, |units| {
-            let length = copy(units.as_mut_ptr(), units.len())?;
-            Ok(Self(utf8(&units[..length])))
-        })
-    }
-}
-
-#[allow(unsafe_code, reason = "the trait's method is unsafe")]
-impl ToNapiValue for Text {
-    unsafe fn to_napi_value(env: sys::napi_env, text: Self) -> Result<sys::napi_value> {
-        if text.is_ascii() {
-            // SAFETY: the caller promises that `env` is live.
-            return unsafe { Latin1String::to_napi_value(env, text.0.into()) };
+        units.resize(units.len().max(copy(null_mut(), 0)? + 1), 0);
+        let length = copy(units.as_mut_ptr(), units.len())?;
+        let text = utf8(&units[..length]);
+        if units.len() <= KEPT_UNITS {
+            UNITS.set(units);
         }
-        with_units(text.len(), |units| {
-            let (length, mut value) = (convert_str_to_utf16(&text, units) as isize, null_mut());
-            // SAFETY: the caller promises that `env` is live, and `units` holds `length` units.
-            let status =
-                unsafe { sys::napi_create_string_utf16(env, units.as_ptr(), length, &mut value) };
-            check_status!(status, "cannot make a string").map(|()| value)
-        })
+        Ok(Self(text))
     }
-}
-
-/// Lends `work` room for at least `count` units of UTF-16.
-fn with_units<T>(count: usize, work: impl FnOnce(&mut [u16]) -> T) -> T {
-    let mut units = UNITS.take();
-    units.resize(units.len().max(count), 0);
-    let outcome = work(&mut units);
-    if units.len() <= KEPT_UNITS {
-        UNITS.set(units);
-    }
-    outcome
 }
 
 fn utf8(mut units: &[u16]) -> String {

@@ -80,9 +80,9 @@ impl Tools {
         input: Input,
         name: String,
         text: Text,
-    ) -> Result<Option<Text>> {
+    ) -> Result<Option<String>> {
         let step = call(|| Ok(self.take(number, input, &name, &text)))?.ok_or_else(internal)?;
-        Ok((!step.is_plain()).then(|| Text(step.to_json())))
+        Ok((!step.is_plain()).then(|| step.to_json()))
     }
 
     #[napi]

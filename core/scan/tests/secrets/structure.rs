@@ -327,6 +327,7 @@ fn signs_do_not_end_a_password_that_its_syntax_encloses() {
         &scanner(),
         &[
             "set \"DB_PASSWORD=«:6<2{alnum:6}!>S:n$5Zj»\"\r\n",
+            "set \"DB_PASSWORD=«{alnum:12}»\" && set \"PORT=8080\"",
             "if defined CI SET \"DB_PASSWORD=«{alnum:8}\\\"<>x»\"\r\n",
             "RUN echo \"root:«{alnum:8}|:a»\" | chpasswd && echo app:«{alnum:12}» | sudo chpasswd\n",
             "RUN echo \"$USER:$PASSWORD\" | chpasswd\n",

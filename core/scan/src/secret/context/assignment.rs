@@ -68,9 +68,13 @@ fn rest_of_quoted_variable(text: &[u8], name: &Range<usize>) -> Option<Range<usi
     let open = name.start.checked_sub(1).filter(|&open| bytes::is_quote(text[open]))?;
     let follows = |lead: &str| bytes::ends_with(&text[..open], lead);
     let end = if follows("set ") && !bytes::is_name(before(text, open, 5)) {
-        // cmd has no escapes here, and reads up to the line's last quote.
-        let line = &text[open..value::line_end(text, open)];
-        open + memchr::memrchr(text[open], line)?
+        // cmd has no escapes here, so the value ends at a quote that ends a word.
+        let line = &text[..value::line_end(text, open)];
+        let quotes = memchr::memchr_iter(text[open], &line[open + 1..]);
+        quotes
+            .map(|found| open + 1 + found)
+            .find(|&quote| at(line, quote + 1) <= b' ')
+            .or_else(|| memchr::memrchr(text[open], line))?
     } else if ["environment=", " -e ", " --env "].into_iter().any(follows) {
         quoting::string(text, open, quoting::Lines::One)?.end
     } else {

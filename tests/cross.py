@@ -123,6 +123,8 @@ def test(
         pytest = [str(prepare.python_tools() / "pytest"), "--config-file", TESTS / "pytest.ini"]
         environment["CALLWARD_TEST_COMMAND"] = WORK / system.triple / "debug" / system.command
         chosen = f"proxy and {only}" if only else "proxy"
+        # A debug build under qemu takes too long for that transcript.
+        chosen += " and not (50 and MB)" if system == ARM else ""
         run(*inside, *pytest, "-k", chosen, TESTS / "transcripts", env=environment)
 
 

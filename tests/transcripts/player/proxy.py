@@ -1,7 +1,6 @@
 """Plays both peers of `callward run`, and its hooks."""
 
 import json
-import os
 import socket
 import subprocess
 import threading
@@ -19,8 +18,7 @@ FENCE = json.dumps({"jsonrpc": "2.0", "method": FENCE_METHOD}).encode()
 
 
 class Proxy(Surface):
-    # An emulator takes minutes for the largest message.
-    patience = 600 if "CALLWARD_TEST_COMMAND" in os.environ else 60
+    patience = 60
 
     def __init__(self, folder, setup):
         super().__init__()
